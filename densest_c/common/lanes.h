@@ -1,0 +1,98 @@
+/* Vector types, and the few operations on them that have no operator. Cython cannot declare
+   either. Everything that is built from them is in Cython. */
+#pragma once
+#include <math.h>
+#include <stdint.h>
+
+#if defined(__AVX512F__)
+#define LANES 8
+#define X86(operation) _mm512_##operation
+#elif defined(__AVX2__)
+#define LANES 4
+#define X86(operation) _mm256_##operation
+#elif defined(__SSE2__)
+#define LANES 2
+#define X86(operation) _mm_##operation
+#else
+#define LANES 2
+#endif
+#ifdef X86
+#include <immintrin.h>
+#endif
+
+#define VECTOR __attribute__((vector_size(8 * LANES), aligned(4), may_alias))
+typedef double f64v VECTOR;
+typedef float f32v VECTOR;
+typedef uint64_t u64v VECTOR;
+typedef uint32_t u32v VECTOR;
+
+#define SHIM static inline __attribute__((always_inline))
+#define EACH(count) for (int i = 0; i < (count); i++)
+#define BLEND(bits, mask, a, b) \
+    ((__typeof__(a))(((bits)(mask) & (bits)(a)) | (~(bits)(mask) & (bits)(b))))
+
+SHIM f64v splat(double x) { return x - (f64v){0}; }
+SHIM f32v splat32(float x) { return x - (f32v){0}; }
+SHIM f64v vabs(f64v a) { return (f64v)((u64v)a & (UINT64_MAX >> 1)); }
+SHIM f64v where_le(f64v a, f64v b, f64v yes, f64v no) { return BLEND(u64v, a <= b, yes, no); }
+
+/* Minimum and maximum give the second argument where either is NaN. */
+#ifdef X86
+SHIM f64v vmin(f64v a, f64v b) { return X86(min_pd)(a, b); }
+SHIM f64v vmax(f64v a, f64v b) { return X86(max_pd)(a, b); }
+SHIM f32v vmin32(f32v a, f32v b) { return X86(min_ps)(a, b); }
+SHIM f32v vmax32(f32v a, f32v b) { return X86(max_ps)(a, b); }
+SHIM f64v vsqrt(f64v a) { return X86(sqrt_pd)(a); }
+#else
+SHIM f64v vmin(f64v a, f64v b) { return BLEND(u64v, a < b, a, b); }
+SHIM f64v vmax(f64v a, f64v b) { return BLEND(u64v, a > b, a, b); }
+SHIM f32v vmin32(f32v a, f32v b) { return BLEND(u32v, a < b, a, b); }
+SHIM f32v vmax32(f32v a, f32v b) { return BLEND(u32v, a > b, a, b); }
+SHIM f64v vsqrt(f64v a) { EACH(LANES) a[i] = sqrt(a[i]); return a; }
+#endif
+
+#if LANES == 8
+SHIM unsigned bits_le(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+SHIM f64v where_bits(unsigned bits, f64v yes, f64v no) {
+    return _mm512_mask_blend_pd(bits, no, yes);
+}
+SHIM f64v compress(f64v a, unsigned bits) { return _mm512_mask_compress_pd(a, bits, a); }
+SHIM double sum_of(f64v a) { return _mm512_reduce_add_pd(a); }
+SHIM float sum_of32(f32v a) { return _mm512_reduce_add_ps(a); }
+SHIM double min_of(f64v a) { return _mm512_reduce_min_pd(a); }
+SHIM double max_of(f64v a) { return _mm512_reduce_max_pd(a); }
+#else
+SHIM unsigned bits_le(f64v a, f64v b) {
+#ifdef X86
+    return X86(movemask_pd)((f64v)(a <= b));
+#else
+    return (a[0] <= b[0]) | (a[1] <= b[1]) << 1;
+#endif
+}
+SHIM f64v where_bits(unsigned bits, f64v yes, f64v no) {
+    u64v own = {0};
+    EACH(LANES) own[i] = 1u << i;
+    return BLEND(u64v, (own & bits) == own, yes, no);
+}
+SHIM f64v compress(f64v a, unsigned bits) {
+#if LANES == 4
+    /* Nibble i of an entry is the 32-bit half that moves to place i. */
+    static const uint32_t halves[16] = {
+        0, 0x10, 0x32, 0x3210, 0x54, 0x5410, 0x5432, 0x543210,
+        0x76, 0x7610, 0x7632, 0x763210, 0x7654, 0x765410, 0x765432, 0x76543210};
+    u32v order = (halves[bits] - (u32v){0}) >> (u32v){0, 4, 8, 12, 16, 20, 24, 28};
+    return (f64v)_mm256_permutevar8x32_ps((__m256)a, (__m256i)order);
+#else
+    return (f64v){a[~bits & 1], a[1]};
+#endif
+}
+SHIM double sum_of(f64v a) { double s = a[0]; EACH(LANES - 1) s += a[i + 1]; return s; }
+SHIM float sum_of32(f32v a) { float s = 0; EACH(LANES) s += a[i] + a[i + LANES]; return s; }
+SHIM double min_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] < s ? a[i] : s; return s; }
+SHIM double max_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] > s ? a[i] : s; return s; }
+#endif
+
+/* Without the instruction, the builtin is a library call; two lanes need none. */
+SHIM int count_lanes(unsigned bits) {
+    return LANES == 2 ? (bits + 1) >> 1 : __builtin_popcount(bits);
+}

@@ -1,0 +1,133 @@
+"""Weighted means and covariances, and the whitening matrix of a covariance."""
+from libc.math cimport sqrt
+
+from lanes cimport LANES, f64v, load, splat, sum_of
+from parallel cimport run_tasks
+
+import numpy as np
+
+
+cdef enum:
+    STRIP = 128  # rows that are transposed at a time
+    MAX_PARTS = 64
+
+
+cdef struct Sums:
+    const double* table
+    const double* weights
+    const double* centre
+    Py_ssize_t n, d, part_rows
+    bint products
+    double* strips  # for each thread: the weights, then each centred column
+    double* parts  # for each part: Σw, Σw x, then Σw x xᵀ
+
+
+cdef inline double dot(const double* a, const double* b, const double* c) noexcept nogil:
+    """Σ a b c over a strip, or Σ a b where c is NULL."""
+    cdef f64v total = splat(0.0), product
+    cdef Py_ssize_t v
+    for v in range(STRIP // LANES):
+        product = load(a + v * LANES) * load(b + v * LANES)
+        total = total + (product * load(c + v * LANES) if c else product)
+    return sum_of(total)
+
+
+cdef void sum_part(void* job, Py_ssize_t part, int thread) noexcept nogil:
+    cdef Sums sums = (<Sums*>job)[0]
+    cdef Py_ssize_t d = sums.d, start = part * sums.part_rows, rows, i, j, k
+    cdef Py_ssize_t stop = min(start + sums.part_rows, sums.n)
+    cdef double* weights = sums.strips + thread * (d + 1) * STRIP
+    cdef double* columns = weights + STRIP
+    cdef double* out = sums.parts + part * (1 + d + d * d)
+    cdef double mass
+    while start < stop:
+        rows = min(<Py_ssize_t>STRIP, stop - start)
+        mass = rows
+        if sums.weights:
+            mass = 0.0
+            for i in range(rows):
+                weights[i] = sums.weights[start + i]
+                mass += weights[i]
+        else:
+            for i in range(rows):
+                weights[i] = 1.0
+        for i in range(rows, STRIP):
+            weights[i] = 0.0
+        out[0] += mass
+        for j in range(d):
+            for i in range(rows):
+                columns[j * STRIP + i] = sums.table[(start + i) * d + j] - sums.centre[j]
+            out[1 + j] += dot(weights, columns + j * STRIP, NULL)
+            for k in range(j + 1 if sums.products else 0):
+                out[1 + d + j * d + k] += dot(weights, columns + j * STRIP, columns + k * STRIP)
+        start += STRIP
+
+
+def moments(const double[:, ::1] table, const double[::1] weights, int n_threads):
+    """The mean and the covariance (divided by Σw) of the rows; `weights` may be None.
+
+    Two passes, so an offset costs no accuracy. The thread count does not change the result.
+    """
+    cdef Py_ssize_t n = table.shape[0], d = table.shape[1], size = 1 + d + d * d, part, j, k
+    cdef Py_ssize_t n_parts = min(1 + n * d // 32768, <Py_ssize_t>MAX_PARTS, 1 + (1 << 23) // size)
+    mean_array, covariance_array = np.empty(d), np.empty((d, d))
+    cdef double[::1] mean = mean_array
+    cdef double[:, ::1] covariance = covariance_array
+    cdef double[::1] scratch = np.zeros(n_parts * size + n_threads * (d + 1) * STRIP)
+    cdef double* total = &scratch[0]
+    cdef Sums job
+    job.table = &table[0, 0]
+    job.weights = &weights[0] if weights is not None else NULL
+    job.centre = &mean[0]
+    job.n, job.d, job.part_rows = n, d, (n + n_parts - 1) // n_parts
+    job.parts = total
+    job.strips = total + n_parts * size
+    cdef int sweep
+    for j in range(d):
+        mean[j] = table[0, j]
+    for sweep in range(2):
+        job.products = sweep
+        scratch[:n_parts * size] = 0.0
+        run_tasks(sum_part, &job, n_parts, n_threads)
+        for part in range(1, n_parts):
+            for j in range(size):
+                total[j] += total[part * size + j]
+        for j in range(d):
+            total[1 + j] /= total[0]
+            mean[j] += total[1 + j]
+    for j in range(d):
+        for k in range(j + 1):
+            covariance[j, k] = total[1 + d + j * d + k] / total[0] - total[1 + j] * total[1 + k]
+            covariance[k, j] = covariance[j, k]
+    return mean_array, covariance_array
+
+
+def whitening(const double[:, ::1] covariance, double least_share):
+    """The lower-triangular A with A C Aᵀ = I, read from the lower triangle of C.
+
+    None where a column keeps no more than `least_share` of its variance given those before it,
+    a test of rank that does not depend on units.
+    """
+    cdef Py_ssize_t d = covariance.shape[0], i, j, k
+    result = np.zeros((d, d))
+    cdef double[:, ::1] a = result
+    cdef double value
+    for i in range(d):  # Cholesky's factor
+        for j in range(i + 1):
+            value = covariance[i, j]
+            for k in range(j):
+                value -= a[i, k] * a[j, k]
+            if j < i:
+                a[i, j] = value / a[j, j]
+            elif value > least_share * covariance[i, i] and value > 0.0:
+                a[i, i] = sqrt(value)
+            else:
+                return None
+    for i in range(d):  # its inverse, in place
+        for j in range(i):
+            value = 0.0
+            for k in range(j, i):
+                value -= a[i, k] * a[k, j]
+            a[i, j] = value / a[i, i]
+        a[i, i] = 1.0 / a[i, i]
+    return result

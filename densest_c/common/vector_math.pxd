@@ -1,0 +1,71 @@
+# Powers and logarithms of whole vectors, in base 2. The C library's are scalar.
+from libc.stdint cimport uint64_t
+
+from lanes cimport (
+    f32v, f64v, splat, splat32, u32v, u64v, vmax, vmax32, vmin, vmin32, where_le,
+)
+
+
+cdef inline f64v vexp2(f64v t, int degree) noexcept nogil:
+    """2**t, with t clamped to ±1020 (NaN counts as -1020).
+
+    `degree` must be a constant. The Chebyshev interpolants on [-1/2, 1/2] of degree 3, 5 and 9
+    have relative errors of 1.0e-4, 1.1e-7 and 1.9e-14.
+    """
+    t = vmin(vmax(t, splat(-1020.0)), splat(1020.0))
+    # Adding 1.5 * 2**52 leaves the nearest integer in the low bits.
+    cdef f64v rounded = t + 6755399441055744.0
+    cdef f64v f = t - (rounded - 6755399441055744.0)
+    cdef f64v f2 = f * f
+    cdef f64v power
+    if degree == 3:
+        power = (f * 0.055838282946219855 + 0.24263947854625853) * f2 + (
+            f * 0.6931367338836215 + 0.9999245569508708)
+    elif degree == 5:
+        power = f * 0.0013390863364671234 + 0.009676031918322054
+        power = power * f2 + (f * 0.05550357114219078 + 0.2402210748530834)
+        power = power * f2 + (f * 0.6931471880262288 + 1.0000000754548972)
+    else:
+        power = f * 1.0205905413765595e-07 + 1.325964524488711e-06
+        power = power * f2 + (f * 1.5252672924850737e-05 + 0.0001540343375125101)
+        power = power * f2 + (f * 0.0013333558200794592 + 0.009618129193934313)
+        power = power * f2 + (f * 0.05550410866465167 + 0.2402265069564034)
+        power = power * f2 + (f * 0.6931471805599462 + 1.0000000000000135)
+    return <f64v>(<u64v>power + (<u64v>rounded << 52))
+
+
+cdef inline f32v vexp2_32(f32v t, int degree) noexcept nogil:
+    """2**t in floats, with t clamped to ±100; `degree` is 3 or 5, as in `vexp2`."""
+    t = vmin32(vmax32(t, splat32(-100.0)), splat32(100.0))
+    cdef f32v rounded = t + splat32(12582912.0)
+    cdef f32v f = t - (rounded - splat32(12582912.0))
+    cdef f32v power
+    if degree == 3:
+        power = f * splat32(0.05583828295) + splat32(0.2426394785)
+        power = (power * f + splat32(0.6931367339)) * f + splat32(0.9999245570)
+    else:
+        power = f * splat32(0.001339086336) + splat32(0.009676031918)
+        power = (power * f + splat32(0.05550357114)) * f + splat32(0.2402210749)
+        power = (power * f + splat32(0.6931471880)) * f + splat32(1.0000000755)
+    return <f32v>(<u32v>power + (<u32v>rounded << 23))
+
+
+cdef inline f64v floor_log2(f64v x) noexcept nogil:
+    """The exponent of x >= 0; -1023 for zero and subnormals."""
+    cdef uint64_t two_to_52 = <uint64_t>0x433 << 52
+    return <f64v>((<u64v>x >> 52) | two_to_52) - (4503599627370496.0 + 1023.0)
+
+
+cdef inline f64v vlog2(f64v x) noexcept nogil:
+    """log2(x) to rounding, for normal x > 0."""
+    cdef uint64_t fraction = (<uint64_t>1 << 52) - 1, one = <uint64_t>0x3FF << 52
+    cdef f64v mantissa = <f64v>((<u64v>x & fraction) | one)
+    cdef f64v halved = where_le(mantissa, splat(1.4142135623730951), splat(0.0), splat(1.0))
+    mantissa = mantissa * (1.0 - halved * 0.5)
+    # The series of 2 atanh(s), at |s| < 0.172.
+    cdef f64v s = (mantissa - 1.0) / (mantissa + 1.0)
+    cdef f64v series = splat(1.0 / 19.0)
+    cdef int term
+    for term in range(9):
+        series = series * (s * s) + 1.0 / (17 - 2 * term)
+    return (floor_log2(x) + halved) + s * series * 2.8853900817779268

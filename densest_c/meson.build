@@ -1,0 +1,73 @@
+cc = meson.get_compiler('c')
+cython = find_program('cython')
+
+dependencies = [cc.find_library('m', required: false)]
+if get_option('openmp')
+  dependencies += dependency('openmp')
+endif
+
+# Never -ffast-math: it reorders sums, and linking with it flushes subnormals process-wide.
+c_args = cc.get_supported_arguments(
+  '-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast', '-fno-wrapv',
+  '-Wno-maybe-uninitialized',
+)
+# Loops are specialised by passing constants to inline functions, so inlining is not optional.
+c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
+
+directives = 'cdivision=True,wraparound=False,initializedcheck=False,auto_pickle=False'
+directives += ',boundscheck=False'
+
+flags = {'baseline': []}
+if host_machine.cpu_family() == 'x86_64'
+  flags += {
+    'avx2': ['-march=x86-64-v3'],
+    'avx512': ['-march=x86-64-v4', '-mprefer-vector-width=512'],
+  }
+endif
+
+# Modules with hot loops are built for each instruction set; the portable ones only once.
+portable = files('common/runtime.pyx')
+hot = files('common/moments.pyx', 'common/tables.pyx')
+subdir('engine')
+subdir('models')
+
+fs = import('fs')
+package = 'densest._compiled'
+cythonize = [cython, '-3', '-X', directives, '-I', meson.current_source_dir() / 'common']
+# One copy of Cython's memoryview code serves all modules.
+generated = {
+  'views': custom_target(
+    output: 'views.c', command: cythonize + ['--generate-shared=@OUTPUT@'],
+  ),
+}
+foreach source : portable + hot
+  name = fs.stem(source)
+  generated += {
+    name: custom_target(
+      input: source,
+      output: name + '.c',
+      depfile: name + '.c.dep',
+      command: cythonize + [
+        '-M', '--shared', package + '.views', '--module-name', package + '.' + name,
+        '@INPUT@', '-o', '@OUTPUT@',
+      ],
+    ),
+  }
+endforeach
+
+module = {
+  'dependencies': dependencies,
+  'include_directories': include_directories('common'),
+  'limited_api': '3.11',
+  'install': true,
+}
+foreach name : ['views', 'runtime']
+  py.extension_module(
+    name, generated[name], c_args: c_args, subdir: 'densest/_compiled', kwargs: module,
+  )
+endforeach
+foreach instruction_set, march : flags
+  if instruction_set in get_option('instruction_sets')
+    subdir('builds' / instruction_set)
+  endif
+endforeach

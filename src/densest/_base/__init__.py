@@ -1,0 +1,1 @@
+"""What the estimators share: input checks, the scikit-learn protocol and base classes."""

@@ -1,0 +1,161 @@
+"""Parameters, fitted state and pickling, as every estimator has them."""
+
+from collections.abc import Callable
+from functools import cache
+from inspect import signature
+from typing import Any, Generic, Self, TypeVar
+
+import numpy as np
+
+from densest._base import options, scikit_learn
+from densest._base.tables import Names, Samples, read_queries
+from densest._types import Data, Floats
+
+PICKLE_FORMAT = 1
+
+Class = TypeVar("Class", bound=type)
+Value = TypeVar("Value")
+
+
+def public(cls: Class) -> Class:
+    """Let pickles and messages name a class `densest.<name>`, whichever file holds it."""
+    cls.__module__ = "densest"
+    return cls
+
+
+class derived(Generic[Value]):
+    """A property that is computed from the fitted state on first use, and never pickled."""
+
+    def __init__(self, compute: Callable[[Any], Value]) -> None:
+        self.compute = compute
+        self.__doc__ = compute.__doc__
+
+    def __get__(self, model: "Estimator | None", owner: type | None = None) -> Value:
+        if model is None:
+            return self  # type: ignore[return-value]
+        try:
+            return model._cache[self]
+        except KeyError:
+            pass
+        # Threads that race here all get the value that was stored first.
+        return model._cache.setdefault(self, self.compute(model))
+
+
+class Estimator(scikit_learn.Protocol):
+    """`__init__` only stores the parameters; `fit` checks them and ends with `_set_fitted`.
+
+    A fitted model answers from its fitted state alone, so that changing a parameter (other than
+    `n_threads`) has no effect until the next `fit`.
+    """
+
+    n_features_in_: int
+    feature_names_in_: Names
+    _fitted: tuple[str, ...] = ()
+    _cache: dict[object, Any]
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The parameters by name; with `deep`, also those of nested estimators as `outer__inner`."""
+        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        for name, value in list(params.items()):
+            if deep and hasattr(value, "get_params") and not isinstance(value, type):
+                params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Change parameters, nested ones included. They take effect at the next `fit`."""
+        nested: dict[str, dict[str, Any]] = {}
+        for key in params:
+            options.choice(key.partition("__")[0], "parameter", _defaults(type(self)))
+        for key, value in params.items():
+            name, _, inner = key.partition("__")
+            if inner:
+                nested.setdefault(name, {})[inner] = value
+            else:
+                setattr(self, name, value)
+        for name, inner_params in nested.items():
+            self._nested_estimator(name).set_params(**inner_params)
+        return self
+
+    def _nested_estimator(self, name: str) -> Any:
+        """The estimator that `name__...` parameters are set on."""
+        if not hasattr(getattr(self, name), "set_params"):
+            raise ValueError(f"{name} is {getattr(self, name)!r}, which has no parameters to set.")
+        return getattr(self, name)
+
+    def __repr__(self) -> str:
+        changed = (
+            f"{name}={getattr(self, name)!r}"
+            for name, default in _defaults(type(self)).items()
+            if repr(getattr(self, name)) != repr(default)
+        )
+        with np.printoptions(threshold=16, precision=6):
+            return f"{type(self).__name__}({', '.join(changed)})"
+
+    def _set_fitted(self, d: int, names: Names | None, state: dict[str, Any]) -> Self:
+        """Replace all that an earlier fit left. `state` holds only what a pickle may hold:
+        arrays, numbers, text, containers of those, `Samples`, and other estimators.
+        """
+        state["n_features_in_"] = d
+        if names is not None:
+            state["feature_names_in_"] = names
+        kept = {name: value for name, value in vars(self).items() if name not in self._fitted}
+        self.__dict__ = {**kept, **state, "_fitted": tuple(state), "_cache": {}}
+        return self
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self._fitted)
+
+    def _require_fitted(self) -> None:
+        if not self._fitted:
+            raise scikit_learn.not_fitted_error(self)
+
+    @property
+    def _names(self) -> Names | None:
+        return self.__dict__.get("feature_names_in_")
+
+    @property
+    def _threads(self) -> int | None:
+        value = self.__dict__.get("n_threads")
+        return None if value is None else options.thread_count(value)
+
+    def _answer(self, X: Data, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Check the queries, and give `method(queries, *arguments)` their shape."""
+        if not self._fitted:
+            raise scikit_learn.not_fitted_error(self)
+        queries, shape = read_queries(
+            X, self.n_features_in_, self._names, type(self).__name__, self._threads
+        )
+        return shaped(method(queries, *arguments), shape)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name != "_cache"}
+        samples = {
+            name: {field: getattr(state[name], field) for field in Samples.__slots__}
+            for name in self._fitted
+            if isinstance(state[name], Samples)
+        }
+        attributes = {name: value for name, value in state.items() if name not in samples}
+        return {"format": PICKLE_FORMAT, "attributes": attributes, "samples": samples}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if state["format"] > PICKLE_FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was pickled in format {state['format']}, but this "
+                f"densest reads formats up to {PICKLE_FORMAT}. Upgrade densest to open it."
+            )
+        vars(self).update(state["attributes"])
+        vars(self).update({name: Samples(**fields) for name, fields in state["samples"].items()})
+        if self._fitted:
+            self._cache = {}
+
+
+def shaped(rows: Floats, shape: tuple[int, ...]) -> Any:
+    """One result for each query, in the queries' shape; a scalar for a single point."""
+    if len(shape) == 1:
+        return rows
+    return rows.reshape(shape + rows.shape[1:])[()]
+
+
+@cache
+def _defaults(cls: type) -> dict[str, Any]:
+    return {name: parameter.default for name, parameter in signature(cls).parameters.items()}

@@ -1,0 +1,49 @@
+"""How many threads a call gets."""
+
+import math
+import os
+from functools import cache
+from pathlib import Path
+
+from densest._compiled import runtime
+from densest._engine.costs import THREAD_START_NS
+
+
+def threads_for(nanoseconds: float, n_threads: int | None) -> int:
+    """The threads for work of about this length on one core, given the user's `n_threads`."""
+    useful = int(nanoseconds / THREAD_START_NS)
+    if useful < 2:
+        return 1
+    if n_threads is None:
+        return min(useful, available_threads())
+    # OpenMP ends the process if it cannot start a thread, so an absurd request is capped.
+    return min(useful, n_threads, 4 * (os.cpu_count() or 1))
+
+
+def available_threads() -> int:
+    """The cores that this process may use now."""
+    return int(min(runtime.max_threads(), cgroup_cores()))
+
+
+@cache
+def cgroup_cores(root: Path = Path("/")) -> float:
+    """The tightest CPU quota of the process's control groups (v2 or v1), rounded up."""
+    cores = math.inf
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        group = Path(line.split(":", 2)[2].lstrip("/"))
+        for folder in (group, *group.parents):
+            v2, v1 = root / "sys/fs/cgroup" / folder, root / "sys/fs/cgroup/cpu" / folder
+            limit = _text(v2 / "cpu.max") or (
+                _text(v1 / "cpu.cfs_quota_us") + _text(v1 / "cpu.cfs_period_us")
+            )
+            match limit.split():
+                case [quota, period] if quota.isdigit():
+                    cores = min(cores, math.ceil(int(quota) / int(period)))
+    return cores
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
