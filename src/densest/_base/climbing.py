@@ -1,0 +1,159 @@
+"""The local maxima of a smooth log-density, climbed to from many starts at once."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from densest._types import Floats, Ints
+
+LogGradient = Callable[[Floats], tuple[Floats, Floats]]
+
+# Lengths are in units of a start's scale.
+CONVERGED = 1e-8
+SAME_POINT = 0.01
+PROBE = 0.03  # the step that tests a summit
+CAREFUL_STEPS = 16  # these are short, so that a climb keeps to the hill that it starts on
+MAX_STEPS = 400
+MAX_RESTARTS = 8
+BATCH_VALUES = 1 << 21
+
+
+def local_maxima(
+    log_gradient: LogGradient,
+    starts: Floats,
+    scales: Floats,
+    *,
+    noise: float = 1e-12,
+    canonical: Callable[[Floats], Floats] = lambda points: points,
+) -> Floats:
+    """The distinct maxima `(k, d)` that climbs from `starts` reach; saddles are climbed past.
+
+    `log_gradient` maps `(m, d)` points to the log-density `(m,)`, with an error up to `noise`,
+    and its gradient `(m, d)`. `scales` is `(d, d)`, or one such for each start: a factor L of the
+    covariance L Lᵀ of a bump there. `canonical` maps points that a symmetry equates to one.
+    A level plateau gives one point.
+    """
+    d = starts.shape[1]
+    scales = scales.reshape(-1, d, d)
+    origins = np.arange(len(starts)) % len(scales)  # the scale of each point
+    widths = np.sqrt(np.einsum("kij,kij->ki", scales, scales))
+    batch = max(1, BATCH_VALUES // d**2)
+
+    def in_batches(task: Callable[..., Floats], points: Floats, origins: Ints) -> Floats:
+        parts = (slice(start, start + batch) for start in range(0, len(points), batch))
+        return np.concatenate(
+            [task(log_gradient, points[part], scales[origins[part]], noise) for part in parts]
+        )
+
+    found: list[tuple[Floats, Ints]] = []
+    plateaus = np.empty(0)
+    for restart in range(MAX_RESTARTS + 1):
+        points = canonical(in_batches(_climb, starts, origins))
+        distinct = _distinct(points, widths[origins])
+        points, origins = points[distinct], origins[distinct]
+        offsets = in_batches(_least_curved, points, origins)
+        probes = np.stack([points + offsets, points - offsets])
+        heights = log_gradient(points)[0]
+        rise = log_gradient(probes.reshape(-1, d))[0].reshape(2, -1) - heights
+        margin = noise + 1e-15 * np.abs(heights)
+        is_summit = rise.max(axis=0) <= margin
+        for row in np.flatnonzero(is_summit & (rise.min(axis=0) >= -margin)):
+            is_summit[row] = not (np.abs(plateaus - heights[row]) <= 4 * margin[row]).any()
+            if is_summit[row]:
+                plateaus = np.append(plateaus, heights[row])
+        if restart == MAX_RESTARTS and not any(len(summits) for summits, _ in found):
+            is_summit[heights.argmax()] = True
+        found.append((points[is_summit], origins[is_summit]))
+        sides, rows = np.nonzero(rise > margin)
+        if rows.size == 0:
+            break
+        starts, origins = probes[sides, rows], origins[rows]
+    points, origins = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    return points[_distinct(points, widths[origins])]
+
+
+def _climb(log_gradient: LogGradient, starts: Floats, scales: Floats, noise: float) -> Floats:
+    """BFGS in a trust region. Its first step, on a Gaussian kernel sum, is the mean shift."""
+    result, rows = starts.copy(), np.arange(len(starts))
+    points, (height, slope) = starts, _scaled(log_gradient, starts, scales)
+    inverse = np.tile(np.eye(starts.shape[1]), (len(starts), 1, 1))
+    radius = np.full(len(starts), 0.5)
+    for count in range(MAX_STEPS):
+        step = _times(inverse, slope)
+        length = np.minimum(np.linalg.norm(step, axis=1), radius)
+        active = length > CONVERGED
+        if not active.all():
+            rows, points, height, slope, inverse, radius, scales, step, length = (
+                array[active]
+                for array in (rows, points, height, slope, inverse, radius, scales, step, length)
+            )
+        if rows.size == 0:
+            break
+        step *= (length / np.linalg.norm(step, axis=1))[:, None]
+        trial = points + _times(scales, step)
+        trial_height, trial_slope = _scaled(log_gradient, trial, scales)
+        # Where heights cannot tell, the slopes at both ends of the step still can.
+        is_level = np.abs(trial_height - height) <= noise + 1e-15 * np.abs(height)
+        is_better = np.where(is_level, _dot(slope + trial_slope, step) > 0, trial_height > height)
+        is_better &= (trial != points).any(axis=1)
+        _update_inverse(inverse, step, slope - trial_slope)
+        grown = np.maximum(radius, 2 * length)
+        radius = np.where(is_better, grown, length / 4)
+        if count < CAREFUL_STEPS:
+            radius = np.minimum(radius, 0.5)
+        points = np.where(is_better[:, None], trial, points)
+        slope = np.where(is_better[:, None], trial_slope, slope)
+        height = np.where(is_better, trial_height, height)
+        result[rows] = points
+    return result
+
+
+def _update_inverse(inverse: Floats, step: Floats, change: Floats) -> None:
+    """The BFGS update in place; where the density curves upward, longer steps instead."""
+    curvature = _dot(step, change)
+    is_concave = curvature > 1e-10 * np.linalg.norm(step, axis=1) * np.linalg.norm(change, axis=1)
+    scaled = step / np.where(is_concave, curvature, np.inf)[:, None]
+    mapped = _times(inverse, change)
+    half = (step + scaled * _dot(change, mapped)[:, None]) / 2 - mapped
+    update = scaled[:, :, None] * half[:, None, :]
+    inverse += update + update.transpose(0, 2, 1)
+    inverse[~is_concave] *= 2
+
+
+def _least_curved(log_gradient: LogGradient, points: Floats, scales: Floats, _: float) -> Floats:
+    """For each point, a short step in the direction in which the density is likeliest to rise."""
+    k, d = points.shape
+    moved = points[:, None, :] + PROBE / 10 * scales.transpose(0, 2, 1)
+    change = log_gradient(moved.reshape(-1, d))[1].reshape(k, d, d)
+    change -= log_gradient(points)[1][:, None, :]
+    hessian = np.einsum("kij,kjl->kil", change, scales)
+    direction = np.linalg.eigh(hessian + hessian.transpose(0, 2, 1))[1][:, :, -1]
+    return PROBE * _times(scales, direction)
+
+
+def _distinct(points: Floats, widths: Floats) -> Ints:
+    """One row for each group of points that agree within a small part of their widths."""
+    rows, lag = np.argsort(points[:, 0]), 1
+    while lag < len(rows):
+        later, earlier = rows[lag:], rows[:-lag]
+        reach = SAME_POINT * np.minimum(widths[later], widths[earlier])
+        is_near = np.abs(points[later] - points[earlier]) <= reach
+        if not is_near[:, 0].any():
+            break
+        is_same = is_near.all(axis=1)
+        rows = np.concatenate([rows[:lag], later[~is_same]])
+        lag = 1 if is_same.any() else lag + 1
+    return rows
+
+
+def _scaled(log_gradient: LogGradient, points: Floats, scales: Floats) -> tuple[Floats, Floats]:
+    height, gradient = log_gradient(points)
+    return height, np.einsum("kji,kj->ki", scales, gradient)
+
+
+def _times(matrices: Floats, vectors: Floats) -> Floats:
+    return np.einsum("kij,kj->ki", matrices, vectors)
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.einsum("ki,ki->k", a, b)

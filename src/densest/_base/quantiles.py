@@ -1,0 +1,79 @@
+"""Inverting a distribution function, with as much relative accuracy in either tail."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from densest._types import Floats
+
+Function = Callable[[Floats], Floats]
+
+# Newton's method has this many tries; 64 halvings of the floats in a bracket then close any.
+NEWTON_STEPS = 24
+TOLERANCE = 1e-14
+_LARGEST = float(np.finfo(np.float64).max)
+
+
+def invert_tails(
+    shares: Floats,
+    tail: Callable[[Floats, bool], Floats],
+    pdf: Function,
+    nodes: Floats,
+    support: tuple[float, float],
+) -> Floats:
+    """The x with `tail(x, False) = share`, for shares strictly between 0 and 1.
+
+    `nodes` increase and span the bulk. The functions are only called inside the `support`.
+    """
+    low, high = max(support[0], -_LARGEST), min(support[1], _LARGEST)
+    with np.errstate(over="ignore"):
+        beyond = (nodes[-1] - nodes[0]) * 4.0 ** np.arange(-2, 6)
+        nodes = np.concatenate([nodes[0] - beyond[::-1], nodes, nodes[-1] + beyond])
+    nodes = np.concatenate([[low], nodes[(nodes > low) & (nodes < high)], [high]])
+    result = np.empty_like(shares)
+    lower = shares <= 0.5
+    if lower.any():
+        result[lower] = _invert(shares[lower], lambda x: tail(x, False), pdf, nodes)
+    if not lower.all():  # the upper tail is the lower tail of -x
+        mirrored = partial(_invert, 1 - shares[~lower], lambda x: tail(-x, True))
+        result[~lower] = -mirrored(lambda x: pdf(-x), -nodes[::-1])
+    return result
+
+
+def _invert(shares: Floats, cdf: Function, pdf: Function, nodes: Floats) -> Floats:
+    """Newton's method on log cdf, inside brackets that start between two `nodes`."""
+    table = np.maximum.accumulate(np.concatenate([[0], np.minimum(cdf(nodes[1:-1]), 1), [1]]))
+    cell = np.searchsorted(table, shares)
+    low, high = nodes[cell - 1], nodes[cell]
+    part = (shares - table[cell - 1]) / (table[cell] - table[cell - 1])
+    x = low * (1 - part) + high * part
+    result, rows = np.empty_like(shares), np.arange(len(shares))
+    for step in range(NEWTON_STEPS + 66):
+        middle = _middle_float(low, high)
+        is_open = (middle > low) & (middle < high)
+        result[rows[~is_open]] = high[~is_open]
+        if step < NEWTON_STEPS:
+            halved = low / 2 + high / 2
+            middle = np.where((halved > low) & (halved < high), halved, middle)
+            middle = np.where((x > low) & (x < high), x, middle)
+        x, low, high, shares = (array[is_open] for array in (middle, low, high, shares))
+        rows = rows[is_open]
+        if rows.size == 0:
+            break
+        mass, density = cdf(x), pdf(x)
+        with np.errstate(all="ignore"):  # a step that is not finite leaves its bracket
+            excess = np.log(mass / shares)
+            following = x - excess * (mass / density)
+        is_root = (np.abs(excess) <= TOLERANCE) | ((following == x) & (density < np.inf))
+        low = np.where((excess < 0) | is_root, x, low)
+        high = np.where((excess >= 0) | is_root, x, high)
+        x = following
+    return result
+
+
+def _middle_float(low: Floats, high: Floats) -> Floats:
+    """The float that has as many floats between it and either end."""
+    a, b = (np.where(x < 0, -1, 1) * np.abs(x).view(np.int64) for x in (low, high))
+    middle = (a >> 1) + (b >> 1) + (a & b & 1)
+    return np.copysign(np.abs(middle).view(np.float64), middle)
