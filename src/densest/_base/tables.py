@@ -63,6 +63,14 @@ class Samples:
         return merged
 
 
+@dataclass(slots=True)
+class NamedTable:
+    """The least frame: it carries column names from one estimator to another's `fit`."""
+
+    values: Floats
+    columns: Names | None
+
+
 def read_samples(X: Data, sample_weight: Data = None, n_threads: int | None = None) -> Samples:
     """Check and copy the arguments of `fit`."""
     table, names = read_table(X)
@@ -159,6 +167,8 @@ def as_floats(values: Data, argument: str) -> tuple[Floats, Names | None]:
     if type(values) is np.ndarray and values.dtype is _FLOAT64:
         flags = values.flags
         return (values if flags.c_contiguous and flags.aligned else values.copy()), None
+    if isinstance(values, NamedTable):
+        return values.values, values.columns
     if not hasattr(values, "columns"):
         return _array_as_floats(values, argument), None
     labels = list(values.columns)

@@ -1,0 +1,107 @@
+"""The door for class labels: any sortable values become `classes_` and int64 positions in it."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densest._base.scikit_learn import DataConversionWarning, own_or_sklearn
+from densest._types import Data, Ints
+
+Labels = NDArray[Any]
+
+
+def read_labels(y: Data, n_rows: int) -> Labels:
+    """`y` as an `(n_rows,)` array with no label missing. It may be the caller's own."""
+    if y is None:
+        raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    try:
+        labels = np.asarray(y)
+    except ValueError:
+        raise ValueError("y must hold one label for each row, not rows of its own.") from None
+    # NumPy turns a list such as ["a", nan] or ["a", 1] into text, which would hide the fault.
+    is_text_list = labels.dtype.kind in "US" and isinstance(y, list | tuple)
+    if is_text_list and not all(issubclass(kind, str | bytes) for kind in set(map(type, y))):
+        labels = np.array(y, object)
+    if labels.shape == (n_rows, 1):
+        warnings.warn(
+            "A column-vector y was passed when a 1d array was expected; pass y.ravel().",
+            own_or_sklearn(DataConversionWarning),
+            stacklevel=3,
+        )
+        labels = labels[:, 0]
+    if labels.shape != (n_rows,):
+        raise ValueError(
+            f"y has shape {labels.shape}, but X has {n_rows} row(s); give one label for each row."
+        )
+    if labels.dtype.kind == "c":
+        raise ValueError("Complex data not supported: the labels in y must be sortable.")
+    is_masked = hasattr(y, "mask") and isinstance(y, np.ndarray) and np.ma.is_masked(y)
+    row = int(np.ma.getmaskarray(y).argmax()) if is_masked else _first_missing(labels)
+    if row is not None:
+        raise ValueError(
+            f"y has a missing label ({'masked' if is_masked else labels[row]}) in row {row}. "
+            "Drop such rows, or give them a class."
+        )
+    return labels
+
+
+def _first_missing(labels: Labels) -> int | None:
+    if labels.dtype.kind in "fMm":
+        is_present = np.isfinite(labels)
+        return None if is_present.all() else int(is_present.argmin())
+    if labels.dtype.kind not in "OT":
+        return None
+    values = labels.tolist()
+    if not any(map(_is_missing, _distinct(values))):
+        return None
+    return next(row for row, value in enumerate(values) if _is_missing(value))
+
+
+def _is_missing(label: object) -> bool:
+    return label is None or label is getattr(sys.modules.get("pandas"), "NA", None) or label != label
+
+
+def _distinct(values: list[Any]) -> set[Any]:
+    try:
+        return set(values)
+    except TypeError as error:
+        raise TypeError(f"Unknown label type in y ({error}); use numbers or text.") from None
+
+
+def encode(labels: Labels) -> tuple[Labels, Ints]:
+    """The sorted classes, of which there must be two, and each label's position among them."""
+    classes, codes = _unique(labels)
+    if len(classes) < 2:
+        raise ValueError(
+            f"y has only one class ({classes.tolist()[0]!r}) in the rows of positive weight; "
+            "a classifier needs at least two."
+        )
+    # A few fractions, such as doses, are classes; a new one in most rows is a measurement.
+    if classes.dtype.kind == "f" and len(classes) > max(20, len(labels) / 2) and np.any(classes % 1):
+        raise ValueError(
+            f"y looks continuous: it has {len(classes)} different fractions in {len(labels)} rows. "
+            "Bin it into classes, or pass the labels as text."
+        )
+    return classes, codes.astype(np.int64, copy=False)
+
+
+def _unique(labels: Labels) -> tuple[Labels, Ints]:
+    """`np.unique` with its inverse, without sorting every row where that can be avoided."""
+    if labels.dtype.kind in "biu" and labels.min() >= 0 and labels.max() <= len(labels):
+        positions = labels.astype(np.intp, copy=False)
+        is_present = np.bincount(positions) > 0
+        classes = np.flatnonzero(is_present).astype(labels.dtype)
+        return classes, (is_present.cumsum() - 1).take(positions)
+    if labels.dtype.kind != "O":
+        classes = np.unique(labels)
+        return classes, classes.searchsorted(labels)
+    values = labels.tolist()
+    distinct = _distinct(values)
+    try:
+        position = {label: index for index, label in enumerate(sorted(distinct))}
+    except TypeError as error:
+        raise TypeError(f"The labels in y cannot be sorted ({error}); use one type.") from None
+    return np.fromiter(position, object), np.fromiter(map(position.get, values), np.int64)
