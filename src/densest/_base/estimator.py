@@ -1,5 +1,6 @@
 """Parameters, fitted state and pickling, as every estimator has them."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from inspect import signature
@@ -8,18 +9,24 @@ from typing import Any, Generic, Self, TypeVar
 import numpy as np
 
 from densest._base import options, scikit_learn
+from densest._base.calls import call_watcher, default_threads, watched
 from densest._base.tables import Names, Samples, read_queries
 from densest._types import Data, Floats
 
 PICKLE_FORMAT = 1
+# The methods that can take long, beside those that go through `Estimator._answer`.
+WATCHED = ("fit", "loo_logpdf", "kneighbors", "cdf", "sf", "ppf", "grid", "levels", "modes")
 
 Class = TypeVar("Class", bound=type)
 Value = TypeVar("Value")
 
 
 def public(cls: Class) -> Class:
-    """Let pickles and messages name a class `densest.<name>`, whichever file holds it."""
+    """Name a class `densest.<name>` in pickles and messages, and let `progress` see its calls."""
     cls.__module__ = "densest"
+    for name in WATCHED:
+        if hasattr(cls, name):
+            setattr(cls, name, watched(getattr(cls, name)))
     return cls
 
 
@@ -53,9 +60,14 @@ class Estimator(scikit_learn.Protocol):
     _fitted: tuple[str, ...] = ()
     _cache: dict[object, Any]
 
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, Any]:
+        return {name: parameter.default for name, parameter in signature(cls).parameters.items()}
+
     def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """The parameters by name; with `deep`, also those of nested estimators as `outer__inner`."""
-        params = {name: getattr(self, name) for name in _defaults(type(self))}
+        """The parameters by name; with `deep`, also a nested estimator's, as `outer__inner`."""
+        params = {name: getattr(self, name) for name in self._defaults()}
         for name, value in list(params.items()):
             if deep and hasattr(value, "get_params") and not isinstance(value, type):
                 params |= {f"{name}__{key}": inner for key, inner in value.get_params().items()}
@@ -65,7 +77,7 @@ class Estimator(scikit_learn.Protocol):
         """Change parameters, nested ones included. They take effect at the next `fit`."""
         nested: dict[str, dict[str, Any]] = {}
         for key in params:
-            options.choice(key.partition("__")[0], "parameter", _defaults(type(self)))
+            options.choice(key.partition("__")[0], "parameter", self._defaults())
         for key, value in params.items():
             name, _, inner = key.partition("__")
             if inner:
@@ -83,13 +95,14 @@ class Estimator(scikit_learn.Protocol):
         return getattr(self, name)
 
     def __repr__(self) -> str:
-        changed = (
-            f"{name}={getattr(self, name)!r}"
-            for name, default in _defaults(type(self)).items()
-            if repr(getattr(self, name)) != repr(default)
-        )
         with np.printoptions(threshold=16, precision=6):
-            return f"{type(self).__name__}({', '.join(changed)})"
+            shown = {name: _brief(getattr(self, name)) for name in self._defaults()}
+        changed = (
+            f"{name}={shown[name]}"
+            for name, default in self._defaults().items()
+            if shown[name] != repr(default)
+        )
+        return f"{type(self).__name__}({', '.join(changed)})"
 
     def _set_fitted(self, d: int, names: Names | None, state: dict[str, Any]) -> Self:
         """Replace all that an earlier fit left. `state` holds only what a pickle may hold:
@@ -116,16 +129,28 @@ class Estimator(scikit_learn.Protocol):
     @property
     def _threads(self) -> int | None:
         value = self.__dict__.get("n_threads")
-        return None if value is None else options.thread_count(value)
+        return default_threads.get() if value is None else options.thread_count(value)
 
     def _answer(self, X: Data, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Check the queries, and give `method(queries, *arguments)` their shape."""
+        """Check the queries, and give `method(queries, *arguments)` their shape.
+
+        `method` is a method of this model that returns one array, with a row for each query.
+        Dask queries give a lazy Dask array.
+        """
         if not self._fitted:
             raise scikit_learn.not_fitted_error(self)
+        if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
+            from densest._base.lazy import answer_lazily
+
+            return answer_lazily(self, X, method, arguments)
         queries, shape = read_queries(
             X, self.n_features_in_, self._names, type(self).__name__, self._threads
         )
-        return shaped(method(queries, *arguments), shape)
+        watch = call_watcher.get()
+        if watch is None:
+            return shaped(method(queries, *arguments), shape)
+        with watch(f"{type(self).__name__} at {len(queries):,} points"):
+            return shaped(method(queries, *arguments), shape)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_cache"}
@@ -156,6 +181,16 @@ def shaped(rows: Floats, shape: tuple[int, ...]) -> Any:
     return rows.reshape(shape + rows.shape[1:])[()]
 
 
-@cache
-def _defaults(cls: type) -> dict[str, Any]:
-    return {name: parameter.default for name, parameter in signature(cls).parameters.items()}
+def _brief(value: Any) -> str:
+    """A parameter on one line, with the middle of a long list left out."""
+    if type(value) not in (list, tuple):
+        return re.sub(r"\n\s*", " ", repr(value))
+    is_long = len(value) > 16
+    items = (
+        [*map(_brief, value[:3]), "...", *map(_brief, value[-3:])]
+        if is_long
+        else map(_brief, value)
+    )
+    if type(value) is list:
+        return f"[{', '.join(items)}]"
+    return f"({', '.join(items)}{',' * (len(value) == 1)})"
