@@ -1,0 +1,219 @@
+"""Mirrored and shifted images of points, for bounded and periodic columns.
+
+A column's interval tiles the line with cells. Each cell holds one image of a point: shifted if
+the column is periodic, and otherwise mirrored in every odd cell.
+"""
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, M_LN2, exp, fabs, fmod, log
+from libc.stdint cimport int8_t, int64_t
+from libc.string cimport memcpy
+
+import numpy as np
+
+
+cdef enum:
+    STRIP = 512  # queries that are screened at a time
+
+# The rows of a table with one column for each column of the data.
+cdef enum:
+    LOW, HIGH, PERIOD  # a period of 0 means none
+    BOX_LOW, BOX_HIGH  # the samples' range
+    SHARPNESS  # one over the kernel's standard deviation
+
+
+cdef struct Search:
+    const double* table
+    const double* query
+    const int64_t* columns  # those that have images
+    Py_ssize_t d, n_columns
+    double reach2
+    double* point
+    int8_t* sign
+    double* images
+    int8_t* signs
+    Py_ssize_t count, stop, steps_left
+
+
+cdef inline double in_cell(
+    double x, Py_ssize_t cell, double low, double high, double period
+) noexcept nogil:
+    if period > 0.0:
+        return x + cell * period
+    if cell % 2 == 0:
+        return x + cell * (high - low) if cell else x
+    if cell < 0:
+        return low - (x - low) + ((cell + 1) * (high - low) if cell < -1 else 0.0)
+    return high + (high - x) + ((cell - 1) * (high - low) if cell > 1 else 0.0)
+
+
+cdef bint descend(Search* search, Py_ssize_t depth, double budget, bint moved) noexcept nogil:
+    """List the images whose squared gaps to the box are each in reach, and sum to the budget at
+    most. False where they are too many.
+    """
+    cdef Py_ssize_t d = search.d, j = search.columns[depth], cell, side, step, i
+    cdef const double* table = search.table + j
+    cdef double low = table[LOW * d], high = table[HIGH * d], period = table[PERIOD * d]
+    cdef double x, before, beyond, gap, allowed = min(budget, search.reach2)
+    for side in range(2):
+        cell, step = -side, 1 - 2 * side
+        while cell == 0 or high - low < INFINITY or (
+            cell == step and fabs(low if side else high) < INFINITY
+        ):
+            search.steps_left -= 1
+            if search.steps_left < 0:
+                return False
+            x = in_cell(search.query[j], cell, low, high, period)
+            before, beyond = table[BOX_LOW * d] - x, x - table[BOX_HIGH * d]
+            gap = max(before, beyond, 0.0) * table[SHARPNESS * d]
+            if gap * gap <= allowed:
+                search.point[j] = x
+                search.sign[j] = -1 if period == 0.0 and cell % 2 else 1
+                if depth + 1 < search.n_columns:
+                    if not descend(search, depth + 1, budget - gap * gap, moved or cell != 0):
+                        return False
+                elif moved or cell != 0:
+                    if search.count == search.stop:
+                        return False
+                    for i in range(d):
+                        search.images[search.count * d + i] = search.point[i]
+                        search.signs[search.count * d + i] = search.sign[i]
+                    search.count += 1
+            elif (before if side else beyond) > 0.0:
+                break
+            cell += step
+    return True
+
+
+cdef inline double log_below(double value) noexcept nogil:
+    """Within log 2 below the logarithm, where that is above the underflow."""
+    cdef int64_t bits
+    memcpy(&bits, &value, 8)
+    return (<int>(bits >> 52 & 2047) - 1023) * M_LN2
+
+
+def find(
+    const double[:, ::1] queries, const double[::1] values, bint is_log, double log_scale,
+    Py_ssize_t start, const double[:, ::1] table, const int64_t[::1] columns,
+    (double, double, double, double, double) reach, Py_ssize_t capacity, Py_ssize_t limit,
+):
+    """The images, but for the queries themselves, of as many rows from `start` on as fit.
+
+    `values` are exp(log_scale) S, or their logarithms, for the kernel sums S at the queries.
+    `reach` is (ceiling, a, b, c, stretch). With t = ceiling - log S, an image is listed if its
+    gaps to the box, in standard deviations, have squares of at most a + b t + c t² each, and
+    `stretch` times that in sum.
+
+    Gives the images, their signs (-1 where mirrored), their rows, lower bounds on log(S / the
+    row's count of images), the next row, and whether that row has more images than `limit`.
+    """
+    cdef Py_ssize_t m = queries.shape[0], d = queries.shape[1], row = start, size, i, j, k, first
+    cdef Py_ssize_t n_near
+    image_array, sign_array = np.empty((capacity + 1, d)), np.ones((capacity + 1, d), np.int8)
+    owner_array, floor_array = np.empty(capacity, np.int64), np.empty(capacity)
+    cdef double[:, ::1] images = image_array
+    cdef int8_t[:, ::1] signs = sign_array
+    cdef int64_t[::1] owners = owner_array
+    cdef double[::1] floors = floor_array
+    cdef double[STRIP] levels, reaches, gaps
+    cdef int[STRIP] near
+    cdef double low, high, period, left, right, sharpness, t, x
+    cdef bint fits = True, too_many = False
+    cdef Search search
+    search.table, search.columns = &table[0, 0], &columns[0]
+    search.d, search.n_columns, search.count = d, columns.shape[0], 0
+    search.images, search.signs = &images[0, 0], &signs[0, 0]
+    search.point, search.sign = &images[capacity, 0], &signs[capacity, 0]
+    with nogil:
+        while fits and row < m:
+            start, size = row, min(<Py_ssize_t>STRIP, m - row)
+            for i in range(size):
+                x = values[start + i]
+                levels[i] = max((x if is_log else log_below(x)) - log_scale, -DBL_MAX)
+                t = max(reach[0] - levels[i], 0.0)
+                reaches[i] = min(reach[1] + t * (reach[2] + t * reach[3]), DBL_MAX)
+                gaps[i] = INFINITY
+            for k in range(columns.shape[0]):
+                # The nearest images are x - left below the box, and right - x above it.
+                j = columns[k]
+                low, high, period = table[LOW, j], table[HIGH, j], table[PERIOD, j]
+                left = table[BOX_HIGH, j] - period if period else low - (table[BOX_LOW, j] - low)
+                right = table[BOX_LOW, j] + period if period else high + (high - table[BOX_HIGH, j])
+                sharpness = table[SHARPNESS, j]
+                for i in range(size):
+                    x = queries[start + i, j]
+                    gaps[i] = min(gaps[i], max(min(x - left, right - x), 0.0) * sharpness)
+            n_near = 0
+            for i in range(size):
+                near[n_near] = i
+                n_near += gaps[i] * gaps[i] <= reaches[i]
+            row = start + size
+            for k in range(n_near):
+                i, first = near[k], search.count
+                search.query, search.reach2 = &queries[start + i, 0], reaches[i]
+                search.stop = min(capacity, first + limit)
+                search.steps_left = 4 * limit * search.n_columns
+                for j in range(d):
+                    search.point[j] = search.query[j]
+                fits = descend(&search, 0, reaches[i] * reach[4], False)
+                if not fits:
+                    too_many = search.steps_left < 0 or search.count == first + limit
+                    row, search.count = start + i, first
+                    break
+                for j in range(first, search.count):
+                    owners[j] = start + i
+                    floors[j] = levels[i] - log_below(2 * (search.count - first) - 1)
+    size = search.count
+    return (
+        image_array[:size], sign_array[:size], owner_array[:size], floor_array[:size], row, too_many
+    )
+
+
+def add(double[::1] totals, const int64_t[::1] owners, const double[::1] terms, bint is_log):
+    """Add each term to the total of its row, as logarithms if `is_log`. Rows come in runs."""
+    cdef Py_ssize_t start = 0, stop, i, row
+    cdef double largest, total
+    with nogil:
+        if not is_log:
+            for i in range(owners.shape[0]):
+                totals[owners[i]] += terms[i]
+        while is_log and start < owners.shape[0]:
+            row, stop = owners[start], start
+            largest = totals[row]
+            while stop < owners.shape[0] and owners[stop] == row:
+                largest = max(largest, terms[stop])
+                stop += 1
+            if largest > -INFINITY:
+                total = 1.0 if totals[row] == largest else exp(totals[row] - largest)
+                for i in range(start, stop):
+                    total += exp(terms[i] - largest)
+                totals[row] = largest + log(total)
+            start = stop
+
+
+def fold(double[:, ::1] points, const double[:, ::1] table, int8_t[:, ::1] signs):
+    """Replace points by their images inside the intervals; -1 in `signs`, if any, marks a mirror.
+
+    `table` needs only its first three rows. Points that are inside keep every bit.
+    """
+    cdef Py_ssize_t i, j
+    cdef double low, high, period, cycle, x
+    cdef bint mirrored
+    with nogil:
+        for j in range(points.shape[1]):
+            low, high, period = table[LOW, j], table[HIGH, j], table[PERIOD, j]
+            cycle = period if period else 2 * (high - low)
+            for i in range(points.shape[0] if low > -INFINITY or high < INFINITY else 0):
+                x = points[i, j]
+                if x < low - cycle / 2 or x > high + cycle / 2:
+                    x = low + fmod(fmod(x, cycle) - fmod(low, cycle), cycle)  # fmod is exact
+                    x += cycle if x < low else 0.0
+                if period:
+                    x += period * (<int>(x < low) - <int>(x >= high))
+                    points[i, j] = x if low <= x < high else low
+                elif x < low or x > high or x != points[i, j]:
+                    mirrored = x < low or x > high
+                    if mirrored:
+                        x = low + (low - x) if x < low else high - (x - high)
+                    points[i, j] = min(max(x, low), high)
+                    if mirrored and signs is not None:
+                        signs[i, j] = -1

@@ -1,0 +1,1 @@
+hot += files('images.pyx')
