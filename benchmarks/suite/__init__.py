@@ -1,0 +1,1 @@
+"""The benchmarks that asv tracks. It imports this folder as `suite`, so imports are relative."""

@@ -1,0 +1,111 @@
+"""Bandwidth rules, constrained supports, a density as a distribution, and the drop-in classes."""
+
+from dataclasses import replace
+from importlib import import_module
+
+import numpy as np
+
+import densest as ds
+
+from . import direct
+from .core import gaussian
+from .models import fitted_attribute
+from .shapes import BOX_EDGE
+from .workload import Workload
+
+
+def _rule(rule, n, d):
+    method = fitted_attribute(lambda p: ds.KDE(rule).fit(p.X), "bandwidth_")
+    return Workload(f'`bandwidth="{rule}"`', method, n=n, m=0, d=d)
+
+
+def _in_box(title, exact, d, **options):
+    return Workload(title, lambda p: ds.KDE(p.h, **options).fit(p.X).pdf, exact, d=d, shape="box")
+
+
+def _adaptive(d):
+    return Workload(
+        "`adaptive=True`",
+        lambda p: ds.KDE(p.h, adaptive=True).fit(p.X).pdf,
+        direct.adaptive_gaussian,
+        n=10**5,
+        m=10**5,
+        d=d,
+    )
+
+
+def _on_the_globe(p, degrees=10):
+    X, Q = (np.clip(degrees * rows, [-90, -180], [90, 180]) for rows in (p.X, p.Q))
+    return replace(p, X=X, Q=Q, h=np.radians(degrees * p.h) * direct.EARTH_RADIUS)
+
+
+def _distribution(title, call, **rest):
+    def ours(p):
+        model = ds.KDE(p.h).fit(p.X)
+        return lambda Q: call(model, Q)
+
+    return Workload(title, ours, **rest)
+
+
+def scipy_style(gaussian_kde, p):
+    model = gaussian_kde(p.X.T)
+    return lambda Q: model(Q.T)
+
+
+def _drop_ins(size, rows):
+    # By name, so that the other workloads do not pay for importing SciPy's and scikit-learn's.
+    def compat():
+        return import_module("densest.compat")
+
+    return {
+        f"compat-scipy-{size}": Workload(
+            "`compat.gaussian_kde`",
+            lambda p: scipy_style(compat().gaussian_kde, p),
+            direct.scott_gaussian,
+            n=rows,
+            m=rows,
+        ),
+        f"compat-sklearn-{size}": Workload(
+            "`compat.KernelDensity`",
+            lambda p: compat().KernelDensity(bandwidth=p.h).fit(p.X).score_samples,
+            direct.log_gaussian,
+            n=rows,
+            m=rows,
+            log=True,
+        ),
+    }
+
+
+FEATURES = {
+    **{f"auto-d{d}": _rule("auto", 10**6, d) for d in (1, 2, 5, 10)},
+    **{f"auto-small-d{d}": _rule("auto", 100, d) for d in (1, 2)},
+    **{f"{rule}-d{d}": _rule(rule, 2000, d) for rule in ("lscv", "mlcv") for d in (1, 2)},
+    **{f"box-d{d}": gaussian(d=d, shape="box") for d in (1, 2)},
+    **{
+        f"bounds-d{d}": _in_box("`bounds`", direct.bounded_gaussian, d, bounds=[(0, BOX_EDGE)] * d)
+        for d in (1, 2)
+    },
+    **{
+        f"period-d{d}": _in_box("`period`", direct.periodic_gaussian, d, period=BOX_EDGE)
+        for d in (1, 2)
+    },
+    **{f"adaptive-d{d}": _adaptive(d) for d in (1, 2)},
+    "sphere": Workload(
+        "`SphericalKDE`",
+        lambda p: ds.SphericalKDE(p.h).fit(p.X).pdf,
+        direct.von_mises_fisher,
+        n=10**5,
+        m=10**5,
+        alter=_on_the_globe,
+    ),
+    "cdf": Workload("`cdf`", lambda p: ds.KDE(p.h).fit(p.X).cdf, direct.gaussian_cdf, d=1),
+    "grid": _distribution("`grid(512)`", lambda model, _: model.grid(512).density, m=0),
+    "grid-points": gaussian(m=512**2),
+    "ppf": _distribution(
+        "`ppf`", lambda model, Q: model.ppf(np.linspace(1e-4, 1 - 1e-4, len(Q))), m=1000, d=1
+    ),
+    "modes": _distribution("`modes`", lambda model, _: model.modes(), m=0),
+    "sample": _distribution("`sample`", lambda model, Q: model.sample(len(Q), random_state=0)),
+    **_drop_ins("100", 100),
+    **_drop_ins("1e5", 10**5),
+}
