@@ -1,9 +1,15 @@
 cc = meson.get_compiler('c')
-cython = find_program('cython')
+if cc.get_id() == 'msvc'
+  error('The loops use the vector extensions of GCC and Clang. Install LLVM and set CC=clang.')
+endif
+cython = find_program('cython', native: true)
 
 dependencies = [cc.find_library('m', required: false)]
 if get_option('openmp')
-  dependencies += dependency('openmp')
+  dependencies += dependency(
+    'openmp',
+    not_found_message: 'Install libomp, or build for one thread with -Csetup-args=-Dopenmp=false',
+  )
 endif
 
 # Never -ffast-math: it reorders sums, and linking with it flushes subnormals process-wide.
@@ -15,7 +21,13 @@ c_args = cc.get_supported_arguments(
 c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
 
 directives = 'cdivision=True,wraparound=False,initializedcheck=False,auto_pickle=False'
-directives += ',boundscheck=False'
+directives += get_option('sanitize') ? ',boundscheck=True' : ',boundscheck=False'
+
+link_args = []
+if get_option('sanitize')
+  link_args += '-fsanitize=address,undefined'
+  c_args += link_args + ['-fno-sanitize-recover=all', '-fno-omit-frame-pointer', '-g1']
+endif
 
 flags = {'baseline': []}
 if host_machine.cpu_family() == 'x86_64'
@@ -58,6 +70,7 @@ endforeach
 module = {
   'dependencies': dependencies,
   'include_directories': include_directories('common'),
+  'link_args': link_args,
   'limited_api': '3.11',
   'install': true,
 }

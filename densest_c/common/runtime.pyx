@@ -3,13 +3,23 @@
 cdef extern from *:
     """
     #ifdef __x86_64__
-    #define HAS(feature) __builtin_cpu_supports(feature)
+    #include <cpuid.h>
+    #define HAS_ALL(word, bits) (((word) & (bits)) == (bits))
+    /* 0, 1 for x86-64-v3, or 2 for x86-64-v4. __builtin_cpu_supports would need a library
+       that Clang does not link on Windows. */
+    static int vector_level(void) {
+        unsigned a, b, c, d, saved_registers;
+        __get_cpuid(1, &a, &b, &c, &d);
+        if (!HAS_ALL(c, bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C | bit_MOVBE)) return 0;
+        __asm__("xgetbv" : "=a"(saved_registers), "=d"(d) : "c"(0));
+        if (!__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 0;
+        if (!HAS_ALL(saved_registers, 0x06) || !HAS_ALL(b, bit_AVX2 | bit_BMI | bit_BMI2)) return 0;
+        return 1 + (HAS_ALL(saved_registers, 0xe0) && HAS_ALL(
+            b, bit_AVX512F | bit_AVX512BW | bit_AVX512CD | bit_AVX512DQ | bit_AVX512VL));
+    }
     #else
-    #define HAS(feature) 0
+    #define vector_level() 0
     #endif
-    #define HAS_AVX2 (HAS("avx2") && HAS("fma") && HAS("bmi") && HAS("bmi2"))
-    #define HAS_AVX512 (HAS_AVX2 && HAS("avx512f") && HAS("avx512bw") && HAS("avx512cd") \\
-                        && HAS("avx512dq") && HAS("avx512vl"))
 
     #ifdef _OPENMP
     #include <omp.h>
@@ -25,8 +35,7 @@ cdef extern from *:
     #define omp_pause_resource_all(kind) 0
     #endif
     """
-    bint HAS_AVX2
-    bint HAS_AVX512
+    int vector_level()
     const char* OPENMP_RUNTIME
     int omp_get_max_threads()
     int omp_get_num_procs()
@@ -38,7 +47,7 @@ openmp = OPENMP_RUNTIME.decode()
 
 def instruction_sets():
     """The builds that this CPU can run, slowest first."""
-    return ["baseline"] + ["avx2"] * bool(HAS_AVX2) + ["avx512"] * bool(HAS_AVX512)
+    return ["baseline", "avx2", "avx512"][: 1 + vector_level()]
 
 
 def max_threads():

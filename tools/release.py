@@ -1,0 +1,189 @@
+"""Build the source archive and the wheel from the last commit, and try them. It publishes nothing.
+
+Run it as `python dev.py release [CHECKS]`; docs/releasing.md lists what each check needs.
+"""
+
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+import tomllib
+import zipfile
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+DIST = ROOT / "dist"
+TOOLS = ROOT / "build/release-tools"
+PYTHONS = ("3.11", "3.12", "3.13")
+PLATFORM = "manylinux_2_28_x86_64"
+CONDA_PACKAGES = ("sysroot_linux-64=2.28", "libgomp", "actionlint", "shellcheck")
+
+BESIDE_SKLEARN = """
+import {}, {}
+import numpy as np, densest, sklearn.cluster
+X = np.random.default_rng(0).normal(size=(50_000, 2))
+expected = densest.KNNDensity(10, n_threads=1).fit(X).radius(X)
+for _ in range(3):
+    sklearn.cluster.KMeans(4, n_init=1).fit(X)
+    assert (densest.KNNDensity(10, n_threads=2).fit(X).radius(X) == expected).all()
+"""
+
+
+def wheel(scratch):
+    """The archive and, from it, the wheel, linked against glibc 2.28."""
+    shutil.rmtree(DIST, ignore_errors=True)
+    run(sys.executable, "-m", "build", "--sdist", f"--outdir={DIST}", ROOT)
+    libraries = tools() / "lib"
+    sysroot = f"--sysroot={TOOLS}/x86_64-conda-linux-gnu/sysroot"
+    run(
+        *(sys.executable, "-m", "build", "--wheel", f"--outdir={scratch}", unpack(scratch)),
+        CFLAGS=sysroot,
+        # -B puts these folders before the compiler's own, which hold the host's libraries.
+        LDFLAGS=f"{sysroot} -B{libraries} -B{TOOLS}/x86_64-conda-linux-gnu/sysroot/usr/lib64",
+    )
+    run(
+        *("auditwheel", "repair", f"--plat={PLATFORM}", "--only-plat", f"--wheel-dir={DIST}"),
+        *("--strip", only(scratch, "*.whl")),
+        LD_LIBRARY_PATH=libraries,
+    )
+    built = only(DIST, f"*-abi3-{PLATFORM}.whl")
+    run("abi3audit", "--strict", built)
+    names = "\n".join(zipfile.ZipFile(built).namelist())
+    for part in ("/baseline/", "/avx2/", "/avx512/", ".libs/libgomp", "libgomp-runtime-exception"):
+        if part not in names:
+            raise FileNotFoundError(f"{built.name} lacks {part}")
+
+
+def pythons(scratch):
+    """The one wheel passes the tests on each Python, with no compiler and no checkout."""
+    for version in PYTHONS:
+        python = environment(scratch, "--only-binary=:all:", only(DIST, "*.whl"), version=version)
+        run_tests(python, scratch)
+        for order in (("densest", "sklearn"), ("sklearn", "densest")):
+            run(python, "-c", BESIDE_SKLEARN.format(*order), cwd=scratch)
+
+
+def lowest(scratch):
+    """The wheel passes the tests with the lowest NumPy and SciPy that we declare."""
+    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    pins = [requirement.replace(">=", "==") for requirement in declared]
+    run_tests(environment(scratch, only(DIST, "*.whl"), *pins), scratch)
+
+
+def archive(scratch):
+    """pip installs the archive, and the quickstart runs."""
+    pip_quickstart(scratch, only(DIST, "*.tar.gz"))
+
+
+def git(scratch):
+    """pip installs from a git URL, and the quickstart runs."""
+    pip_quickstart(scratch, f"git+{ROOT.as_uri()}")
+
+
+def clang(scratch):
+    """Clang with libomp passes the tests."""
+    try_build(scratch, "libomp", CC="clang")
+
+
+def serial(scratch):
+    """The build without OpenMP passes the tests."""
+    try_build(scratch, "none", "-Dopenmp=false", "-Dinstruction_sets=baseline")
+
+
+def aarch64(scratch):
+    """Every module compiles and links for Arm. Nothing is run."""
+    cross_file = scratch / "aarch64.ini"
+    cross_file.write_text(
+        f"[binaries]\nc = 'aarch64-linux-gnu-gcc'\ncython = 'cython'\npython = '{sys.executable}'\n"
+        "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\n"
+        "endian = 'little'\n"
+    )
+    run("meson", "setup", f"--cross-file={cross_file}", scratch / "build", unpack(scratch))
+    run("meson", "compile", "-C", scratch / "build")
+
+
+def workflows(scratch):
+    """actionlint accepts the workflows."""
+    programs = tools() / "bin"
+    run(programs / "actionlint", f"-shellcheck={programs / 'shellcheck'}")
+
+
+def try_build(scratch, openmp, *options, **variables):
+    settings = [f"-Csetup-args={option}" for option in options]
+    python = environment(scratch, *settings, unpack(scratch), **variables)
+    check = f"import densest; assert densest._compiled.runtime.openmp == {openmp!r}"
+    run(python, "-c", check, cwd=scratch)
+    run_tests(python, scratch)
+
+
+def pip_quickstart(scratch, source):
+    run(sys.executable, "-m", "venv", scratch / "venv")
+    python = scratch / "venv/bin/python"
+    run(python, "-m", "pip", "install", "--quiet", source)
+    run(python, ROOT / "examples/quickstart.py", cwd=scratch)
+
+
+def environment(scratch, *requirements, version=PYTHONS[0], **variables):
+    """A new environment with the requirements and the tests' packages; returns its Python."""
+    folder = scratch / f"python{version}"
+    run("uv", "venv", "--quiet", "--no-python-downloads", f"--python={version}", folder)
+    python = folder / "bin/python"
+    install = ("uv", "pip", "install", "--quiet", f"--python={python}", "--group=test")
+    run(*install, "--refresh-package=densest", *requirements, **variables)
+    return python
+
+
+def run_tests(python, scratch):
+    """The archive's tests, with its sources removed so that only the installed package is seen."""
+    project = unpack(scratch)
+    shutil.rmtree(project / "src")
+    run(python, "-c", "import densest; densest.show_config()", cwd=project)
+    run(python, "-m", "pytest", "-q", cwd=project)
+
+
+def unpack(scratch):
+    with tarfile.open(only(DIST, "*.tar.gz")) as sources:
+        sources.extractall(scratch / "sources", filter="data")
+    return only(scratch / "sources", "*")
+
+
+def tools():
+    if not TOOLS.exists():
+        run("micromamba", "create", "-qy", "-p", TOOLS, "-c", "conda-forge", *CONDA_PACKAGES)
+    return TOOLS
+
+
+def only(folder, pattern):
+    found = list(folder.glob(pattern))
+    if len(found) != 1:
+        raise FileNotFoundError(f"{folder} must hold one {pattern}; run `python dev.py wheel`")
+    return found[0]
+
+
+def run(*command, cwd=ROOT, **variables):
+    subprocess.run(command, cwd=cwd, env=os.environ | variables, check=True)
+
+
+def main(names):
+    checks = (wheel, pythons, lowest, archive, git, clang, serial, aarch64, workflows)
+    checks = {check.__name__: check for check in checks}
+    if not set(names) <= set(checks):
+        sys.exit("\n".join(f"{name:10} {check.__doc__}" for name, check in checks.items()))
+    failures = {}
+    for name in names or checks:
+        print(f"\n=== {name}: {checks[name].__doc__}", flush=True)
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                checks[name](Path(scratch))
+        except (subprocess.CalledProcessError, FileNotFoundError) as error:
+            failures[name] = error
+    print()
+    for name in names or checks:
+        print(f"{name:10}", f"FAILED: {failures[name]}" if name in failures else "passed")
+    sys.exit(bool(failures))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
