@@ -20,6 +20,18 @@ PYTHONS = ("3.11", "3.12", "3.13")
 PLATFORM = "manylinux_2_28_x86_64"
 CONDA_PACKAGES = ("sysroot_linux-64=2.28", "libgomp", "actionlint", "shellcheck")
 
+CROSS_FILE = """
+[binaries]
+c = 'aarch64-linux-gnu-gcc'
+strip = 'aarch64-linux-gnu-strip'
+cython = 'cython'
+python = '{python}'
+[host_machine]
+system = 'linux'
+cpu_family = 'aarch64'
+cpu = 'aarch64'
+endian = 'little'
+"""
 BESIDE_SKLEARN = """
 import {}, {}
 import numpy as np, densest, sklearn.cluster
@@ -37,15 +49,15 @@ def wheel(scratch):
     run(sys.executable, "-m", "build", "--sdist", f"--outdir={DIST}", ROOT)
     libraries = tools() / "lib"
     sysroot = f"--sysroot={TOOLS}/x86_64-conda-linux-gnu/sysroot"
-    run(
-        *(sys.executable, "-m", "build", "--wheel", f"--outdir={scratch}", unpack(scratch)),
+    unrepaired = build_wheel(
+        scratch,
         CFLAGS=sysroot,
         # -B puts these folders before the compiler's own, which hold the host's libraries.
         LDFLAGS=f"{sysroot} -B{libraries} -B{TOOLS}/x86_64-conda-linux-gnu/sysroot/usr/lib64",
     )
     run(
         *("auditwheel", "repair", f"--plat={PLATFORM}", "--only-plat", f"--wheel-dir={DIST}"),
-        *("--strip", only(scratch, "*.whl")),
+        *("--strip", unrepaired),
         LD_LIBRARY_PATH=libraries,
     )
     built = only(DIST, f"*-abi3-{PLATFORM}.whl")
@@ -93,21 +105,38 @@ def serial(scratch):
 
 
 def aarch64(scratch):
-    """Every module compiles and links for Arm. Nothing is run."""
-    cross_file = scratch / "aarch64.ini"
-    cross_file.write_text(
-        f"[binaries]\nc = 'aarch64-linux-gnu-gcc'\ncython = 'cython'\npython = '{sys.executable}'\n"
-        "[host_machine]\nsystem = 'linux'\ncpu_family = 'aarch64'\ncpu = 'aarch64'\n"
-        "endian = 'little'\n"
+    """A cross-compile for Arm passes the engine's tests under QEMU."""
+    prefix = scratch / "arm"
+    conda_create(prefix, "--platform=linux-aarch64", "--no-pyc", f"python={PYTHONS[0]}")
+    # Under its own name, so that the tests' subprocesses are emulated too.
+    python = prefix / "bin/emulated-python"
+    python.write_text(
+        f'#!/bin/sh\nexec qemu-aarch64 -L /usr/aarch64-linux-gnu -0 "$0" {prefix}/bin/python "$@"\n'
     )
-    run("meson", "setup", f"--cross-file={cross_file}", scratch / "build", unpack(scratch))
-    run("meson", "compile", "-C", scratch / "build")
+    python.chmod(0o755)
+    cross_file = scratch / "aarch64.ini"
+    cross_file.write_text(CROSS_FILE.format(python=python))
+    built = build_wheel(
+        scratch, f"-Csetup-args=--cross-file={cross_file}", _PYTHON_HOST_PLATFORM="linux-aarch64"
+    )
+    run(
+        *("uv", "pip", "install", "--quiet", f"--python-version={PYTHONS[0]}"),
+        *("--python-platform=aarch64-manylinux_2_28", "--group=test", built),
+        f"--target={prefix}/lib/python{PYTHONS[0]}/site-packages",
+    )
+    run_tests(python, scratch, "tests/engine")
 
 
 def workflows(scratch):
     """actionlint accepts the workflows."""
     programs = tools() / "bin"
     run(programs / "actionlint", f"-shellcheck={programs / 'shellcheck'}")
+
+
+def build_wheel(scratch, *options, **variables):
+    command = (sys.executable, "-m", "build", "--wheel", f"--outdir={scratch}")
+    run(*command, *options, unpack(scratch), **variables)
+    return only(scratch, "*.whl")
 
 
 def try_build(scratch, openmp, *options, **variables):
@@ -135,12 +164,12 @@ def environment(scratch, *requirements, version=PYTHONS[0], **variables):
     return python
 
 
-def run_tests(python, scratch):
+def run_tests(python, scratch, *paths):
     """The archive's tests, with its sources removed so that only the installed package is seen."""
     project = unpack(scratch)
     shutil.rmtree(project / "src")
     run(python, "-c", "import densest; densest.show_config()", cwd=project)
-    run(python, "-m", "pytest", "-q", cwd=project)
+    run(python, "-m", "pytest", "-q", *paths, cwd=project)
 
 
 def unpack(scratch):
@@ -151,8 +180,12 @@ def unpack(scratch):
 
 def tools():
     if not TOOLS.exists():
-        run("micromamba", "create", "-qy", "-p", TOOLS, "-c", "conda-forge", *CONDA_PACKAGES)
+        conda_create(TOOLS, *CONDA_PACKAGES)
     return TOOLS
+
+
+def conda_create(prefix, *arguments):
+    run("micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", *arguments)
 
 
 def only(folder, pattern):
