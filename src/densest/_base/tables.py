@@ -13,6 +13,8 @@ from densest._types import Data, Floats, Ints
 
 Names = NDArray[np.object_]
 _FLOAT64 = np.dtype(np.float64)
+# `float` accepts some values of each of these types, and would drop their meaning.
+_NOT_REAL = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
 
 
 @dataclass(slots=True)
@@ -169,6 +171,10 @@ def as_floats(values: Data, argument: str) -> tuple[Floats, Names | None]:
         return (values if flags.c_contiguous and flags.aligned else values.copy()), None
     if isinstance(values, NamedTable):
         return values.values, values.columns
+    if hasattr(type(values), "collect") and not hasattr(values, "__len__"):
+        raise TypeError(
+            f"{argument} is a {type(values).__name__}, which holds no rows yet; collect it first."
+        )
     if not hasattr(values, "columns"):
         return _array_as_floats(values, argument), None
     labels = list(values.columns)
@@ -176,7 +182,11 @@ def as_floats(values: Data, argument: str) -> tuple[Floats, Names | None]:
     table = np.empty((len(values), len(labels)))
     for index, label in enumerate(labels):
         column = values.iloc[:, index] if hasattr(values, "iloc") else values[label]
-        table[:, index] = _array_as_floats(column, f"{column_label(index, names)} of {argument}")
+        what = f"{column_label(index, names)} of {argument}"
+        column = _array_as_floats(column, what)
+        if column.ndim != 1:
+            raise ValueError(f"{what} holds several values in each row; give each its own column.")
+        table[:, index] = column
     return table, names
 
 
@@ -210,7 +220,7 @@ def _objects_as_floats(array: NDArray[np.object_], what: str) -> Floats:
     for index, value in np.ndenumerate(array):
         if value is None or value is missing:
             value = np.nan
-        if isinstance(value, str | bytes | complex) or hasattr(value, "isoformat"):
+        if isinstance(value, _NOT_REAL) or hasattr(value, "isoformat"):
             raise ValueError(
                 f"{what} holds {value!r} in row {index[0]}: text, dates and complex numbers must "
                 "be converted to real numbers, or dropped."
