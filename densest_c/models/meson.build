@@ -1,1 +1,1 @@
-hot += files()
+hot += files('binning.pyx', 'em.pyx', 'gaussians.pyx', 'seeding.pyx')

@@ -1,0 +1,345 @@
+"""The cell of a rectangular grid that each row falls in, exactly as its edges say.
+
+A *table* of cells has a last entry for the rows outside the grid. A dense table has an entry for
+every cell. A sparse one lists the occupied cells by their bin on each axis, and a hash table of
+`slots` finds them.
+"""
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t, uint64_t
+
+from lanes cimport (
+    ALL_LANES, LANES, bits_le, f64v, load, lowest_bit, round_up, splat, store, u64v, vabs, vmax,
+    vmin, where_le,
+)
+from parallel cimport run_tasks
+
+import numpy as np
+
+
+cdef extern from *:
+    """
+    #define OUTSIDE ((int64_t)1 << 40)  /* a bin beyond any table; millions of them add safely */
+    #define ROUNDER 6755399441055744.0  /* adding 1.5 * 2**52 leaves an integer in the low bits */
+    """
+    const int64_t OUTSIDE
+    const double ROUNDER
+
+
+cdef enum:
+    STRIP_VALUES = 256  # short, so that the next strip's loads overlap this one's counting
+    TASK_VALUES = 1 << 20
+
+
+cdef struct Axis:
+    const double* edges
+    int64_t bins, stride
+    bint is_even
+
+
+cdef struct Grid:
+    # A period holds whole rows and whole vectors, so each of its places is one column.
+    Py_ssize_t d, period, strip_rows
+    int64_t n_cells
+    bint is_even
+    Axis* axes
+    double* low
+    double* inverse_width
+    double* slack  # a position farther than this from an integer is surely in its bin
+    double* bins
+    double* stride
+
+
+cdef class Layout:
+    """A grid's edges, prepared for the loops. Holds references to them; never pickled."""
+
+    cdef Grid grid
+    cdef readonly bint dense
+    cdef list arrays
+
+    def __init__(self, list edges, bint dense):
+        cdef Py_ssize_t d = len(edges), period = d * LANES, column, place, i
+        cdef double[:, ::1] places = np.empty((5, period))
+        cdef int64_t[::1] axes = np.empty(d * sizeof(Axis) // 8 + 1, np.int64)
+        cdef const double[::1] values
+        cdef double inverse, slack
+        cdef int64_t bins, stride = 1
+        self.dense, self.arrays = dense, [places, axes, list(edges)]
+        self.grid = Grid(
+            d, period, round_up(STRIP_VALUES // d + 1, LANES), 0, True, <Axis*>&axes[0],
+            &places[0, 0], &places[1, 0], &places[2, 0], &places[3, 0], &places[4, 0],
+        )
+        for column in reversed(range(d)):
+            values = edges[column]
+            bins = values.shape[0] - 1
+            inverse = bins / (values[bins] - values[0])
+            # The position (x - low) * inverse never decreases, so the edges' own errors bound it.
+            slack = 0.0 if 0.0 < inverse < INFINITY else 1.0
+            for i in range(bins + 1):
+                slack = max(slack, fabs((values[i] - values[0]) * inverse - i))
+            slack += 1e-15 * bins
+            self.grid.axes[column] = Axis(&values[0], bins, stride, slack < 0.2)
+            self.grid.is_even &= slack < 0.2
+            for i in range(LANES):
+                place = i * d + column
+                places[0, place], places[1, place] = values[0], inverse
+                places[2, place] = slack if slack < 0.2 else -1.0
+                places[3, place], places[4, place] = bins, stride
+            if dense:
+                stride *= bins
+        self.grid.n_cells = stride
+
+
+cdef inline int64_t beside_edge(const Axis* axis, double x, int64_t edge) noexcept nogil:
+    """The bin of a value that is less than one bin from an edge; the last edge is inside."""
+    cdef int64_t index = edge - (x < axis.edges[edge] or x == axis.edges[axis.bins])
+    return index * axis.stride if <uint64_t>index < <uint64_t>axis.bins else OUTSIDE
+
+
+cdef void search_column(
+    const Axis* axis, const double* values, Py_ssize_t rows, Py_ssize_t d, int64_t* bins
+) noexcept nogil:
+    """Bisection of all rows in step, so that no branch depends on the data."""
+    cdef const double* edges = axis.edges
+    cdef int64_t length = axis.bins, half
+    cdef Py_ssize_t i
+    for i in range(rows):
+        bins[i * d] = 0
+    while length > 1:
+        half = length // 2
+        for i in range(rows):
+            bins[i * d] += half * (values[i * d] >= edges[bins[i * d] + half])
+        length -= half
+    for i in range(rows):
+        if edges[0] <= values[i * d] <= edges[axis.bins]:
+            bins[i * d] *= axis.stride
+        else:
+            bins[i * d] = OUTSIDE
+
+
+cdef inline bint locate_periods(
+    const Grid* grid, const double* values, Py_ssize_t count, Py_ssize_t d, int64_t* bins
+) noexcept nogil:
+    cdef f64v zeros = splat(0.0), x, position, nearest, index, n_bins
+    cdef Py_ssize_t vector, place, start, lane, _
+    cdef unsigned doubtful
+    cdef const double* constants = grid.low
+    cdef Py_ssize_t period = d * LANES
+    cdef const Axis* axes = grid.axes
+    start = 0
+    for _ in range(count):
+        for vector in range(d):
+            place = vector * LANES
+            x, n_bins = load(values + start), load(constants + 3 * period + place)
+            zeros = zeros + (x - x)
+            position = (x - load(constants + place)) * load(constants + period + place)
+            position = vmin(vmax(position, splat(-0.5)), n_bins + 0.5)
+            nearest = (position + splat(ROUNDER)) - splat(ROUNDER)
+            index = where_le(nearest, position, nearest, nearest - 1.0)
+            index = where_le(
+                vabs(position + position - n_bins), n_bins,
+                index * load(constants + 4 * period + place), splat(<double>OUTSIDE))
+            store(
+                <double*>(bins + start),
+                <f64v>(<u64v>(index + splat(ROUNDER)) - <u64v>splat(ROUNDER)))
+            doubtful = bits_le(vabs(position - nearest), load(constants + 2 * period + place))
+            while doubtful:
+                lane = lowest_bit(doubtful)
+                bins[start + lane] = beside_edge(
+                    axes + (place + lane) % d, values[start + lane],
+                    <int64_t>(
+                        (values[start + lane] - constants[place + lane])
+                        * constants[period + place + lane] + 0.5))
+                doubtful &= doubtful - 1
+            start += LANES
+    return bits_le(zeros, zeros) == ALL_LANES
+
+
+cdef inline bint locate(
+    const Grid* grid, const double* values, Py_ssize_t rows, Py_ssize_t d, int64_t* bins
+) noexcept nogil:
+    """Each value's bin times its axis's stride, or OUTSIDE. False if a value is not finite."""
+    cdef Py_ssize_t whole = rows - rows % LANES, column, first, i
+    cdef bint finite = locate_periods(grid, values, rows // LANES, d, bins)
+    for i in range(whole * d, rows * d):
+        finite &= values[i] - values[i] == 0.0
+    for column in range(0 if grid.is_even and whole == rows else d):
+        first = whole if grid.axes[column].is_even else 0
+        search_column(
+            grid.axes + column, values + first * d + column, rows - first, d,
+            bins + first * d + column)
+    return finite
+
+
+cdef inline int64_t dense_cell(const int64_t* bins, Py_ssize_t d, int64_t n_cells) noexcept nogil:
+    cdef int64_t cell = 0
+    cdef Py_ssize_t j
+    for j in range(d):
+        cell += bins[j]
+    return min(cell, n_cells)
+
+
+cdef struct Hash:
+    int64_t* slots  # a cell's number, or -1
+    int32_t* cells
+    uint64_t mask
+
+
+cdef inline int64_t* find_slot(Hash table, const int64_t* bins, Py_ssize_t d) noexcept nogil:
+    """The slot that holds a row's cell or is free for it; NULL outside the grid."""
+    cdef uint64_t key = 0, seen = 0
+    cdef int64_t cell, differences
+    cdef Py_ssize_t j
+    for j in range(d):
+        seen |= bins[j]
+        key = (key ^ (key >> 32) ^ <uint64_t>bins[j]) * 0x9E3779B97F4A7C15ULL + 1
+    if seen & OUTSIDE:
+        return NULL
+    key = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15ULL) >> 24
+    while True:
+        cell, differences = table.slots[key & table.mask], 0
+        for j in range(d if cell >= 0 else 0):
+            differences |= table.cells[cell * d + j] ^ bins[j]
+        if differences == 0:
+            return table.slots + (key & table.mask)
+        key += 1
+
+
+cdef struct Job:
+    const Grid* grid
+    const double* points
+    Py_ssize_t n, task_rows, first_task, table_size
+    int64_t* scratch
+    bint finite
+    # Counting: one table for each task of a round.
+    int64_t* counts
+    const double* weights
+    double* sums  # Σw and Σw², side by side
+    # Looking up.
+    Hash hash
+    const double* values
+    double* results
+
+
+cdef inline void visit_rows(Job* shared, Py_ssize_t task, int thread, Py_ssize_t d) noexcept nogil:
+    cdef Job job = shared[0]
+    cdef Py_ssize_t start = (job.first_task + task) * job.task_rows, rows, i
+    cdef Py_ssize_t stop = min(start + job.task_rows, job.n), strip_rows = job.grid.strip_rows
+    cdef int64_t* bins = job.scratch + thread * (strip_rows * d + 16)
+    cdef int64_t n_cells = job.grid.n_cells, cell
+    cdef int64_t* slot
+    while start < stop:
+        rows = min(strip_rows, stop - start)
+        if not locate(job.grid, job.points + start * d, rows, d, bins):
+            shared.finite = False
+            return
+        if job.counts:
+            for i in range(rows):
+                job.counts[task * job.table_size + dense_cell(bins + i * d, d, n_cells)] += 1
+        elif job.sums:
+            for i in range(rows):
+                cell = 2 * (task * job.table_size + dense_cell(bins + i * d, d, n_cells))
+                job.sums[cell] += job.weights[start + i]
+                job.sums[cell + 1] += job.weights[start + i] * job.weights[start + i]
+        elif job.hash.slots:
+            for i in range(rows):
+                slot = find_slot(job.hash, bins + i * d, d)
+                cell = slot[0] if slot and slot[0] >= 0 else job.table_size - 1
+                job.results[start + i] = job.values[cell]
+        else:
+            for i in range(rows):
+                job.results[start + i] = job.values[dense_cell(bins + i * d, d, n_cells)]
+        start += rows
+
+
+cdef void visit_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    if job.grid.d == 1:
+        visit_rows(job, task, thread, 1)
+    elif job.grid.d == 2:
+        visit_rows(job, task, thread, 2)
+    elif job.grid.d == 3:
+        visit_rows(job, task, thread, 3)
+    else:
+        visit_rows(job, task, thread, job.grid.d)
+
+
+cdef bint visit(Job* job, Layout layout, const double[:, ::1] points, int n_threads) except -1:
+    """Visit the rows in rounds of one task a thread, which fixes the order of each table's sums."""
+    cdef Py_ssize_t d = layout.grid.d, n = points.shape[0]
+    cdef Py_ssize_t n_rounds = n * d // (<Py_ssize_t>TASK_VALUES * n_threads) + 1
+    cdef int64_t[::1] scratch = np.empty(n_threads * (layout.grid.strip_rows * d + 16), np.int64)
+    job.grid, job.scratch, job.finite, job.n = &layout.grid, &scratch[0], True, n
+    job.points = &points[0, 0] if n else NULL
+    job.task_rows = round_up(n // (n_rounds * n_threads) + 1, LANES)
+    while job.finite and job.first_task * job.task_rows < n:
+        run_tasks(visit_task, job, n_threads, n_threads)
+        PyErr_CheckSignals()
+        job.first_task += n_threads
+    return job.finite
+
+
+def count_dense(
+    Layout layout, const double[:, ::1] points, const double[::1] weights, int n_threads
+):
+    """The dense table of counts, or with weights of (Σw, Σw²); None if a value is not finite."""
+    cdef Job job = Job(first_task=0, counts=NULL, sums=NULL)
+    cdef int64_t[:, ::1] counts
+    cdef double[:, :, ::1] sums
+    job.table_size = layout.grid.n_cells + 17  # no two threads write to one cache line
+    if weights is None:
+        counts = tables = np.zeros((n_threads, job.table_size), np.int64)
+        job.counts = &counts[0, 0]
+    else:
+        sums = tables = np.zeros((n_threads, job.table_size, 2))
+        job.sums, job.weights = &sums[0, 0, 0], &weights[0]
+    if not visit(&job, layout, points, n_threads):
+        return None
+    return tables[:, :layout.grid.n_cells + 1].sum(axis=0)
+
+
+def look_up(
+    Layout layout, const double[:, ::1] points, const double[::1] values, int n_threads,
+    const int32_t[:, ::1] cells=None, const int64_t[::1] slots=None,
+):
+    """The entry of the table `values` for each finite row; the last one for an unlisted cell."""
+    result = np.empty(points.shape[0])
+    cdef double[::1] results = result
+    cdef Job job = Job(first_task=0, counts=NULL, sums=NULL)
+    job.values, job.table_size, job.results = &values[0], values.shape[0], &results[0]
+    job.hash = Hash(NULL, NULL, 0)
+    if not layout.dense:
+        job.hash = Hash(<int64_t*>&slots[0], <int32_t*>&cells[0, 0], slots.shape[0] - 1)
+    visit(&job, layout, points, n_threads)
+    return result
+
+
+def list_cells(Layout layout, const double[:, ::1] points):
+    """The occupied cells `(c, d)` in order of appearance, each row's number among them (-1
+    outside), and the slots that find them; None if a value is not finite.
+    """
+    cdef Py_ssize_t n = points.shape[0], d = layout.grid.d, start = 0, found = 0, rows, i, j
+    arrays = (
+        np.empty((n, d), np.int32), np.empty(n, np.int64),
+        np.full(2 << int(n).bit_length(), -1, np.int64),
+    )
+    cdef int32_t[:, ::1] cells = arrays[0]
+    cdef int64_t[::1] numbers = arrays[1], slots = arrays[2]
+    cdef int64_t[::1] bins = np.empty(layout.grid.strip_rows * d, np.int64)
+    cdef Hash table = Hash(&slots[0], &cells[0, 0], slots.shape[0] - 1)
+    cdef int64_t* slot
+    while start < n:
+        rows = min(layout.grid.strip_rows, n - start)
+        if not locate(&layout.grid, &points[start, 0], rows, d, &bins[0]):
+            return None
+        for i in range(rows):
+            slot = find_slot(table, &bins[i * d], d)
+            if slot and slot[0] < 0:
+                for j in range(d):
+                    cells[found, j] = <int32_t>bins[i * d + j]
+                slot[0] = found
+                found += 1
+            numbers[start + i] = slot[0] if slot else -1
+        start += rows
+        PyErr_CheckSignals()
+    return arrays[0][:found].copy(), arrays[1], arrays[2]

@@ -1,0 +1,275 @@
+"""EM for Gaussian mixtures: many starts at once, each accelerated by SQUAREM.
+
+Varadhan and Roland's SQUAREM takes two EM steps, leaps along the curve through the three states,
+and takes one more step from there. A leap that loses likelihood is undone.
+"""
+from cpython.exc cimport PyErr_CheckSignals
+from libc.math cimport INFINITY, sqrt
+from libc.stdint cimport int64_t
+from libc.string cimport memcpy, memset
+
+from em_steps cimport Constraint, add_tile, maximise, prepare
+from gaussian_tiles cimport TILE, Shape, aligned, load_tile, shape_of
+from lanes cimport round_up
+from parallel cimport run_tasks
+
+import numpy as np
+
+
+cdef enum:
+    # Rows are summed in chunks of a fixed size, into a fixed number of parts, so that neither
+    # the thread count nor the order of tasks changes a bit of the result.
+    LEAST_CHUNK_PRODUCTS = 1 << 16
+    MOST_CHUNK_PRODUCTS = 1 << 25
+    MAX_PARTS = 64
+    MAX_PART_VALUES = 1 << 22
+
+
+cdef enum Phase:
+    FIRST_STEP
+    SECOND_STEP
+    LEAP
+
+
+cdef struct Run:
+    double* state  # the one that the next pass evaluates
+    double* factors
+    double* first  # a cycle's first state, then its fallback
+    double* following
+    double* parts  # the sums of each part, each followed by its log-likelihood
+    Phase phase
+    double likelihood  # of the last state that was kept; `state` is at least as good
+    double cycle_start, last_gain, leap, longest_leap
+    Py_ssize_t steps
+    bint converged, failed
+
+
+cdef struct Job:
+    Shape shape
+    Constraint constraint
+    const double* points
+    const double* weights
+    const double* floor
+    double tolerance
+    bint accelerate
+    Py_ssize_t n, size, chunk_rows, n_parts, part_size, first_chunk, scratch_size
+    double* scratch
+    Run* runs
+    int64_t* active
+
+
+cdef void sum_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    cdef Run* run = job.runs + job.active[index // job.n_parts]
+    cdef Py_ssize_t part = index % job.n_parts, d = job.shape.d, rows, i
+    cdef Py_ssize_t start = (job.first_chunk + part) * job.chunk_rows
+    cdef Py_ssize_t stop = min(start + job.chunk_rows, job.n)
+    cdef double* sums = run.parts + part * job.part_size
+    cdef double* weights = job.scratch + thread * job.scratch_size
+    cdef double* tile = weights + TILE
+    if job.first_chunk == 0:
+        memset(sums, 0, job.part_size * sizeof(double))
+    while start < stop:
+        rows = min(<Py_ssize_t>TILE, stop - start)
+        load_tile(job.points + start * d, rows, d, tile)
+        for i in range(rows):
+            weights[i] = job.weights[start + i] if job.weights else 1.0
+        for i in range(rows, TILE):
+            weights[i] = 0.0
+        sums[job.size] += add_tile(job.shape, run.factors, tile, weights, tile + d * TILE, sums)
+        start += TILE
+
+
+cdef double leap_length(Shape shape, const Run* run, double* inverse_scales) noexcept nogil:
+    """|first difference| / |second difference|, in a unit-free norm like Fisher's."""
+    cdef Py_ssize_t d = shape.d, component, base, place, i, j
+    cdef double first = 0.0, second = 0.0, root, scale, step, bend
+    for component in range(shape.k):
+        base = component * shape.stride
+        root = sqrt(run.state[base])
+        for i in range(d):
+            place = base + 1 + d + (i if shape.diagonal else i * d + i)
+            inverse_scales[i] = 1.0 / sqrt(run.state[place])
+        i = j = 0
+        for place in range(base, base + shape.stride):
+            if place == base:
+                scale = 1.0 / root
+            elif place <= base + d:
+                scale = root * inverse_scales[place - base - 1]
+            else:
+                scale = root * inverse_scales[i] * inverse_scales[j]
+                j += 1
+                if shape.diagonal:
+                    i = j
+                elif j == d:
+                    i, j = i + 1, 0
+            step = (run.state[place] - run.first[place]) * scale
+            bend = (run.following[place] - run.state[place]) * scale - step
+            first += step * step
+            second += bend * bend
+    return sqrt(first / second) if second > 0.0 else 1.0
+
+
+cdef bint try_leap(Job* job, Run* run, double* work) noexcept nogil:
+    """Move from the states (first, state, following) to a valid leap, if there is one."""
+    cdef double length = min(leap_length(job.shape, run, work), run.longest_leap), step, total
+    cdef double* leaped = run.parts  # its sums have been used
+    cdef Py_ssize_t i
+    while length > 1.2:
+        for i in range(job.size):
+            step = run.state[i] - run.first[i]
+            leaped[i] = run.first[i] + length * (
+                2.0 * step + length * (run.following[i] - run.state[i] - step))
+        total = 0.0
+        for i in range(job.shape.k):
+            total += leaped[i * job.shape.stride]
+        for i in range(job.shape.k):  # a long leap magnifies the rounding of the weights
+            leaped[i * job.shape.stride] /= total
+        if prepare(job.shape, job.constraint, leaped, job.floor, False, run.factors, work):
+            memcpy(run.state, leaped, job.size * sizeof(double))
+            run.first, run.following = run.following, run.first
+            run.leap = length
+            return True
+        length /= 2.0
+    return False
+
+
+cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    cdef Run* run = job.runs + job.active[index]
+    cdef double* work = job.scratch + thread * job.scratch_size
+    cdef double* sums = run.parts
+    cdef double mass = 0.0, likelihood, gain
+    cdef Py_ssize_t part, i
+    for part in range(1, job.n_parts):
+        for i in range(job.size + 1):
+            sums[i] += sums[part * job.part_size + i]
+    for i in range(job.shape.k):
+        mass += sums[i * job.shape.stride]
+    likelihood = sums[job.size] / mass
+    run.steps += 1
+    if run.phase == LEAP and not likelihood >= run.likelihood:
+        run.state, run.first = run.first, run.state
+        run.longest_leap = max(2.0, run.leap / 4.0)
+        run.phase = FIRST_STEP
+    else:
+        maximise(job.shape, job.constraint, sums, run.state, run.following)
+        gain, run.likelihood = likelihood - run.likelihood, likelihood
+        if run.phase == FIRST_STEP:
+            # On a ridge one step gains far less than is left to gain; two cycles show it better.
+            gain = likelihood - run.cycle_start
+            run.converged = gain + run.last_gain < job.tolerance
+            run.cycle_start, run.last_gain = likelihood, gain
+            run.phase = SECOND_STEP
+            run.first, run.state = run.state, run.first
+        elif run.phase == SECOND_STEP:
+            run.converged = gain < 1e-5 * job.tolerance
+            if job.accelerate and not run.converged and try_leap(job, run, work):
+                run.phase = LEAP
+                return
+            run.phase = FIRST_STEP
+        else:
+            if run.leap == run.longest_leap:
+                run.longest_leap *= 4.0
+            run.phase = FIRST_STEP
+        run.state, run.following = run.following, run.state
+    run.converged &= job.tolerance > 0.0
+    prepare_task(pointer, index, thread)
+
+
+cdef void prepare_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    cdef Job* job = <Job*>pointer
+    cdef Run* run = job.runs + job.active[index]
+    cdef double* work = job.scratch + thread * job.scratch_size
+    if run.phase == LEAP:  # out of steps: an untested leap is not kept
+        run.state = run.first
+    run.failed = not prepare(
+        job.shape, job.constraint, run.state, job.floor, True, run.factors, work)
+
+
+def improve(
+    const double[:, ::1] points,
+    const double[::1] weights,
+    double[:, :, ::1] states,
+    const double[::1] floor,
+    int constraint,
+    Py_ssize_t max_steps,
+    double tolerance,
+    int n_threads,
+):
+    """Run EM on each of `states` `(starts, k, stride)`, in place. `weights` may be None.
+
+    No covariance falls below the standard deviations `floor`. A tolerance of 0 runs `max_steps`
+    plain steps. Returns, for each start: a lower bound on its mean log-likelihood (-inf if it
+    overflowed), its steps, whether it converged, and the log of each component's peak.
+    """
+    cdef Py_ssize_t n_runs = states.shape[0], k = states.shape[1], d = points.shape[1]
+    cdef Py_ssize_t size = k * states.shape[2], n_active = n_runs, index, i
+    cdef Job job
+    job.shape, job.constraint = shape_of(k, d, states.shape[2]), <Constraint>constraint
+    job.points, job.floor, job.n, job.size = &points[0, 0], &floor[0], points.shape[0], size
+    job.weights = &weights[0] if weights is not None else NULL
+    job.tolerance, job.accelerate = tolerance, tolerance > 0.0
+    job.part_size = round_up(size + 1, 16)
+    job.n_parts = max(1, min(MAX_PARTS, MAX_PART_VALUES // size) // n_runs)
+    job.chunk_rows = round_up(
+        max(
+            min((job.n - 1) // job.n_parts, MOST_CHUNK_PRODUCTS // size) + 1,
+            LEAST_CHUNK_PRODUCTS // size, 4 * TILE,
+        ),
+        TILE,
+    )
+    job.n_parts = min(job.n_parts, (job.n - 1) // job.chunk_rows + 1)
+    job.scratch_size = round_up(max(TILE * (3 + k + 2 * d), job.shape.stride), 16)
+
+    cdef Py_ssize_t run_size = (4 + job.n_parts) * job.part_size
+    cdef double[::1] memory = np.zeros(n_threads * job.scratch_size + n_runs * run_size + 8)
+    cdef double[::1] run_memory = np.zeros(n_runs * sizeof(Run) // sizeof(double) + 1)
+    cdef int64_t[::1] active = np.arange(n_runs, dtype=np.int64)
+    job.scratch, job.runs, job.active = aligned(&memory[0]), <Run*>&run_memory[0], &active[0]
+    cdef Run* run
+    for index in range(n_runs):
+        run = job.runs + index
+        run.state = job.scratch + n_threads * job.scratch_size + index * run_size
+        run.factors = run.state + job.part_size
+        run.first = run.factors + job.part_size
+        run.following = run.first + job.part_size
+        run.parts = run.following + job.part_size
+        run.likelihood = run.cycle_start = -INFINITY
+        run.longest_leap = 4.0
+        memcpy(run.state, &states[index, 0, 0], size * sizeof(double))
+
+    run_tasks(prepare_task, &job, n_runs, n_threads)
+    while True:
+        i = 0
+        for index in range(n_active):
+            run = job.runs + active[index]
+            if not (run.converged or run.failed or run.steps == max_steps):
+                active[i] = active[index]
+                i += 1
+            elif run.phase == LEAP:
+                prepare_task(&job, index, 0)
+        n_active = i
+        if n_active == 0:
+            break
+        job.first_chunk = 0
+        while job.first_chunk * job.chunk_rows < job.n:
+            run_tasks(sum_task, &job, n_active * job.n_parts, n_threads)
+            PyErr_CheckSignals()
+            job.first_chunk += job.n_parts
+        run_tasks(step_task, &job, n_active, n_threads)
+
+    result = np.empty(n_runs), np.empty(n_runs, np.int64), np.empty(n_runs, bool), np.empty(
+        (n_runs, k))
+    cdef double[::1] likelihoods = result[0]
+    cdef int64_t[::1] steps = result[1]
+    cdef unsigned char[::1] converged = result[2]
+    cdef double[:, ::1] log_peaks = result[3]
+    for index in range(n_runs):
+        run = job.runs + index
+        memcpy(&states[index, 0, 0], run.state, size * sizeof(double))
+        likelihoods[index] = -INFINITY if run.failed else run.likelihood
+        steps[index], converged[index] = run.steps, run.converged
+        for i in range(k):
+            log_peaks[index, i] = run.factors[i * job.shape.stride]
+    return result

@@ -1,0 +1,170 @@
+# The two halves of an EM step. A component is laid out as in gaussian_tiles.pxd, and holds
+#   in a *state*: its weight, its mean and its covariance (the lower triangle, or the diagonal);
+#   in *sums*: Σr, Σr u and Σr u uᵀ, where r is its share of a row and u = x - mean.
+# Sums about each component's own mean lose nothing to offsets, outliers or units.
+from libc.math cimport M_PI, log, sqrt
+from libc.string cimport memcpy
+
+from gaussian_tiles cimport TILE, VECTORS, Shape, centre, log_terms, sum_terms
+from lanes cimport LANES, f64v, load, splat, store, sum_of
+from small_matrices cimport cholesky, invert_triangle, raise_to_floor
+
+
+cdef enum Constraint:
+    FREE = 0
+    TIED = 1  # one covariance for all components
+    SPHERICAL = 2  # one variance for all columns
+    MEANS_ONLY = 3  # with narrow components, this is k-means
+
+
+cdef inline double tile_dot(const f64v* held, const double* column) noexcept nogil:
+    cdef f64v[4] totals
+    cdef Py_ssize_t v
+    for v in range(4):
+        totals[v] = held[v] * load(column + v * LANES)
+    for v in range(4, VECTORS):
+        totals[v % 4] = totals[v % 4] + held[v] * load(column + v * LANES)
+    return sum_of((totals[0] + totals[1]) + (totals[2] + totals[3]))
+
+
+cdef inline double tile_sum(const f64v* held) noexcept nogil:
+    cdef f64v even = held[0], odd = held[1]
+    cdef Py_ssize_t v
+    for v in range(1, VECTORS // 2):
+        even, odd = even + held[2 * v], odd + held[2 * v + 1]
+    return sum_of(even + odd)
+
+
+cdef inline double add_tile(
+    Shape shape, const double* factors, const double* tile, const double* weights, double* work,
+    double* all_sums,
+) noexcept nogil:
+    """Add a tile's rows to the sums, and return their log-likelihood.
+
+    `work` holds 2 + k + d columns.
+    """
+    cdef Py_ssize_t d = shape.d, component, i, j, v
+    cdef double* totals = work + TILE
+    cdef double* terms = totals + TILE
+    cdef double* offsets = terms + shape.k * TILE
+    cdef double* shares
+    cdef double* sums
+    cdef f64v[VECTORS] held
+    log_terms(shape, factors, tile, offsets, terms)
+    sum_terms(shape.k, terms, -200.0, work, totals)  # smaller shares would make subnormals
+    for v in range(VECTORS):
+        held[v] = load(weights + v * LANES)
+        store(totals + v * LANES, held[v] / load(totals + v * LANES))
+    cdef double log_likelihood = tile_dot(held, work)
+    for component in range(shape.k):
+        shares, sums = terms + component * TILE, all_sums + component * shape.stride
+        centre(tile, factors + component * shape.stride + 1, d, offsets)
+        for v in range(VECTORS):
+            held[v] = load(shares + v * LANES) * load(totals + v * LANES)
+            store(shares + v * LANES, held[v])
+        sums[0] += tile_sum(held)
+        for i in range(d):
+            for v in range(VECTORS):
+                held[v] = load(shares + v * LANES) * load(offsets + i * TILE + v * LANES)
+            sums[1 + i] += tile_sum(held)
+            if shape.diagonal:
+                sums[1 + d + i] += tile_dot(held, offsets + i * TILE)
+            else:
+                for j in range(i + 1):
+                    sums[1 + d + i * d + j] += tile_dot(held, offsets + j * TILE)
+    return log_likelihood
+
+
+cdef inline void maximise(
+    Shape shape, Constraint constraint, const double* all_sums, const double* old, double* new
+) noexcept nogil:
+    """The state that the sums imply, before its covariances are floored."""
+    cdef Py_ssize_t d = shape.d, stride = shape.stride, component, i, j
+    cdef double total = 0.0, inverse, pooled
+    cdef const double* sums
+    cdef double* state
+    memcpy(new, old, shape.k * stride * sizeof(double))
+    for component in range(shape.k):
+        total += all_sums[component * stride]
+    for component in range(shape.k):
+        sums, state = all_sums + component * stride, new + component * stride
+        if constraint != MEANS_ONLY:
+            state[0] = max(sums[0] / total, 1e-300)
+        if sums[0] < 1e-300:  # a component that no row wants stays where it is
+            continue
+        inverse = 1.0 / sums[0]
+        for i in range(d):
+            state[1 + i] += sums[1 + i] * inverse
+        for i in range(0 if constraint == MEANS_ONLY else d):
+            if shape.diagonal:
+                state[1 + d + i] = (sums[1 + d + i] - sums[1 + i] * inverse * sums[1 + i]) * inverse
+            else:
+                for j in range(i + 1):
+                    state[1 + d + i * d + j] = inverse * (
+                        sums[1 + d + i * d + j] - sums[1 + i] * inverse * sums[1 + j])
+        if constraint == SPHERICAL:
+            pooled = 0.0
+            for i in range(d):
+                pooled += state[1 + d + i] / d
+            for i in range(d):
+                state[1 + d + i] = pooled
+    for i in range(1 + d, stride if constraint == TIED else 0):
+        pooled = 0.0
+        for component in range(shape.k):
+            pooled += new[component * stride] * new[component * stride + i]
+        for component in range(shape.k):
+            new[component * stride + i] = pooled
+
+
+cdef inline bint factorise(
+    Shape shape, double* covariance, const double* floor, double* whitening, double* work
+) noexcept nogil:
+    """Floor a covariance in place, and whiten it."""
+    cdef Py_ssize_t d = shape.d, i
+    if shape.diagonal:
+        for i in range(d):
+            covariance[i] = max(covariance[i], floor[i] * floor[i])
+            whitening[i] = 1.0 / sqrt(covariance[i])
+        return True
+    if not raise_to_floor(covariance, floor, d, work):
+        return False
+    memcpy(whitening, covariance, d * d * sizeof(double))
+    if not cholesky(whitening, d, 1e-14):
+        return False
+    invert_triangle(whitening, d)
+    return True
+
+
+cdef inline bint prepare(
+    Shape shape, Constraint constraint, double* states, const double* floor, bint repair,
+    double* factors, double* work,
+) noexcept nogil:
+    """Floor a state and find its factors. Fails if it is no mixture, unless told to `repair`."""
+    cdef Py_ssize_t d = shape.d, component, i, step = 1 if shape.diagonal else d + 1
+    cdef Py_ssize_t matrix_bytes = (shape.stride - 1 - d) * sizeof(double)
+    cdef double* state
+    cdef double* factor
+    cdef double ridge, log_peak = 0.0
+    for component in range(shape.k):
+        state, factor = states + component * shape.stride, factors + component * shape.stride
+        if not state[0] > 0.0:
+            return False
+        if constraint == TIED and component > 0:
+            memcpy(state + 1 + d, states + 1 + d, matrix_bytes)
+            memcpy(factor + 1 + d, factors + 1 + d, matrix_bytes)
+        else:
+            # Rounding can spoil a covariance, as when one far row dominates all its columns.
+            ridge = 1e-12
+            while not factorise(shape, state + 1 + d, floor, factor + 1 + d, work):
+                if not repair or ridge > 1e300:
+                    return False
+                for i in range(d):
+                    state[1 + d + i * step] += ridge * max(
+                        state[1 + d + i * step], floor[i] * floor[i])
+                ridge *= 100.0
+            log_peak = -0.5 * d * log(2.0 * M_PI)
+            for i in range(d):
+                log_peak += log(factor[1 + d + i * step])
+        factor[0] = log_peak + log(state[0])
+        memcpy(factor + 1, state + 1, d * sizeof(double))
+    return True
