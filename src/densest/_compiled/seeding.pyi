@@ -1,0 +1,3 @@
+from densest._types import Floats, Ints
+
+def spread_seeds(columns: Floats, weights: Floats, draws: Floats, n_threads: int) -> Ints: ...

@@ -1,0 +1,80 @@
+"""States from which EM can start: from k-means, or by splitting the components of a fit."""
+
+import numpy as np
+
+from densest._engine import em
+from densest._types import Floats, Ints
+
+KMEANS_STEPS = 4
+# Components this narrow share no row, which turns EM into k-means.
+POINT_DEVIATION = 1e-30
+# Each half of a split component moves this many of its standard deviations.
+SPLIT_DISTANCE = 0.8
+
+
+def kmeans_states(
+    points: Floats,
+    weights: Floats,
+    scales: Floats,
+    shape: tuple[int, int, int],
+    generator: np.random.Generator,
+    n_threads: int | None,
+) -> Floats:
+    """States of `shape` with round components at the k-means of `points / scales`."""
+    (starts, k, _), d = shape, len(scales)
+    scaled = points / scales
+    clusters = np.full((starts, k, 1 + 2 * d), POINT_DEVIATION**2)
+    clusters[..., 0] = 1 / k
+    seeds = em.spread_seeds(scaled, weights, starts, k, generator, n_threads)
+    clusters[..., 1 : 1 + d] = scaled[seeds]
+    floor = np.full(d, POINT_DEVIATION)
+    progress = em.improve(scaled, weights, clusters, floor, "means", KMEANS_STEPS, 0.0, n_threads)
+    # So narrow a component's log-density is the squared distance, and next to nothing else.
+    variances = np.maximum(-2 * POINT_DEVIATION**2 / d * progress.likelihood, 0)
+    states = np.zeros(shape)
+    states[..., 0] = 1 / k
+    states[..., 1 : 1 + d] = clusters[..., 1 : 1 + d] * scales
+    diagonals(states, d)[:] = variances[:, None, None] * scales**2
+    return states
+
+
+def split_states(
+    state: Floats, d: int, split: Ints, replaced: Ints, generator: np.random.Generator
+) -> Floats:
+    """Copies of `state`, in each of which a half of component `split` takes the place `replaced`.
+
+    A place one past the last adds a component. The direction is random, and favours long axes.
+    """
+    starts = np.arange(len(split))
+    states = np.zeros((len(split), max(len(state), replaced.max() + 1), state.shape[1]))
+    states[:, : len(state)] = state
+    halves = state[split]
+    deviations = np.sqrt(diagonals(halves, d))
+    directions = generator.standard_normal((len(split), d)) ** 3
+    shifts = directions
+    if state.shape[1] > 1 + 2 * d:
+        correlations = covariances_of(halves, d) / (deviations[:, :, None] * deviations[:, None])
+        shifts = np.einsum("sij,sj->si", correlations, directions)
+    lengths = np.sqrt(np.maximum(np.einsum("si,si->s", shifts, directions), 1e-300))
+    shifts = shifts * deviations * (SPLIT_DISTANCE / lengths[:, None])
+    halves[:, 0] /= 2
+    if state.shape[1] > 1 + 2 * d:
+        halves[:, 1 + d :] -= np.tril(shifts[:, :, None] * shifts[:, None]).reshape(len(split), -1)
+    for places, sign in ((split, 1), (replaced, -1)):
+        states[starts, places] = halves
+        states[starts, places, 1 : 1 + d] += sign * shifts
+    states[..., 0] /= states[..., 0].sum(axis=1, keepdims=True)
+    return states
+
+
+def diagonals(states: Floats, d: int) -> Floats:
+    """A view of the variances in states."""
+    return states[..., 1 + d :: 1 if states.shape[-1] == 1 + 2 * d else d + 1]
+
+
+def covariances_of(state: Floats, d: int) -> Floats:
+    """The whole `(k, d, d)` matrices of a state."""
+    if state.shape[1] == 1 + 2 * d:
+        return state[:, 1 + d :, None] * np.eye(d)
+    matrices = state[:, 1 + d :].reshape(-1, d, d)
+    return np.where(np.tri(d, dtype=bool), matrices, matrices.transpose(0, 2, 1))
