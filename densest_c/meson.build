@@ -42,10 +42,14 @@ portable = files('common/runtime.pyx')
 hot = files('common/moments.pyx', 'common/tables.pyx')
 subdir('engine')
 subdir('models')
+subdir('shapes')
 
 fs = import('fs')
 package = 'densest._compiled'
-cythonize = [cython, '-3', '-X', directives, '-I', meson.current_source_dir() / 'common']
+cythonize = [cython, '-3', '-X', directives]
+foreach folder : ['common', 'engine']
+  cythonize += ['-I', meson.current_source_dir() / folder]
+endforeach
 # One copy of Cython's memoryview code serves all modules.
 generated = {
   'views': custom_target(

@@ -1,10 +1,11 @@
 # The library's only OpenMP loop: it shares out tasks and stays responsive to Ctrl-C.
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
-from posix.time cimport timespec
 
 
 cdef extern from "<time.h>" nogil:
+    struct timespec:
+        long long tv_sec, tv_nsec
     int TIME_UTC
     int timespec_get(timespec* now, int base)
 
@@ -34,34 +35,53 @@ cdef inline int heartbeat(double fraction_done) except -1:
     return 0
 
 
-cdef inline int take_tasks(
-    task_t task, void* job, Py_ssize_t n_tasks, Py_ssize_t* taken, int thread
-) except -1 nogil:
-    cdef Py_ssize_t index = fetch_add(taken, 1)
-    cdef bint watches = thread == 0 and n_tasks > 1  # only the caller's thread sees signals
-    cdef double last_beat = seconds() if watches else 0.0
-    while index < n_tasks:
-        task(job, index, thread)
-        if watches and not 0.0 <= seconds() - last_beat < 0.04:
-            with gil:
-                try:
-                    heartbeat(<double>(index + 1) / n_tasks)
-                except BaseException:
-                    fetch_add(taken, n_tasks)
-                    raise
-            last_beat = seconds()
-        index = fetch_add(taken, 1)
+cdef struct Queue:
+    task_t task
+    void* job
+    Py_ssize_t n_tasks, n_threads, taken
+    double last_beat
+    volatile bint interrupted
+
+
+cdef inline int watch_signals(Queue* queue, Py_ssize_t done) except -1 nogil:
+    if not 0.0 <= seconds() - queue.last_beat < 0.04:
+        with gil:
+            try:
+                heartbeat(<double>done / queue.n_tasks)
+            except BaseException:
+                queue.interrupted = True
+                raise
+        queue.last_beat = seconds()
+    return 0
+
+
+cdef inline int take_tasks(Queue* queue, int thread) except -1 nogil:
+    cdef Py_ssize_t index = 0, stop = 0, run
+    while not queue.interrupted:
+        if index == stop:
+            # Neighbouring tasks share cached data, so take several, and fewer near the end.
+            run = min(1 + (queue.n_tasks - index) // (32 * queue.n_threads), 32)
+            index = fetch_add(&queue.taken, run)
+            stop = index + run
+        if index >= queue.n_tasks:
+            break
+        queue.task(queue.job, index, thread)
+        index += 1
+        if thread == 0:  # only the caller's thread sees signals
+            watch_signals(queue, index)
     return 0
 
 
 cdef inline int run_tasks(task_t task, void* job, Py_ssize_t n_tasks, int n_threads) except -1:
     """Run tasks 0 to n_tasks - 1 without the GIL, each on whichever thread is free."""
-    cdef Py_ssize_t taken = 0
-    cdef Py_ssize_t* counter = &taken
+    cdef Queue queue
+    cdef Queue* shared = &queue
+    queue.task, queue.job, queue.n_tasks, queue.n_threads = task, job, n_tasks, n_threads
+    queue.taken, queue.last_beat, queue.interrupted = 0, seconds(), False
     with nogil:
         if n_threads > 1 and n_tasks > 1:
             with parallel(num_threads=n_threads):
-                take_tasks(task, job, n_tasks, counter, threadid())
+                take_tasks(shared, threadid())
         else:
-            take_tasks(task, job, n_tasks, counter, 0)
-    return 0
+            take_tasks(shared, 0)
+    return PyErr_CheckSignals()

@@ -1,1 +1,1 @@
-hot += files()
+hot += files('balls.pyx', 'neighbours.pyx', 'sums.pyx', 'tree.pyx', 'windows.pyx')

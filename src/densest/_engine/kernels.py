@@ -11,7 +11,7 @@ from densest._types import Floats
 
 
 class Form(IntEnum):
-    """How the compiled loops evaluate a profile at radius r; mirrors `terms.pxd`."""
+    """How the compiled loops evaluate a profile at radius r; mirrors `sum_state.pxd`."""
 
     GAUSSIAN = 0  # 2^(-r²)
     EXPONENTIAL = 1  # 2^(-r)
@@ -72,6 +72,8 @@ def _radius_and_peak(kernel: Kernel, d: int) -> tuple[float, float]:
         return math.sqrt(2 * math.log(2)), -d / 2 * math.log(2 * math.pi)
     if kernel.form == Form.EXPONENTIAL:
         radius = math.log(2) / math.sqrt(d + 1)
+    elif kernel.form == Form.QUADRATIC:
+        radius = math.sqrt(d + 2 + 2 * kernel.power)
     else:
         radius = math.sqrt(d * math.exp(kernel.log_moment(d) - kernel.log_moment(d + 2)))
     log_mass = math.log(d) + log_ball_volume(d) + kernel.log_moment(d) + d * math.log(radius)

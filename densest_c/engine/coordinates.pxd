@@ -1,0 +1,77 @@
+# From rows in the data's units to columns in the kernel's units.
+from libc.stdint cimport int64_t
+
+from lanes cimport LANES, f64v, load, splat, store, vmax, vmin
+
+
+cdef struct Whitening:
+    const double* matrix  # lower triangular, d by d; NULL for none
+    bint diagonal
+
+
+cdef inline Whitening whitening_of(const double[:, ::1] matrix) noexcept:
+    cdef Whitening whitening
+    cdef Py_ssize_t j, k
+    whitening.matrix = &matrix[0, 0]
+    whitening.diagonal = True
+    for j in range(matrix.shape[0]):
+        for k in range(j):
+            whitening.diagonal &= matrix[j, k] == 0.0
+    return whitening
+
+
+cdef inline void transpose_columns(
+    const double* rows, Py_ssize_t count, Py_ssize_t d, double* columns, Py_ssize_t stride
+) noexcept nogil:
+    cdef Py_ssize_t i, j
+    for i in range(count):
+        for j in range(d):
+            columns[j * stride + i] = rows[i * d + j]
+
+
+cdef inline void transpose(
+    const double* rows, Py_ssize_t count, Py_ssize_t d, double* columns, Py_ssize_t stride
+) noexcept nogil:
+    # With a constant width the compiler shuffles whole vectors.
+    if d == 1:
+        transpose_columns(rows, count, 1, columns, stride)
+    elif d == 2:
+        transpose_columns(rows, count, 2, columns, stride)
+    elif d == 3:
+        transpose_columns(rows, count, 3, columns, stride)
+    else:
+        transpose_columns(rows, count, d, columns, stride)
+
+
+cdef inline void gather(
+    const double* table, const int64_t* rows, Py_ssize_t count, Py_ssize_t d,
+    double* columns, Py_ssize_t stride,
+) noexcept nogil:
+    """Chosen rows as columns, with the last repeated to fill its vector."""
+    cdef Py_ssize_t i, j
+    for j in range(d):
+        for i in range(count):
+            columns[j * stride + i] = table[rows[i] * d + j]
+        for i in range(count, (count + LANES - 1) // LANES * LANES):
+            columns[j * stride + i] = columns[j * stride + count - 1]
+
+
+cdef inline f64v bounded(f64v values) noexcept nogil:
+    """Overflow and NaN become a finite number whose square still overflows."""
+    return vmax(vmin(values, splat(1e308)), splat(-1e308))
+
+
+cdef inline void whiten(
+    Whitening whitening, const double* centre, const double* source, double* target,
+    Py_ssize_t count, Py_ssize_t d, Py_ssize_t stride,
+) noexcept nogil:
+    """target = A (source - centre), on whole vectors of columns; it may work in place."""
+    cdef Py_ssize_t j, k, v
+    cdef f64v total
+    for j in range(d - 1, -1, -1):
+        for v in range((count + LANES - 1) // LANES):
+            total = splat(0.0)
+            for k in range(j if whitening.diagonal else 0, j + 1):
+                total = total + whitening.matrix[j * d + k] * (
+                    load(source + k * stride + v * LANES) - centre[k])
+            store(target + j * stride + v * LANES, bounded(total))

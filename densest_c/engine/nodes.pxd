@@ -1,0 +1,38 @@
+# The k-d tree as the loops see it.
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.stdint cimport int64_t
+
+
+cdef enum:  # values of Node.axis that are not a column
+    LEAF = -1
+    COPIES = -2  # a leaf of any size whose rows are all the same, in their original order
+    UNSPLIT = -3  # only while building
+
+
+cdef struct Node:
+    int64_t start, stop  # positions of its points
+    int64_t left  # the right child follows it; both come after their parent
+    int64_t axis
+    double split  # the left child holds the keys up to and including this
+
+
+cdef struct TreeView:
+    Py_ssize_t n, d, n_nodes, depth
+    Py_ssize_t stride  # between columns of `keys`, which may be read two vectors past their end
+    double* keys
+    int64_t* order  # the row at each position
+    Node* nodes
+    double* boxes  # for each node: d lows, then d highs
+
+
+cdef inline const TreeView* view_of(tree) except NULL:
+    """The view of a `tree.Tree`, valid while that lives."""
+    return <const TreeView*>PyCapsule_GetPointer(tree.view, NULL)
+
+
+cdef inline const double* box_of(const TreeView* tree, Py_ssize_t node) noexcept nogil:
+    return tree.boxes + 2 * tree.d * node
+
+
+cdef inline Py_ssize_t size_of(const TreeView* tree, Py_ssize_t node) noexcept nogil:
+    return tree.nodes[node].stop - tree.nodes[node].start

@@ -1,0 +1,356 @@
+# Finds each query's k-th distance. What lies within it is then a second, cheap walk.
+from libc.float cimport DBL_EPSILON, DBL_MAX
+from libc.math cimport INFINITY, ldexp, nextafter, sqrt
+from libc.stdint cimport uint64_t
+
+from lanes cimport (
+    LANES, bits_le, compress, count_lanes, f64v, load, lowest_bit, splat, store, vsqrt,
+)
+from nodes cimport COPIES, TreeView, size_of
+from selection cimport FEW, count_between, keep_at_most, select
+from tile cimport CHUNK, GROUP, PAIR, Tile, fill_distances, fill_ramp, take_group
+from walk cimport (
+    BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Batch, Block, Metric, lanes_le, lanes_skipping,
+    lengthen, load_block, measure_box, run_blocks, walk, walk_homes,
+)
+
+
+cdef enum:
+    SHELL_FROM = 48  # the k from which one query's radius bounds its neighbours' radii usefully
+    SHRINK = 600  # the power of two that brings an overflowed distance back into range
+
+
+cdef struct SearchJob:
+    Batch batch
+    Metric metric
+    const double* scales  # d multipliers of the differences, then the same after SHRINK
+    bint unscaled  # Euclidean, with all multipliers 1
+    double unit  # results are multiplied by this
+    const double* weights  # by position, padded; may be NULL
+    const double* masses  # by node
+    Py_ssize_t k, room  # `room` is the length of each lane's list of candidates
+    bint overflowed
+    double[2 * CHUNK + PAIR] ramp
+
+
+cdef struct Search:
+    # Distances here are in the walk's form (squared, if Euclidean), but for `radius` and `blur`.
+    Block block
+    SearchJob* job
+    const double* scales
+    double unit
+    Tile tile
+    double[GROUP * CHUNK] rows
+    bint past_inside  # look for the first sample beyond `lower`, not for the k-th of all
+    uint64_t bounded  # the lanes with a `lower`
+    double[BLOCK] lower  # samples up to here are only counted, in `n_inside`
+    double[BLOCK] reach  # samples beyond here cannot matter
+    double[BLOCK] radius
+    double[BLOCK] blur  # what the last bits of a query's coordinates can do to a distance
+    Py_ssize_t[BLOCK] n_inside, n_candidates, limit
+    double* candidates
+
+
+# Given a lane, its row of distances to the samples from `start` on, and their number.
+ctypedef void (*row_t)(
+    Search* search, int lane, const double* row, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil
+# Given a lane and a leaf of copies, at the distance `block.near[lane]`.
+ctypedef void (*copies_t)(Search* search, int lane, Py_ssize_t node, Py_ssize_t skip) noexcept nogil
+ctypedef void (*finish_t)(Search* search, uint64_t lanes) noexcept nogil
+
+
+cdef inline double as_distance(const Search* search, double value) noexcept nogil:
+    return sqrt(value) if search.job.metric == EUCLIDEAN else value
+
+
+cdef inline double as_value(const Search* search, double distance) noexcept nogil:
+    if distance < 0.0:
+        return -1.0
+    return min(distance * distance if search.job.metric == EUCLIDEAN else distance, DBL_MAX)
+
+
+cdef inline double tie_margin(const Search* search, int lane, double distance) noexcept nogil:
+    """Two distances that differ by no more than this are tied."""
+    return search.blur[lane] + (6.0 + 0.5 * search.tile.d) * DBL_EPSILON * distance
+
+
+cdef inline double tied_above(const Search* search, int lane, double distance) noexcept nogil:
+    return as_value(search, distance + tie_margin(search, lane, distance))
+
+
+cdef inline double tied_below(const Search* search, int lane, double distance) noexcept nogil:
+    return as_value(search, distance - tie_margin(search, lane, distance))
+
+
+cdef inline void set_blur(Search* search) noexcept nogil:
+    cdef Py_ssize_t v, j
+    cdef f64v size
+    for v in range((search.block.size + LANES - 1) // LANES):
+        size = splat(0.0)
+        for j in range(search.tile.d):
+            size = lengthen(size, load(search.block.points + j * BLOCK + v * LANES) * (
+                3.0 * DBL_EPSILON * (search.scales[j] if search.scales else 1.0)), MANHATTAN)
+        store(search.blur + v * LANES, size)
+
+
+cdef inline uint64_t measure(
+    Search* search, Py_ssize_t node, uint64_t lanes, bint with_far
+) noexcept nogil:
+    cdef Block* block = &search.block
+    cdef const double* scales = search.scales
+    if not scales:
+        return measure_box(block, node, lanes, EUCLIDEAN, NULL, 0.0, with_far, search.reach)
+    if search.job.metric == EUCLIDEAN:
+        return measure_box(block, node, lanes, EUCLIDEAN, scales, 0.0, with_far, search.reach)
+    if search.job.metric == CHEBYSHEV:
+        return measure_box(block, node, lanes, CHEBYSHEV, scales, 0.0, with_far, search.reach)
+    return measure_box(block, node, lanes, MANHATTAN, scales, 0.0, with_far, search.reach)
+
+
+cdef inline uint64_t test_reach(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+    return measure(<Search*>block, node, lanes, False)
+
+
+cdef inline void visit_leaf(
+    Search* search, Py_ssize_t node, uint64_t lanes, row_t take_row, copies_t take_copies
+) noexcept nogil:
+    cdef const TreeView* tree = search.block.tree
+    cdef Tile* tile = &search.tile
+    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, skip
+    cdef uint64_t left
+    cdef int member, lane
+    if tree.nodes[node].axis == COPIES:
+        while lanes:
+            lane = lowest_bit(lanes)
+            lanes &= lanes - 1
+            skip = <Py_ssize_t>search.block.skips[lane] if search.block.skipping else -1
+            take_copies(search, lane, node, skip if start <= skip < stop else -1)
+        return
+    while start < stop:
+        tile.count = min(<Py_ssize_t>CHUNK, stop - start)
+        tile.columns, tile.base = tree.keys + start, search.job.ramp + CHUNK - tile.count
+        left = lanes
+        while left:
+            left = take_group(tile, left)
+            fill_distances(tile, search.job.metric)
+            for member in range(tile.size):
+                lane = tile.members[member]
+                if search.block.skipping:
+                    skip = <Py_ssize_t>search.block.skips[lane] - start
+                    if 0 <= skip < tile.count:
+                        search.rows[member * CHUNK + skip] = INFINITY
+                take_row(search, lane, search.rows + member * CHUNK, start, tile.count)
+        start += CHUNK
+
+
+cdef inline double* candidates_of(const Search* search, int lane) noexcept nogil:
+    return search.candidates + (lane + 2) * search.job.room  # the first two lists are scratch
+
+
+cdef inline Py_ssize_t still_needed(const Search* search, int lane) noexcept nogil:
+    return 1 if search.past_inside else search.job.k - search.n_inside[lane]
+
+
+cdef inline double nth_candidate(Search* search, int lane, Py_ssize_t rank) noexcept nogil:
+    return select(
+        candidates_of(search, lane), search.n_candidates[lane], rank,
+        search.candidates, search.candidates + search.job.room)
+
+
+cdef inline void tighten(Search* search, int lane) noexcept nogil:
+    """Lower a lane's reach to its k-th candidate so far, and drop those beyond."""
+    cdef Py_ssize_t needed = still_needed(search, lane), count, i
+    cdef double* values = candidates_of(search, lane)
+    cdef double kth = nth_candidate(search, lane, needed)
+    search.reach[lane] = tied_above(search, lane, as_distance(search, kth))
+    count = keep_at_most(values, search.n_candidates[lane], search.reach[lane])
+    if count > needed + 4:  # one more than needed is enough to show a tie
+        count = keep_at_most(values, count, nextafter(kth, -1.0))
+        for i in range(count, needed + 1):
+            values[i] = kth
+        count = needed + 1
+    search.n_candidates[lane] = count
+    search.limit[lane] = needed + max(needed // 2, 10)
+
+
+cdef inline void offer_row(
+    Search* search, int lane, const double* row, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef double* values = candidates_of(search, lane)
+    cdef f64v reach = splat(search.reach[lane]), lower = splat(search.lower[lane]), part
+    cdef Py_ssize_t held = search.n_candidates[lane], n_inside = 0, v, half
+    cdef unsigned inside, bits
+    for v in range((count + PAIR - 1) // PAIR):
+        for half in range(2):
+            part = load(row + v * PAIR + half * LANES)
+            inside = bits_le(part, lower)
+            bits = bits_le(part, reach) & ~inside
+            store(values + held, compress(part, bits))
+            held += count_lanes(bits)
+            n_inside += count_lanes(inside)
+    search.n_candidates[lane] = held
+    search.n_inside[lane] += n_inside
+    if held >= search.limit[lane]:
+        tighten(search, lane)
+
+
+cdef inline void offer_copies(
+    Search* search, int lane, Py_ssize_t node, Py_ssize_t skip
+) noexcept nogil:
+    cdef Py_ssize_t copies = size_of(search.block.tree, node) - (skip >= 0), i
+    cdef double* values = candidates_of(search, lane) + search.n_candidates[lane]
+    cdef double value = search.block.near[lane]
+    if value <= search.lower[lane]:
+        search.n_inside[lane] += copies
+        return
+    copies = min(copies, still_needed(search, lane) + 1)
+    for i in range(copies):
+        values[i] = value
+    search.n_candidates[lane] += copies
+    if search.n_candidates[lane] >= search.limit[lane]:
+        tighten(search, lane)
+
+
+cdef inline void offer_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+    visit_leaf(<Search*>block, node, lanes, offer_row, offer_copies)
+
+
+cdef inline uint64_t test_shell(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+    """Count the nodes that lie wholly within `lower`."""
+    cdef Search* search = <Search*>block
+    lanes = measure(search, node, lanes, True)
+    cdef uint64_t inside = lanes & search.bounded & lanes_le(block, block.far, search.lower)
+    if inside:
+        inside &= ~lanes_skipping(block, block.tree.nodes[node].start, block.tree.nodes[node].stop)
+    lanes &= ~inside
+    while inside:
+        search.n_inside[lowest_bit(inside)] += size_of(block.tree, node)
+        inside &= inside - 1
+    return lanes
+
+
+cdef inline void open_lanes(Search* search, uint64_t lanes) noexcept nogil:
+    cdef int lane
+    search.bounded = 0
+    for lane in range(search.block.size):
+        if lanes >> lane & 1:
+            search.lower[lane], search.reach[lane] = -1.0, DBL_MAX
+            search.n_inside[lane] = search.n_candidates[lane] = 0
+            search.limit[lane] = still_needed(search, lane)
+
+
+cdef inline uint64_t find_radii(Search* search, uint64_t lanes) noexcept nogil:
+    """Set `radius` for lanes that were opened, and return those with a tie on the surface."""
+    cdef Block* block = &search.block
+    cdef uint64_t tied = 0
+    cdef Py_ssize_t needed = 1 if search.past_inside else search.job.k
+    cdef int lane
+    cdef double radius
+    walk_homes(block, lanes & ~search.bounded, needed + needed // 2 + 1, test_reach, offer_leaf)
+    if search.bounded:
+        walk(block, 0, lanes, test_shell, offer_leaf, True)
+    else:
+        walk(block, 0, lanes, test_reach, offer_leaf, True)
+    block.n_homes = block.largest_home = 0
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        needed = still_needed(search, lane)
+        search.radius[lane] = INFINITY
+        if search.n_candidates[lane] >= needed:
+            radius = search.radius[lane] = as_distance(search, nth_candidate(search, lane, needed))
+            tied |= <uint64_t>(1 < count_between(
+                candidates_of(search, lane), search.n_candidates[lane],
+                tied_below(search, lane, radius), tied_above(search, lane, radius))) << lane
+    return tied
+
+
+cdef inline void bound_by_anchor(Search* search, uint64_t lanes, int anchor) noexcept nogil:
+    """The radius is 1-Lipschitz, so near a solved query only a thin shell is in doubt."""
+    cdef const double* points = search.block.points
+    cdef double radius = search.radius[anchor], apart
+    cdef double[BLOCK] distances
+    cdef Py_ssize_t v, j
+    cdef f64v total
+    cdef int lane
+    for v in range((search.block.size + LANES - 1) // LANES):
+        total = splat(0.0)
+        for j in range(search.tile.d):
+            total = lengthen(
+                total, (load(points + j * BLOCK + v * LANES) - points[j * BLOCK + anchor])
+                * (search.scales[j] if search.scales else 1.0), search.job.metric)
+        store(distances + v * LANES, vsqrt(total) if search.job.metric == EUCLIDEAN else total)
+    for lane in range(search.block.size):
+        apart = distances[lane] + 8.0 * tie_margin(search, lane, radius)
+        if lanes >> lane & 1 and apart < 0.5 * radius < 1e150:
+            search.lower[lane] = as_value(search, radius - apart)
+            search.reach[lane] = as_value(search, radius + apart)
+            search.limit[lane] = search.job.k + search.job.k // 2
+            search.bounded |= <uint64_t>1 << lane
+
+
+cdef inline void start_search(
+    Search* search, SearchJob* job, Py_ssize_t index, int thread
+) noexcept nogil:
+    load_block(&search.block, &job.batch, index, thread)
+    search.job, search.candidates, search.past_inside = job, search.block.spare, False
+    search.scales, search.unit = NULL if job.unscaled else job.scales, job.unit
+    search.tile.d, search.tile.stride = job.batch.tree.d, job.batch.tree.stride
+    search.tile.queries, search.tile.rows = search.block.points, search.rows
+    search.tile.scales = search.scales
+    set_blur(search)
+
+
+cdef inline void search_block(
+    Search* search, bint shells, uint64_t* tied, finish_t finish
+) noexcept nogil:
+    """Find the block's radii, and `finish` its lanes. Without `shells`, the lanes' candidates
+    are all k nearest.
+    """
+    cdef uint64_t lanes = search.block.lanes, overflowed, part
+    cdef int attempt, step, lane, anchor = search.block.size // 2
+    for attempt in range(2):
+        # With shells, the first step solves one query in the middle of the block.
+        tied[0] = 0
+        for step in range(2 if shells and not attempt and anchor > 1 else 1):
+            part = lanes
+            if shells and not attempt and anchor > 1:
+                part = (<uint64_t>1 << anchor) ^ (lanes if step else 0)
+            open_lanes(search, part)
+            if step:
+                bound_by_anchor(search, part, anchor)
+            tied[0] |= find_radii(search, part)
+        overflowed = 0
+        for lane in range(search.block.size):
+            overflowed |= <uint64_t>(lanes >> lane & 1 and search.radius[lane] > 1e153) << lane
+        if lanes & ~overflowed:
+            finish(search, lanes & ~overflowed)
+        if not overflowed:
+            return
+        lanes = overflowed
+        search.scales = search.tile.scales = search.job.scales + search.tile.d
+        search.unit = ldexp(search.job.unit, SHRINK)
+        set_blur(search)
+    search.job.overflowed = True
+
+
+cdef inline int run_search(
+    void (*task)(void*, Py_ssize_t, int) noexcept nogil, SearchJob* job, const TreeView* tree,
+    space, const double[:, ::1] queries, plan, Py_ssize_t k, Py_ssize_t spare,
+) except -1:
+    """Run tasks in a `Space`. Each lane's `spare` doubles follow the lists of candidates."""
+    cdef const double[::1] scales, weights, masses
+    cdef int metric
+    metric, scales, job.unscaled, job.unit, weights, masses = space
+    job.metric, job.scales, job.k, job.overflowed = <Metric>metric, &scales[0], k, False
+    job.weights = &weights[0] if weights is not None else NULL
+    job.masses = &masses[0] if masses is not None else NULL
+    job.room = (k + k // 2 + 10 + max(k + 1, <Py_ssize_t>CHUNK) + FEW) // 8 * 8 + 8
+    fill_ramp(job.ramp)
+    cdef Py_ssize_t block_size = plan[3]
+    run_blocks(task, &job.batch, tree, queries, plan, (block_size + 2) * (job.room + spare))
+    if job.overflowed:
+        raise ValueError(
+            "The distance from a query to its k-th neighbour overflows float64; rescale the data.")
+    return 0

@@ -1,0 +1,92 @@
+# The k-th smallest of an array, a vector at a time.
+from libc.math cimport INFINITY
+
+from lanes cimport (
+    LANES, bits_le, compress, count_lanes, f64v, first_lanes, load, max_of, splat, store, vmax,
+    where_bits,
+)
+
+
+cdef enum:
+    FEW = 24  # up to this many, comparing all pairs beats partitioning
+    PIVOT_SAMPLE = 8
+
+
+cdef inline double select_by_rank(
+    const double* values, Py_ssize_t n, Py_ssize_t k, Py_ssize_t n_vectors
+) noexcept nogil:
+    cdef f64v[FEW / LANES] own, rank
+    cdef f64v best = splat(-INFINITY), value
+    cdef Py_ssize_t i, v
+    for v in range(n_vectors):
+        own[v] = where_bits(first_lanes(n - v * LANES), load(values + v * LANES), splat(INFINITY))
+        rank[v] = splat(1.0)
+    for i in range(n):
+        value = splat(values[i])
+        for v in range(n_vectors):
+            rank[v] = where_bits(bits_le(own[v], value), rank[v], rank[v] + 1.0)
+    for v in range(n_vectors):
+        best = where_bits(bits_le(rank[v], splat(k)), vmax(best, own[v]), best)
+    return max_of(best)
+
+
+cdef inline double select(
+    const double* values, Py_ssize_t n, Py_ssize_t k, double* lower, double* upper
+) noexcept nogil:
+    """For 1 <= k <= n finite values. All three arrays have room for n + FEW."""
+    cdef double[PIVOT_SAMPLE] sample
+    cdef Py_ssize_t i, n_lower, n_upper
+    cdef unsigned valid, bits
+    cdef f64v pivot, part
+    cdef double chosen
+    while n > FEW:
+        for i in range(PIVOT_SAMPLE):
+            sample[i] = values[(2 * i + 1) * n // (2 * PIVOT_SAMPLE)]
+        # Aim just past the answer, towards the middle, so that the larger part goes.
+        i = <Py_ssize_t>(<double>k / n * (PIVOT_SAMPLE - 3) + 2.3)
+        chosen = select_by_rank(sample, PIVOT_SAMPLE, i, PIVOT_SAMPLE // LANES)
+        pivot = splat(chosen)
+        n_lower = n_upper = 0
+        for i in range((n + LANES - 1) // LANES):
+            part = load(values + i * LANES)
+            valid = first_lanes(n - i * LANES)
+            bits = valid & ~bits_le(pivot, part)
+            store(lower + n_lower, compress(part, bits))
+            n_lower += count_lanes(bits)
+            bits = valid & ~bits_le(part, pivot)
+            store(upper + n_upper, compress(part, bits))
+            n_upper += count_lanes(bits)
+        if k <= n_lower:
+            values, n = lower, n_lower
+        elif k > n - n_upper:
+            values, k, n = upper, k - (n - n_upper), n_upper
+        else:
+            return chosen
+    if n <= 16:
+        return select_by_rank(values, n, k, 16 // LANES)
+    return select_by_rank(values, n, k, FEW // LANES)
+
+
+cdef inline Py_ssize_t keep_at_most(double* values, Py_ssize_t n, double limit) noexcept nogil:
+    """Drop the values above `limit`, and return how many remain."""
+    cdef Py_ssize_t v, kept = 0
+    cdef unsigned bits
+    cdef f64v part
+    for v in range((n + LANES - 1) // LANES):
+        part = load(values + v * LANES)
+        bits = first_lanes(n - v * LANES) & bits_le(part, splat(limit))
+        store(values + kept, compress(part, bits))
+        kept += count_lanes(bits)
+    return kept
+
+
+cdef inline Py_ssize_t count_between(
+    const double* values, Py_ssize_t n, double low, double high
+) noexcept nogil:
+    cdef Py_ssize_t v, count = 0
+    cdef f64v part
+    for v in range((n + LANES - 1) // LANES):
+        part = load(values + v * LANES)
+        count += count_lanes(
+            first_lanes(n - v * LANES) & bits_le(splat(low), part) & bits_le(part, splat(high)))
+    return count

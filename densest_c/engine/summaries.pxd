@@ -1,0 +1,237 @@
+# Adds a whole node to a kernel sum at once, for a vector of queries at a time.
+from libc.math cimport INFINITY, isnan, sqrt
+from libc.stdint cimport uint64_t
+
+from lanes cimport (
+    LANES, add_to, bits_le, f64v, first_lanes, load, lowest_bit, splat, store, sum_of, vabs, vmax,
+    vmin, vsqrt, where_bits, where_le,
+)
+from nodes cimport TreeView, box_of
+from sum_state cimport (
+    EDGES, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWERS, PRODUCTS, Model, Sum,
+)
+from terms cimport profile, stage
+from tile cimport CHUNK
+from vector_math cimport vexp2, vlog2
+from walk cimport (
+    BLOCK, bits_at, first_vector, lanes_skipping, weight_of_copies, without_vector,
+)
+
+
+cdef inline f64v add_powers(Sum* state, Py_ssize_t at, unsigned bits, f64v exponent) noexcept nogil:
+    """Add 2^-exponent to some lanes of a vector, and return it in the units of their totals."""
+    cdef f64v old = load(state.shift + at), factor, term
+    cdef Py_ssize_t j
+    bits &= bits_le(exponent, splat(1e308))
+    cdef unsigned moved = bits & bits_le(exponent + 40.0, old)
+    if moved:
+        factor = where_le(old - exponent, splat(1000.0), vexp2(exponent - old, 9), splat(0.0))
+        factor = where_bits(moved, factor, splat(1.0))
+        store(state.shift + at, where_bits(moved, exponent, old))
+        store(state.total + at, load(state.total + at) * factor)
+        store(state.floor + at, load(state.floor + at) * factor)
+        store(state.spent + at, load(state.spent + at) * factor)
+        for j in range(state.tile.d if state.gradients else 0):
+            store(state.gradients + j * BLOCK + at, load(state.gradients + j * BLOCK + at) * factor)
+    term = where_bits(bits, vexp2(load(state.shift + at) - exponent, 9), splat(0.0))
+    add_to(state.total + at, term)
+    return term
+
+
+cdef inline void add_copies(Sum* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+    """Add a leaf of copies, all of one stretch, as one sample."""
+    cdef const Model* model = state.model
+    cdef const TreeView* tree = state.block.tree
+    cdef Py_ssize_t start = tree.nodes[node].start, at, j
+    cdef double stretch = model.stretches[start] if model.stretches else 1.0
+    cdef uint64_t left = lanes & lanes_skipping(&state.block, start, tree.nodes[node].stop)
+    cdef const double* queries = state.local if state.slack else state.block.points
+    cdef const double* sample = tree.keys + start
+    cdef Py_ssize_t stride = tree.stride
+    cdef double[BLOCK] masses
+    cdef f64v square, step, term
+    for j in range(BLOCK):
+        masses[j] = model.masses[node]
+    while left:
+        j = lowest_bit(left)
+        left &= left - 1
+        masses[j] = weight_of_copies(
+            tree, node, model.amplitudes, model.masses[node], <Py_ssize_t>state.block.skips[j])
+    if state.slack:
+        stage(state, start, 1)
+        sample, stride = state.columns, CHUNK
+
+    left = lanes
+    while left:
+        at = first_vector(left)
+        left = without_vector(left, at)
+        square = splat(0.0)
+        for j in range(tree.d):
+            step = sample[j * stride] - load(queries + j * BLOCK + at)
+            square = square + step * step
+        square = square * stretch
+        if model.shifted:
+            square = vsqrt(square) if model.form == EXPONENTIAL else square
+            term = add_powers(state, at, bits_at(lanes, at), square - vlog2(load(masses + at)))
+            for j in range(tree.d if state.gradients else 0):
+                add_to(state.gradients + j * BLOCK + at, where_le(term, splat(1e-300), splat(0.0), (
+                    term * stretch * (sample[j * stride] - load(queries + j * BLOCK + at)))))
+            continue
+        term = profile(model, square)
+        if model.cumulative:
+            term = where_le(splat(sample[0]), load(queries + at), 1.0 - term, term)
+        add_to(
+            state.total + at, where_bits(bits_at(lanes, at), term * load(masses + at), splat(0.0)))
+
+
+cdef inline f64v product_of(const Model* model, const f64v* features, int moment) noexcept nogil:
+    cdef f64v product = splat(1.0)
+    cdef int i
+    for i in range(model.power):
+        product = product * features[model.factors[moment * (MAX_POWER + 1) + 1 + i]]
+    return product
+
+
+cdef inline void find_moments(
+    const Model* model, const TreeView* tree, Py_ssize_t node, double* out
+) noexcept nogil:
+    """Sum the model's features of a node's samples, about the centre of its box."""
+    cdef const double* box = box_of(tree, node)
+    cdef Py_ssize_t d = tree.d, start = tree.nodes[node].start, stop = tree.nodes[node].stop, j, v
+    cdef f64v[MAX_MOMENTS] features, parts, totals, lost
+    cdef f64v weight, step
+    cdef unsigned valid
+    cdef int moment
+    for moment in range(model.n_moments):
+        totals[moment] = lost[moment] = splat(0.0)
+    while start < stop:
+        for moment in range(model.n_moments):
+            parts[moment] = splat(0.0)
+        for v in range((min(stop - start, 16 * LANES) + LANES - 1) // LANES):
+            valid = first_lanes(stop - start)
+            weight = load(model.amplitudes + start) if model.amplitudes else splat(1.0)
+            weight = where_bits(valid, weight, splat(0.0))
+            features[0], features[d + 1] = splat(1.0), splat(0.0)
+            for j in range(d):
+                step = load(tree.keys + j * tree.stride + start) - (0.5 * box[j] + 0.5 * box[d + j])
+                features[1 + j] = step = where_bits(valid, step, splat(0.0))
+                features[d + 1] = features[d + 1] + step * step
+            if model.summary == EDGES:
+                step = where_bits(valid, load(tree.keys + start), splat(box[0]))
+                parts[0] = parts[0] + weight * vexp2(box[0] - step, 9)
+                parts[1] = parts[1] + weight * vexp2(step - box[1], 9)
+            elif model.summary == POWERS:
+                for moment in range(model.n_moments):
+                    parts[moment] = parts[moment] + weight
+                    weight = weight * features[1]
+            else:
+                for moment in range(model.n_moments):
+                    parts[moment] = parts[moment] + weight * product_of(model, features, moment)
+            start += LANES
+        for moment in range(model.n_moments):  # compensated, so the error does not grow with n
+            step = parts[moment] - lost[moment]
+            lost[moment] = ((totals[moment] + step) - totals[moment]) - step
+            totals[moment] = totals[moment] + step
+    for moment in range(model.n_moments):
+        out[moment] = sum_of(totals[moment])
+        if model.summary == PRODUCTS:
+            out[moment] *= model.factors[moment * (MAX_POWER + 1)]
+
+
+cdef inline unsigned add_products(
+    Sum* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
+) noexcept nogil:
+    # With u the query and v a sample, 1 - |u - v|² = (1 - |u|²) + 2 u·v - |v|².
+    cdef const Model* model = state.model
+    cdef const double* box = box_of(state.block.tree, node)
+    cdef const double* moments = model.moments + node * model.n_moments
+    cdef Py_ssize_t d = state.tile.d, j
+    cdef f64v[MAX_MOMENTS] features
+    cdef f64v square = splat(0.0), parts = splat(0.0), total = splat(0.0), step
+    cdef double half
+    cdef int moment
+    for j in range(d):
+        step = load(state.block.points + j * BLOCK + at) - (0.5 * box[j] + 0.5 * box[d + j])
+        half = 0.5 * (box[d + j] - box[j])
+        features[1 + j] = step + step
+        square = square + step * step
+        parts = parts + (vabs(step + step) + half) * half
+    features[0], features[d + 1] = 1.0 - square, splat(-1.0)
+    bits &= bits_le(
+        parts + vabs(features[0]), (1.0 - load(state.block.far + at)) * model.cancellation)
+    if bits:
+        for moment in range(model.n_moments):
+            total = total + product_of(model, features, moment) * moments[moment]
+        add_to(state.total + at, where_bits(bits, total, splat(0.0)))
+    return bits
+
+
+cdef inline unsigned add_taylor(
+    Sum* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
+) noexcept nogil:
+    # On one side of the query, a term is the polynomial at (1 - |u|) ± v.
+    cdef const Model* model = state.model
+    cdef const double* box = box_of(state.block.tree, node)
+    cdef const double* moments = model.moments + node * model.n_moments
+    cdef f64v step = load(state.block.points + at) - (0.5 * box[0] + 0.5 * box[1])
+    cdef f64v height = 1.0 - vabs(step), total = splat(0.0), turn = splat(1.0)
+    cdef f64v sign = where_le(step, splat(0.0), splat(-1.0), splat(1.0))
+    cdef double half = 0.5 * (box[1] - box[0])
+    cdef f64v[MAX_MOMENTS] shifted
+    cdef int degree, i
+    bits &= bits_le(splat(half), vabs(step)) & bits_le(
+        height + half, (height - half) * model.cancellation)
+    if not bits:
+        return 0
+    for i in range(model.n_moments):
+        shifted[i] = splat(model.polynomial[i])
+    for degree in range(model.n_moments):  # synthetic division gives Taylor's coefficients
+        for i in range(model.n_moments - 2, degree - 1, -1):
+            shifted[i] = shifted[i] + shifted[i + 1] * height
+        total = total + shifted[degree] * turn * moments[degree]
+        turn = turn * sign
+    if model.cumulative:
+        total = where_le(step, splat(0.0), total, moments[0] - total)
+    add_to(state.total + at, where_bits(bits, total, splat(0.0)))
+    return bits
+
+
+cdef inline unsigned add_edges(
+    Sum* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
+) noexcept nogil:
+    cdef const Model* model = state.model
+    cdef const double* box = box_of(state.block.tree, node)
+    cdef f64v query = load(state.block.points + at)
+    cdef f64v gap = vmax(box[0] - query, query - box[1]), tail
+    cdef f64v at_edge = where_le(
+        query, splat(box[0]), splat(model.moments[2 * node]), splat(model.moments[2 * node + 1]))
+    bits &= bits_le(splat(0.0), gap)
+    if model.cumulative:
+        tail = at_edge * where_le(gap, splat(1020.0), 0.5 * vexp2(-gap, 9), splat(0.0))
+        tail = where_le(query, splat(box[0]), tail, model.masses[node] - tail)
+        add_to(state.total + at, where_bits(bits, tail, splat(0.0)))
+    else:
+        add_powers(state, at, bits, gap - vlog2(at_edge))
+    return bits
+
+
+cdef inline uint64_t add_summary(Sum* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+    """Add the node for those of the lanes whose error bound allows it, and return them."""
+    cdef const Model* model = state.model
+    cdef uint64_t added = 0
+    cdef Py_ssize_t at
+    cdef unsigned bits
+    if isnan(model.moments[node * model.n_moments]):
+        return 0
+    while lanes:
+        at = first_vector(lanes)
+        bits = bits_at(lanes, at)
+        lanes = without_vector(lanes, at)
+        if model.summary == PRODUCTS:
+            bits = add_products(state, node, at, bits)
+        elif model.summary == POWERS:
+            bits = add_taylor(state, node, at, bits)
+        else:
+            bits = add_edges(state, node, at, bits)
+        added |= <uint64_t>bits << at
+    return added

@@ -1,0 +1,314 @@
+# Adds a leaf's samples to a kernel sum, pair by pair.
+from libc.math cimport INFINITY, exp2, sqrt
+from libc.stdint cimport uint64_t
+
+from coordinates cimport gather, whiten
+from lanes cimport (
+    LANES, bits_le, f32v, f64v, first_lanes, load, max_of, min_of, round_up, splat, splat32, store,
+    sum_of, sum_of32, vmax, vmin, vsqrt, where_bits, where_le,
+)
+from nodes cimport TreeView
+from sum_state cimport EXPONENTIAL, GAUSSIAN, QUADRATIC, Model, Sum
+from tile cimport CHUNK, PAIR, Tile, fill_group, fill_squares, take_group
+from vector_math cimport vexp2, vexp2_32
+from walk cimport BLOCK, EUCLIDEAN
+
+
+cdef enum Arithmetic:
+    DIFFERENCES
+    DOTS
+    FLOAT_DOTS
+
+
+cdef inline f64v horner(const Model* model, f64v x) noexcept nogil:
+    cdef f64v value = splat(model.polynomial[model.n_coefficients - 1])
+    cdef int degree
+    for degree in range(model.n_coefficients - 2, -1, -1):
+        value = value * x + model.polynomial[degree]
+    return value
+
+
+cdef inline f64v quadratic(f64v square, int power) noexcept nogil:
+    cdef f64v height = vmax(1.0 - square, splat(0.0))
+    if power == 0:
+        return where_le(square, splat(1.0), splat(1.0), splat(0.0))
+    return height if power == 1 else height * height if power == 2 else height * height * height
+
+
+cdef inline f64v profile(const Model* model, f64v square) noexcept nogil:
+    """A compact kernel's profile; or for a cumulative sum, any kernel's mass beyond r.
+
+    The model's polynomial is in 1 - r, but for a Gaussian's tail, where it multiplies
+    2^-r² / (2 + r) and is in (2 - r) / (2 + r).
+    """
+    if model.form == QUADRATIC and not model.cumulative:
+        return quadratic(square, model.power)
+    cdef f64v r = vsqrt(vmin(square, splat(1e10))), inverse, tail
+    if model.form == GAUSSIAN:
+        inverse = splat(1.0) / (2.0 + r)
+        tail = vexp2(-square, 9) * inverse * horner(model, (2.0 - r) * inverse)
+        return where_le(square, splat(1020.0), tail, splat(0.0))
+    if model.form == EXPONENTIAL:
+        return where_le(r, splat(1020.0), 0.5 * vexp2(-r, 9), splat(0.0))
+    return horner(model, vmax(1.0 - r, splat(0.0)))
+
+
+cdef inline void stage(Sum* state, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Put samples in `columns`, relative to the anchor."""
+    cdef const TreeView* tree = state.block.tree
+    cdef Py_ssize_t j, v
+    if state.slack:
+        gather(state.model.samples, tree.order + start, count, tree.d, state.columns, CHUNK)
+        whiten(
+            state.model.whitening, state.anchor, state.columns, state.columns, count, tree.d, CHUNK)
+        return
+    for j in range(tree.d):
+        for v in range((count + LANES - 1) // LANES):
+            store(state.columns + j * CHUNK + v * LANES, where_bits(
+                first_lanes(count - v * LANES),
+                load(tree.keys + j * tree.stride + start + v * LANES) - state.anchor[j],
+                splat(0.0)))
+
+
+cdef inline Arithmetic prepare_dots(Sum* state, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Stage a chunk for the cheapest arithmetic whose error bound allows it."""
+    cdef const Model* model = state.model
+    cdef Py_ssize_t d = state.tile.d, padded = round_up(count, 2 * PAIR), j, v, i
+    cdef f64v length, longest = splat(0.0)
+    cdef unsigned valid
+    stage(state, start, count)
+    for v in range(padded // LANES):
+        valid = first_lanes(count - v * LANES)
+        length = splat(0.0)
+        for j in range(d):
+            if valid:
+                length = length + load(state.columns + j * CHUNK + v * LANES) * load(
+                    state.columns + j * CHUNK + v * LANES)
+            else:
+                store(state.columns + j * CHUNK + v * LANES, splat(0.0))
+        longest = vmax(longest, length)
+        if model.depths and valid:
+            length = length + load(model.depths + start + v * LANES)
+        store(state.base + v * LANES, where_bits(valid, length, splat(INFINITY)))
+    cdef double size = sqrt(max_of(longest)) + state.widest
+    size = size * size + model.deepest
+    if not size <= model.dot_limit:
+        return DIFFERENCES
+    state.tile.columns, state.tile.stride = state.columns, CHUNK
+    if size > model.float_limit:
+        state.tile.base, state.tile.queries = state.base, state.doubled
+        return DOTS
+    for j in range(d):
+        for i in range(padded):
+            state.columns32[j * CHUNK + i] = state.columns[j * CHUNK + i]
+    for i in range(padded):
+        state.columns32[d * CHUNK + i] = state.base[i]
+    state.tile.columns, state.tile.base = state.columns32, state.columns32 + d * CHUNK
+    state.tile.queries = state.doubled32
+    return FLOAT_DOTS
+
+
+cdef inline void prepare_differences(
+    Sum* state, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef const TreeView* tree = state.block.tree
+    cdef const Model* model = state.model
+    cdef Py_ssize_t v
+    if state.slack:
+        stage(state, start, count)
+        state.tile.columns, state.tile.stride = state.columns, CHUNK
+        state.tile.queries = state.local
+    else:
+        state.tile.columns, state.tile.stride = tree.keys + start, tree.stride
+        state.tile.queries = state.block.points
+    state.tile.base = model.ramp + CHUNK - count
+    if model.shifted and model.form == GAUSSIAN and model.depths and not model.stretches:
+        for v in range(round_up(count, PAIR) // LANES):
+            store(state.base + v * LANES, where_bits(
+                first_lanes(count - v * LANES), load(model.depths + start + v * LANES),
+                splat(INFINITY)))
+        state.tile.base = state.base
+
+
+cdef inline void move_shift(Sum* state, int lane, double shift) noexcept nogil:
+    cdef double factor = exp2(shift - state.shift[lane]) if state.shift[lane] < INFINITY else 0.0
+    cdef Py_ssize_t j
+    state.shift[lane] = shift
+    state.total[lane] *= factor
+    state.floor[lane] *= factor
+    state.spent[lane] *= factor
+    for j in range(state.tile.d if state.gradients else 0):
+        state.gradients[j * BLOCK + lane] *= factor
+
+
+cdef inline double sum_powers(
+    const void* row, Py_ssize_t count, double offset, int degree, bint floats
+) noexcept nogil:
+    """Σ 2^(offset - row)."""
+    cdef f64v even = splat(0.0), odd = splat(0.0)
+    cdef f32v even32 = splat32(0.0), odd32 = splat32(0.0), offset32 = splat32(offset)
+    cdef Py_ssize_t pair
+    if floats:
+        for pair in range((count + 2 * PAIR - 1) // (2 * PAIR)):
+            even32 = even32 + vexp2_32(offset32 - (<const f32v*>row)[2 * pair], degree)
+            odd32 = odd32 + vexp2_32(offset32 - (<const f32v*>row)[2 * pair + 1], degree)
+        return sum_of32(even32 + odd32)
+    for pair in range((count + PAIR - 1) // PAIR):
+        even = even + vexp2(offset - (<const f64v*>row)[2 * pair], degree)
+        odd = odd + vexp2(offset - (<const f64v*>row)[2 * pair + 1], degree)
+    return sum_of(even + odd)
+
+
+cdef inline double least_of(const void* row, Py_ssize_t count, bint floats) noexcept nogil:
+    cdef f64v least = splat(INFINITY)
+    cdef double least32 = INFINITY
+    cdef Py_ssize_t i
+    for i in range(count if floats else 0):
+        least32 = min(least32, <double>(<const float*>row)[i])
+    for i in range(0 if floats else (count + LANES - 1) // LANES):
+        least = vmin(least, (<const f64v*>row)[i])
+    return least32 if floats else min_of(least)
+
+
+cdef inline void add_exponents(
+    Sum* state, int lane, const void* row, double missing, int degree, bint floats
+) noexcept nogil:
+    """Add 2^-(row + missing). The shift moves only when a term dwarfs the one that set it."""
+    cdef Py_ssize_t count = state.tile.count
+    cdef double part = INFINITY, least
+    while True:
+        if state.shift[lane] < INFINITY:
+            part = sum_powers(row, count, state.shift[lane] - missing, degree, floats)
+        if part < 1e12:
+            state.total[lane] += part
+            return
+        least = least_of(row, count, floats) + missing
+        if not least < state.shift[lane]:
+            return
+        move_shift(state, lane, least)
+
+
+cdef inline void add_gradient(
+    Sum* state, int lane, const double* row, Py_ssize_t start
+) noexcept nogil:
+    """Add Σ term * stretch * (sample - query), after the terms themselves."""
+    cdef const Tile* tile = &state.tile
+    cdef Py_ssize_t n_vectors = (tile.count + LANES - 1) // LANES, j, v
+    cdef f64v[CHUNK / LANES] pulls
+    cdef f64v total, exponent
+    for v in range(n_vectors):
+        exponent = state.shift[lane] - load(row + v * LANES)
+        pulls[v] = where_le(splat(-1000.0), exponent, vexp2(exponent, 9), splat(0.0))
+        if state.model.stretches:
+            pulls[v] = pulls[v] * load(state.model.stretches + start + v * LANES)
+    for j in range(tile.d):
+        total = splat(0.0)
+        for v in range(n_vectors):
+            total = where_le(pulls[v], splat(0.0), total, total + pulls[v] * (
+                load(<const double*>tile.columns + j * tile.stride + v * LANES)
+                - (<const double*>tile.queries)[j * BLOCK + lane]))
+        state.gradients[j * BLOCK + lane] += sum_of(total)
+
+
+cdef inline double sum_quadratic(
+    const double* row, const double* amplitudes, Py_ssize_t count, int power
+) noexcept nogil:
+    cdef f64v even = splat(0.0), odd = splat(0.0)
+    cdef Py_ssize_t pair, at
+    for pair in range((count + PAIR - 1) // PAIR):
+        at = pair * PAIR
+        even = even + quadratic(load(row + at), power) * load(amplitudes + at)
+        odd = odd + quadratic(load(row + at + LANES), power) * load(amplitudes + at + LANES)
+    return sum_of(even + odd)
+
+
+cdef inline double sum_profile(Sum* state, int lane, const double* row) noexcept nogil:
+    cdef const Model* model = state.model
+    cdef const Tile* tile = &state.tile
+    if model.form == QUADRATIC and not model.cumulative:
+        if model.power == 1:
+            return sum_quadratic(row, state.amplitudes, tile.count, 1)
+        return sum_quadratic(row, state.amplitudes, tile.count, model.power)
+    cdef f64v total = splat(0.0), term, query = splat((<const double*>tile.queries)[lane])
+    cdef Py_ssize_t v
+    for v in range((tile.count + LANES - 1) // LANES):
+        term = profile(model, load(row + v * LANES))
+        if model.cumulative:
+            term = where_le(load(<const double*>tile.columns + v * LANES), query, 1.0 - term, term)
+        total = total + term * load(state.amplitudes + v * LANES)
+    return sum_of(total)
+
+
+cdef inline void add_row(Sum* state, int lane, double* row, Py_ssize_t start) noexcept nogil:
+    """Add a row of squared distances, which hold the depths already for a plain Gaussian."""
+    cdef const Model* model = state.model
+    cdef Py_ssize_t v
+    cdef f64v value
+    if model.stretches or (model.shifted and model.form == EXPONENTIAL):
+        for v in range(round_up(state.tile.count, PAIR) // LANES):
+            value = load(row + v * LANES)
+            if model.stretches:
+                value = value * load(model.stretches + start + v * LANES)
+            if model.shifted and model.form == EXPONENTIAL:
+                value = vsqrt(value)
+            if model.shifted and model.depths:
+                value = value + load(model.depths + start + v * LANES)
+            store(row + v * LANES, value)
+    if not model.shifted:
+        state.total[lane] += sum_profile(state, lane, row)
+    elif model.degree == 9:
+        add_exponents(state, lane, row, 0.0, 9, False)
+    else:
+        add_exponents(state, lane, row, 0.0, 5, False)
+    if state.gradients:
+        add_gradient(state, lane, row, start)
+
+
+cdef inline void add_chunk(
+    Sum* state, uint64_t lanes, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    cdef const Model* model = state.model
+    cdef Tile* tile = &state.tile
+    cdef Arithmetic arithmetic = DIFFERENCES
+    cdef Py_ssize_t v, skip
+    cdef int member, lane
+    cdef double* row
+    cdef uint64_t later = lanes & (lanes - 1)
+    tile.count = count
+    if state.doubled and later & (later - 1):  # staging pays from three queries on
+        arithmetic = prepare_dots(state, start, count)
+    if arithmetic == DIFFERENCES:
+        prepare_differences(state, start, count)
+    for v in range(0 if model.shifted else round_up(count, PAIR) // LANES):
+        store(state.amplitudes + v * LANES, where_bits(
+            first_lanes(count - v * LANES),
+            load(model.amplitudes + start + v * LANES) if model.amplitudes else splat(1.0),
+            splat(0.0)))
+
+    while lanes:
+        lanes = take_group(tile, lanes)
+        if arithmetic == DIFFERENCES:
+            fill_squares(tile)
+        elif arithmetic == DOTS:
+            fill_group(tile, <f64v*>tile.rows, tile.d, EUCLIDEAN, True, False)
+        else:
+            fill_group(tile, <f32v*>tile.rows, tile.d, EUCLIDEAN, True, False)
+        for member in range(tile.size):
+            lane = tile.members[member]
+            row = state.rows + member * (CHUNK // 2 if arithmetic == FLOAT_DOTS else CHUNK)
+            skip = <Py_ssize_t>state.block.skips[lane] - start if state.block.skipping else -1
+            if 0 <= skip < count:
+                if arithmetic == FLOAT_DOTS:
+                    (<float*>row)[skip] = INFINITY
+                else:
+                    row[skip] = INFINITY
+            if arithmetic == DIFFERENCES:
+                add_row(state, lane, row, start)
+            elif arithmetic == FLOAT_DOTS and model.degree == 3:
+                add_exponents(state, lane, row, state.lengths[lane], 3, True)
+            elif arithmetic == FLOAT_DOTS:
+                add_exponents(state, lane, row, state.lengths[lane], 5, True)
+            elif model.degree == 9:
+                add_exponents(state, lane, row, state.lengths[lane], 9, False)
+            else:
+                add_exponents(state, lane, row, state.lengths[lane], 5, False)

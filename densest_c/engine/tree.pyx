@@ -1,0 +1,320 @@
+"""Builds the k-d tree. Nodes split at the mean of their widest column, so ties stay together."""
+from cpython.pycapsule cimport PyCapsule_New
+from libc.math cimport INFINITY
+from libc.stdint cimport int64_t, uint8_t
+from libc.string cimport memcpy
+
+from coordinates cimport Whitening, transpose, whiten, whitening_of
+from lanes cimport (
+    ALL_LANES, LANES, bits_le, compress, count_lanes, f64v, first_lanes, load, max_of, min_of,
+    round_up, splat, store, sum_of, vmax, vmin, where_bits,
+)
+from nodes cimport COPIES, LEAF, UNSPLIT, Node, TreeView, size_of
+from parallel cimport fetch_add, run_tasks
+
+import numpy as np
+
+
+cdef enum:
+    STRIP = 256  # rows that are transposed and whitened at a time
+    STRIPS_PER_TASK = 32
+    MARGIN = 16  # room for vector loads and stores that overrun
+    FEWEST_COPIES = 8  # fewer are as quick to visit one by one
+
+
+cdef struct Build:
+    TreeView* tree
+    const double* points
+    const double* centre
+    Whitening whitening
+    const double* scales  # weigh the columns' widths; may be NULL
+    Py_ssize_t leaf_size, grain, capacity
+    Py_ssize_t n_nodes  # may pass the capacity, in which case some nodes stay unsplit
+    int64_t* pending
+    double* scratch
+    uint8_t* sides
+
+
+cdef void load_keys(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Build* build = <Build*>job
+    cdef TreeView tree = build.tree[0]
+    cdef Py_ssize_t start = task * STRIP * STRIPS_PER_TASK, count, i
+    cdef Py_ssize_t stop = min(tree.n, start + STRIP * STRIPS_PER_TASK)
+    cdef double* keys
+    for i in range(start, stop):
+        tree.order[i] = i
+    while start < stop:
+        count = min(<Py_ssize_t>STRIP, stop - start)
+        keys = tree.keys + start
+        transpose(build.points + start * tree.d, count, tree.d, keys, tree.stride)
+        if build.whitening.matrix:
+            whiten(build.whitening, build.centre, keys, keys, count, tree.d, tree.stride)
+        start += STRIP
+
+
+cdef inline double measure(
+    const double* column, Py_ssize_t size, double* low, double* high
+) noexcept nogil:
+    """Find a column's range, and return its mean."""
+    cdef Py_ssize_t whole = size // LANES, v
+    cdef f64v first = splat(column[0])
+    cdef f64v values = where_bits(first_lanes(size % LANES), load(column + whole * LANES), first)
+    cdef f64v least = values, most = values, total = values - first
+    for v in range(whole):
+        values = load(column + v * LANES)
+        least = vmin(least, values)
+        most = vmax(most, values)
+        total = total + (values - first)
+    low[0] = min_of(least)
+    high[0] = max_of(most)
+    return column[0] + sum_of(total) / size
+
+
+cdef inline Py_ssize_t partition(
+    double* column, Py_ssize_t size, const uint8_t* sides, double* scratch
+) noexcept nogil:
+    """Move the entries marked in `sides` to the front, keeping the order; return their count."""
+    cdef Py_ssize_t whole = size // LANES, left = 0, right = 0, v
+    cdef unsigned bits
+    cdef f64v values
+    for v in range(whole):
+        values = load(column + v * LANES)
+        bits = sides[v]
+        store(column + left, compress(values, bits))
+        store(scratch + right, compress(values, bits ^ ALL_LANES))
+        left += count_lanes(bits)
+        right = (v + 1) * LANES - left
+    # A whole vector must not be stored past the end: that is another thread's node.
+    cdef double[2 * LANES] tail
+    values = load(column + whole * LANES)
+    bits = sides[whole] & first_lanes(size % LANES)
+    store(tail, compress(values, bits))
+    store(scratch + right, compress(values, bits ^ ALL_LANES))
+    memcpy(column + left, tail, count_lanes(bits) * sizeof(double))
+    left += count_lanes(bits)
+    memcpy(column + left, scratch, (size - left) * sizeof(double))
+    return left
+
+
+cdef bint same_rows(const Build* build, const Node* node) noexcept nogil:
+    """Whitening can round different rows to the same keys."""
+    cdef Py_ssize_t d = build.tree.d, i, j
+    cdef const int64_t* order = build.tree.order
+    for i in range(node.start + 1, node.stop if build.whitening.matrix else 0):
+        for j in range(d):
+            if build.points[order[i] * d + j] != build.points[order[node.start] * d + j]:
+                return False
+    return True
+
+
+cdef bint split(Build* build, Py_ssize_t index, double* scratch, uint8_t* sides) noexcept nogil:
+    """Give a node its box, and children if it needs them; return whether it got any."""
+    cdef TreeView* tree = build.tree
+    cdef Node* node = tree.nodes + index
+    cdef Py_ssize_t size = node.stop - node.start, axis = -1, j, v
+    cdef double* low = tree.boxes + 2 * tree.d * index
+    cdef double* high = low + tree.d
+    cdef double* keys = tree.keys + node.start
+    cdef double widest = -1.0, cut = 0.0, width, mean
+    for j in range(tree.d):
+        mean = measure(keys + j * tree.stride, size, low + j, high + j)
+        width = (high[j] - low[j]) * (build.scales[j] if build.scales else 1.0)
+        if high[j] > low[j] and width > widest:
+            widest, axis, cut = width, j, mean
+    if axis < 0 or size <= build.leaf_size:
+        node.axis = LEAF
+        if axis < 0 and size >= FEWEST_COPIES and same_rows(build, node):
+            node.axis = COPIES
+        return False
+    if not low[axis] <= cut < high[axis]:  # the mean overflowed, or rounded to the end
+        cut = 0.5 * low[axis] + 0.5 * high[axis]
+        cut = cut if low[axis] <= cut < high[axis] else low[axis]
+
+    cdef Py_ssize_t left = fetch_add(&build.n_nodes, 2)
+    if left + 2 > build.capacity:
+        return False
+    cdef const double* column = keys + axis * tree.stride
+    for v in range(size // LANES + 1):
+        sides[v] = bits_le(load(column + v * LANES), splat(cut))
+    for j in range(tree.d):
+        partition(keys + j * tree.stride, size, sides, scratch)
+    cdef Py_ssize_t middle = node.start + partition(
+        <double*>(tree.order + node.start), size, sides, scratch)
+    node.left, node.axis, node.split = left, axis, cut
+    tree.nodes[left] = Node(node.start, middle, 0, UNSPLIT, 0.0)
+    tree.nodes[left + 1] = Node(middle, node.stop, 0, UNSPLIT, 0.0)
+    return True
+
+
+cdef void grow(Build* build, Py_ssize_t node, double* scratch, uint8_t* sides) noexcept nogil:
+    cdef Py_ssize_t left
+    cdef bint right_is_smaller
+    # Recursing into the smaller child alone keeps the stack shallow however uneven the splits.
+    while split(build, node, scratch, sides):
+        left = build.tree.nodes[node].left
+        right_is_smaller = size_of(build.tree, left + 1) < size_of(build.tree, left)
+        grow(build, left + right_is_smaller, scratch, sides)
+        node = left + 1 - right_is_smaller
+
+
+cdef void grow_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Build* build = <Build*>job
+    cdef Py_ssize_t node = build.pending[task]
+    # Pending nodes are in the order of their positions, so these ranges do not overlap.
+    cdef Py_ssize_t offset = build.tree.nodes[node].start + task * MARGIN
+    if size_of(build.tree, node) > build.grain:
+        split(build, node, build.scratch + offset, build.sides + offset // LANES)
+    else:
+        grow(build, node, build.scratch + offset, build.sides + offset // LANES)
+
+
+cdef class Tree:
+    """A k-d tree over the rows of `points`, or over A (row - centre) for a whitening matrix A.
+
+    Its shape depends on the arguments alone; only the nodes' numbers depend on the threads.
+    """
+
+    cdef TreeView tree
+    cdef readonly object view, order
+    cdef double[:, ::1] keys, boxes
+    cdef int64_t[:, ::1] nodes
+
+    def __init__(
+        self, const double[:, ::1] points, Py_ssize_t leaf_size, int n_threads,
+        const double[::1] scales=None,
+        const double[::1] centre=None, const double[:, ::1] whitening=None,
+    ):
+        cdef TreeView* tree = &self.tree
+        cdef Py_ssize_t n = points.shape[0], d = points.shape[1], j, i
+        # An odd number of cache lines keeps the columns out of each other's cache sets.
+        tree.n, tree.d, tree.stride = n, d, round_up(n + MARGIN, 16) + 8
+        self.keys = np.empty((d, tree.stride))
+        order = np.empty(n + MARGIN, np.int64)
+        cdef int64_t[::1] rows = order
+        self.order = order[:n]
+        tree.keys, tree.order = &self.keys[0, 0], &rows[0]
+        for j in range(d):
+            for i in range(n, tree.stride):
+                self.keys[j, i] = 0.0
+
+        cdef Build build
+        build.tree, build.points, build.leaf_size = tree, &points[0, 0], leaf_size
+        build.scales = &scales[0] if scales is not None else NULL
+        build.whitening.matrix = NULL
+        if whitening is not None:
+            build.whitening, build.centre = whitening_of(whitening), &centre[0]
+        run_tasks(load_keys, &build, (n - 1) // (STRIP * STRIPS_PER_TASK) + 1, n_threads)
+
+        build.capacity = 0
+        self.reserve(&build, 1 if n <= leaf_size else 6 * (n // leaf_size) + 17)  # odd
+        tree.nodes[0] = Node(0, n, 0, UNSPLIT, 0.0)
+        build.n_nodes = tree.n_nodes = 1
+        if n <= leaf_size:
+            split(&build, 0, NULL, NULL)
+        else:
+            self.grow_all(&build, n_threads)
+        self.view = PyCapsule_New(tree, NULL, NULL)
+
+    cdef reserve(self, Build* build, Py_ssize_t capacity):
+        cdef int64_t[:, ::1] nodes = np.empty((capacity, sizeof(Node) // 8), np.int64)
+        cdef double[:, ::1] boxes = np.empty((capacity, 2 * self.tree.d))
+        if build.capacity:
+            nodes[:build.capacity] = self.nodes
+            boxes[:build.capacity] = self.boxes
+        self.nodes, self.boxes, build.capacity = nodes, boxes, capacity
+        self.tree.nodes, self.tree.boxes = <Node*>&nodes[0, 0], &boxes[0, 0]
+
+    cdef grow_all(self, Build* build, int n_threads):
+        """Each round splits the large nodes once, and finishes the others."""
+        cdef TreeView* tree = &self.tree
+        cdef int64_t[::1] pending = np.zeros(1, np.int64)
+        cdef double[::1] scratch = np.empty(1)
+        cdef uint8_t[::1] sides
+        cdef Py_ssize_t room
+        build.grain = min(tree.n // (4 * n_threads - 3), (1 << 21) // (tree.d + 1))
+        while pending.shape[0]:
+            room = tree.n + MARGIN * pending.shape[0]
+            if room > scratch.shape[0]:
+                room += room // 16
+                scratch, sides = np.empty(room), np.empty(room // LANES + 1, np.uint8)
+            build.pending, build.scratch, build.sides = &pending[0], &scratch[0], &sides[0]
+            run_tasks(grow_task, build, pending.shape[0], n_threads)
+            if build.n_nodes > build.capacity:
+                build.n_nodes = build.capacity
+                self.reserve(build, 2 * build.capacity + 1)
+            tree.n_nodes = build.n_nodes
+            pending = self.in_order(UNSPLIT)
+
+    cdef in_order(self, int highest_axis):
+        """The nodes with `axis <= highest_axis`, by position. Also finds the depth."""
+        cdef TreeView* tree = &self.tree
+        result = np.empty(tree.n_nodes, np.int64)
+        cdef int64_t[::1] found = result
+        cdef int64_t[:, ::1] stack = np.empty((tree.n_nodes + 1, 2), np.int64)
+        cdef Py_ssize_t count = 0, top = 1, node, depth
+        stack[0, 0] = stack[0, 1] = 0
+        while top:
+            top -= 1
+            node, depth = stack[top, 0], stack[top, 1]
+            while tree.nodes[node].axis >= 0:
+                node, depth = tree.nodes[node].left, depth + 1
+                stack[top, 0], stack[top, 1] = node + 1, depth
+                top += 1
+            tree.depth = max(tree.depth, depth)
+            found[count] = node
+            count += tree.nodes[node].axis <= highest_axis
+        return result[:count]
+
+    def cuts(self, Py_ssize_t longest):
+        """The positions that divide the points into runs within one leaf, with 0 and n."""
+        cdef int64_t[::1] leaves = self.in_order(LEAF)
+        result = np.empty(leaves.shape[0] + self.tree.n // longest + 1, np.int64)
+        cdef int64_t[::1] cuts = result
+        cdef Py_ssize_t count = 0, i, position = 0
+        cuts[0] = 0
+        for i in range(leaves.shape[0]):
+            while position < self.tree.nodes[leaves[i]].stop:
+                position = min(position + longest, self.tree.nodes[leaves[i]].stop)
+                count += 1
+                cuts[count] = position
+        return result[:count + 1]
+
+    def box(self):
+        """The lowest and the highest key of each column."""
+        return np.asarray(self.boxes[0]).reshape(2, -1)
+
+    def reduce(self, const double[::1] values, bint least=False):
+        """For each node, the sum (or the least) of `values` by position; for None, its size."""
+        result = np.empty(self.tree.n_nodes)
+        cdef double[::1] out = result
+        cdef Py_ssize_t index, i
+        cdef Node node
+        cdef double total, lost, term
+        for index in range(self.tree.n_nodes - 1, -1, -1):
+            node = self.tree.nodes[index]
+            if values is None:
+                total = node.stop - node.start
+            elif node.axis >= 0:
+                total, term = out[node.left], out[node.left + 1]
+                total = min(total, term) if least else total + term
+            elif least:
+                total = INFINITY
+                for i in range(node.start, node.stop):
+                    total = min(total, values[i])
+            elif node.axis == LEAF:
+                total = 0.0
+                for i in range(node.start, node.stop):
+                    total += values[i]
+            else:  # copies can be millions, so compensate
+                total = lost = 0.0
+                for i in range(node.start, node.stop):
+                    term = values[i] - lost
+                    lost = ((total + term) - total) - term
+                    total += term
+            out[index] = total
+        return result
+
+    def ranges(self):
+        """Each node's first and end position, and whether it is a leaf of copies."""
+        nodes = np.asarray(self.nodes)[:self.tree.n_nodes]
+        return nodes[:, 0], nodes[:, 1], nodes[:, 3] == COPIES

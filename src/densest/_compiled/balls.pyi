@@ -1,0 +1,15 @@
+from densest._compiled.tree import Tree
+from densest._engine.index import Plan
+from densest._engine.neighbours import Space
+from densest._types import Floats
+
+def measure_balls(
+    what: str,
+    tree: Tree,
+    space: Space,
+    queries: Floats,
+    plan: Plan,
+    k: int,
+    radii: Floats,
+    measures: Floats,
+) -> bool: ...

@@ -1,0 +1,21 @@
+from densest._compiled.tree import Tree
+from densest._engine.index import Plan
+from densest._engine.neighbours import Space
+from densest._types import Floats, Ints
+
+def nearest(
+    tree: Tree, space: Space, queries: Floats, plan: Plan, distances: Floats, indices: Ints
+) -> None: ...
+def votes(
+    tree: Tree,
+    space: Space,
+    queries: Floats,
+    plan: Plan,
+    ks: Ints,
+    by_distance: bool,
+    labels: Ints,
+    slots: Ints,
+    class_weights: Floats,
+    votes: Floats,
+    distances: Floats,
+) -> None: ...

@@ -1,0 +1,13 @@
+from densest._compiled.tree import Tree
+from densest._engine.index import Plan
+from densest._types import Floats
+
+def window_sums(
+    tree: Tree,
+    half_widths: Floats,
+    weights: Floats | None,
+    masses: Floats | None,
+    queries: Floats,
+    plan: Plan,
+    out: Floats,
+) -> None: ...

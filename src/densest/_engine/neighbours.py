@@ -1,0 +1,118 @@
+"""The k nearest samples of each query: their ball, or the samples themselves."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from densest._compiled import balls, neighbours
+from densest._compiled import tree as trees
+from densest._engine import costs
+from densest._engine.index import Index, Once, Plan
+from densest._types import Floats, Ints
+
+METRICS = ("euclidean", "chebyshev", "manhattan")  # in the order of `walk.pxd`
+_SHRINK = 2.0**-600  # as in `search.pxd`
+
+
+class Balls(NamedTuple):
+    """For each query; a number stands for all of them."""
+
+    radius: Floats
+    inside: Floats | float  # samples strictly within the radius
+    surface: Floats | float  # samples tied at the radius
+    inside_weight: Floats | float
+    surface_weight: Floats | float
+    # Where the k nearest are copies of one point, its distance to the nearest different sample.
+    spacing: Floats | float
+
+
+class Space(NamedTuple):
+    """How distances are measured; `search.pxd` reads it by position."""
+
+    metric: int
+    multipliers: Floats
+    unscaled: bool
+    unit: float
+    weights: Floats | None
+    masses: Floats | None
+
+
+class NeighbourSearch:
+    """Distances are the metric's norm of `(query - sample) / scales`."""
+
+    def __init__(
+        self,
+        samples: Floats,
+        metric: str,
+        scales: Floats | None = None,
+        weights: Floats | None = None,
+    ) -> None:
+        self._samples, self._metric, self._scales, self._weights = samples, metric, scales, weights
+        self._built: Once[tuple[Index, Space]] = Once()
+
+    def nearest(
+        self, queries: Floats, k: int, leave_out: Ints | None = None, n_threads: int | None = None
+    ) -> tuple[Floats, Ints]:
+        """The distances and the rows, each `(m, k)`, ordered by distance and then by row."""
+        distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
+        if len(queries):
+            neighbours.nearest(*self._prepare(queries, k, leave_out, n_threads), distances, rows)
+        return distances, rows
+
+    def balls(
+        self, queries: Floats, k: int, leave_out: Ints | None = None, n_threads: int | None = None
+    ) -> Balls:
+        """The smallest closed ball that holds k samples."""
+        radii, measures = np.empty(len(queries)), np.zeros((len(queries), 5))
+        if not len(queries) or not balls.measure_balls(
+            "balls", *self._prepare(queries, k, leave_out, n_threads), k, radii, measures
+        ):
+            return Balls(radii, k - 1.0, 1.0, k - 1.0, 1.0, 0.0)
+        if self._weights is None:
+            measures[measures[:, 1] == 0] = k - 1, 1, k - 1, 1, 0
+        return Balls(radii, *measures.T)
+
+    def tally(self, queries: Floats, radii: Floats, n_threads: int | None = None) -> Balls:
+        """Balls of given radii. Their counts and weights add over parts of the samples."""
+        radii = np.array(radii)
+        return Balls(radii, *self._measure("tally", queries, radii, n_threads).T)
+
+    def spacing(self, points: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
+        """Each point's number of copies, and its distance to the nearest other sample or inf."""
+        distances = np.empty(len(points))
+        return self._measure("spacing", points, distances, n_threads)[:, 1], distances
+
+    def _measure(self, what: str, queries: Floats, radii: Floats, n_threads: int | None) -> Floats:
+        measures = np.zeros((len(queries), 5))
+        if len(queries):
+            balls.measure_balls(
+                what, *self._prepare(queries, 1, None, n_threads), 1, radii, measures
+            )
+        return measures
+
+    def _prepare(
+        self, queries: Floats, k: int, leave_out: Ints | None, n_threads: int | None
+    ) -> tuple[trees.Tree, Space, Floats, Plan]:
+        index, space = self._built.get(self._build, n_threads)
+        if not 1 <= k <= index.n - (leave_out is not None and leave_out.max() >= 0):
+            raise ValueError(f"k={k} neighbours cannot be found among {index.n} samples.")
+        query_ns = costs.search_ns(index.n, index.d, k)
+        plan = index.plan(queries, leave_out, query_ns, n_threads, costs.search_block_size(k))
+        return index.tree, space, queries, plan
+
+    def _build(self, n_threads: int | None) -> tuple[Index, Space]:
+        d = self._samples.shape[1]
+        multipliers = np.ones(d) if self._scales is None else 1 / self._scales
+        index = Index(self._samples, costs.search_leaf_size(d), n_threads, multipliers)
+        # A power of two keeps the squares of tiny distances from underflowing.
+        low, high = index.tree.box()
+        extent = float(((high / 2 - low / 2) * multipliers).max())
+        unit = 2.0 ** max(math.frexp(extent)[1], -1000) if 0 < extent < 1e-30 else 1.0
+        multipliers = np.concatenate([multipliers / unit, multipliers / unit * _SHRINK])
+        # In one column the metrics agree, and this one needs no squares.
+        metric = "chebyshev" if d == 1 else self._metric
+        unscaled = metric == "euclidean" and self._scales is None and unit == 1
+        weights = None if self._weights is None else index.by_position(self._weights)
+        masses = None if weights is None else index.tree.reduce(weights)
+        return index, Space(METRICS.index(metric), multipliers, unscaled, unit, weights, masses)

@@ -1,0 +1,148 @@
+"""Kernel sums over the tree. docs/accuracy.md derives the shares of the tolerance used here."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from densest._compiled import sums
+from densest._engine import costs
+from densest._engine.index import Index
+from densest._engine.kernels import Form, Kernel
+from densest._engine.shapes import cancellation_limit, shape_of
+from densest._engine.threads import threads_for
+from densest._types import Floats, Ints
+
+EPSILON = 2.0**-52
+ROUNDING_ONLY = 1e-12  # what rtol=0 stands for
+
+
+@dataclass(slots=True)
+class Terms:
+    """The terms of a sum: weight · factor^-d · K(whitening (query - sample) / factor)."""
+
+    samples: Floats
+    whitening: Floats
+    kernel: Kernel
+    rtol: float
+    weights: Floats | None
+    factors: Floats | None
+
+    @property
+    def tolerance(self) -> float:
+        return max(self.rtol, ROUNDING_ONLY)
+
+
+def amplification(whitening: Floats) -> float:
+    """‖|A| |A⁻¹|‖∞: by how much the rounding in A x can exceed that of its result."""
+    if np.count_nonzero(whitening) == len(whitening):
+        return 1.0
+    scaled = whitening / np.abs(whitening).max(axis=0)  # the columns' units cancel
+    return float((np.abs(scaled) @ np.abs(np.linalg.inv(scaled))).sum(axis=1).max())
+
+
+def robust_centre(samples: Floats) -> Floats:
+    """Near the median of each column, so that wild values do not move it."""
+    few = samples[:: 1 + len(samples) // 64].T.copy()
+    few.sort()
+    return few[:, few.shape[1] // 2].copy()
+
+
+class TreeSum:
+    """The terms' sum, or with `cumulative` the sum of their distribution functions."""
+
+    def __init__(
+        self, terms: Terms, leaf_size: int, n_threads: int | None, cumulative: bool = False
+    ) -> None:
+        n, d = terms.samples.shape
+        self._to_keys = terms.whitening / terms.kernel.radius(d)
+        centre = robust_centre(terms.samples)
+        index = self._index = Index(
+            terms.samples, leaf_size, n_threads, None, centre, self._to_keys
+        )
+        self._query_ns = n * costs.pair_ns(d)
+        self._log_unit = 0.0 if cumulative else terms.kernel.log_peak(d)
+
+        amplitudes = depths = stretches = least = most = None
+        deepest = 0.0
+        if terms.factors is not None:
+            stretches = index.by_position(terms.factors**-2.0, 1.0)
+            least, most = index.tree.reduce(stretches, True), -index.tree.reduce(-stretches, True)
+        if terms.weights is not None or (stretches is not None and not cumulative):
+            amplitudes, depths, log_largest = _amplitudes(terms, index, cumulative)
+            self._log_unit += log_largest
+            deepest = float(depths.max())
+        masses = index.tree.reduce(amplitudes)
+
+        shape = shape_of(terms.kernel, d, cumulative, terms.factors is None and not index.is_flat)
+        tolerance, gain = terms.tolerance, amplification(terms.whitening)
+        # A dot product of d terms, its two squared lengths and the shift round d + 5 times.
+        dot_limit = tolerance / 2 / (math.log(2) * (d + 5) * EPSILON / 2)
+        if not (costs.dots_pay(d, tolerance) and shape.form == Form.GAUSSIAN) or (
+            cumulative or stretches is not None
+        ):
+            dot_limit = 0.0
+        narrowest = 1.0 if terms.factors is None else min(1.0, float(terms.factors.min()))
+        limits = (
+            tolerance / 4,
+            3 if tolerance >= 1e-3 else 5 if tolerance >= 1e-6 else 9,
+            max(256.0, math.sqrt(tolerance / (EPSILON * gain * d * d)) / 8) * narrowest,
+            4 * (d + 2) * EPSILON * gain,
+            dot_limit * 2.0**-29 if tolerance >= 1e-5 else 0.0,
+            dot_limit,
+            deepest + 41,  # the shift may lag the least exponent by 40
+            cancellation_limit(shape, tolerance / 2),
+        )
+        self._compiled = sums.TreeSum(
+            index.tree,
+            terms.samples,
+            centre,
+            self._to_keys,
+            shape,
+            (amplitudes, depths, stretches),
+            (masses, least, most),
+            limits,
+            threads_for(n * shape.n_moments, n_threads),
+        )
+
+    def evaluate(
+        self,
+        queries: Floats,
+        log: bool,
+        log_scale: float,
+        leave_out: Ints | None,
+        log_floor: Floats | None,
+        n_threads: int | None,
+        pulls: Floats | None = None,
+    ) -> Floats:
+        values = np.empty(len(queries))
+        if len(queries):
+            plan = self._index.plan(queries, leave_out, self._query_ns, n_threads)
+            self._compiled.evaluate(
+                queries, plan, values, log, self._log_unit, log_scale, log_floor, pulls
+            )
+        return values
+
+    def below(self, queries: Floats, n_threads: int | None) -> Floats:
+        return self.evaluate(queries, False, 0.0, None, None, n_threads) * math.exp(self._log_unit)
+
+    def gradient(self, queries: Floats, n_threads: int | None) -> tuple[Floats, Floats]:
+        pulls = np.empty_like(queries)
+        logs = self.evaluate(queries, True, 0.0, None, None, n_threads, pulls)
+        return logs, np.einsum("qj,jk->qk", pulls, 2 * math.log(2) * self._to_keys)
+
+
+def _amplitudes(terms: Terms, index: Index, cumulative: bool) -> tuple[Floats, Floats, float]:
+    """Each term's height over the largest, -log2 of that, and the logarithm of the largest."""
+    if terms.factors is None or cumulative:
+        assert terms.weights is not None
+        largest = float(terms.weights.max())
+        amplitudes = index.by_position(terms.weights, largest)
+        amplitudes /= largest
+        return amplitudes, -np.log2(amplitudes), math.log(largest)
+    logs = -index.d * np.log2(terms.factors)
+    if terms.weights is not None:
+        logs += np.log2(terms.weights)
+    largest = float(logs.max())
+    depths = index.by_position(largest - logs)
+    return np.exp2(-np.minimum(depths, 1020)), depths, largest * math.log(2)

@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+import reference
+from awkward_data import draw, queries_for, uneven_weights
+from densest._engine.neighbours import METRICS, NeighbourSearch
+from densest._engine.votes import NeighbourVotes
+
+SIZES = [(1, 2, 1), (9, 1, 9), (700, 1, 3), (2000, 1, 90), (2000, 2, 1), (2000, 2, 10)]
+SIZES += [(2000, 2, 300), (2000, 3, 50), (900, 9, 17)]
+
+
+def case(shape, n, d, metric):
+    """Samples, queries, scales and their distances. Ties are exact or far from it."""
+    rng = np.random.default_rng([n, d])
+    samples = draw(shape, n, d, rng)
+    queries = queries_for(samples, 2 * n, rng)
+    if shape == "integers":
+        queries = np.round(queries * 4) / 4
+    scales = rng.choice([0.5, 1, 2], d) if n % 200 else None
+    return samples, queries, scales, reference.distances(samples, queries[:120], metric, scales)
+
+
+@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("shape", ["clusters", "heavy tails", "integers"])
+@pytest.mark.parametrize(("n", "d", "k"), SIZES)
+def test_balls_and_lists(metric, shape, n, d, k):
+    samples, queries, scales, distances = case(shape, n, d, metric)
+    weights = uneven_weights(n, np.random.default_rng(0))
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    nearest = np.take_along_axis(distances, order, axis=1)
+    inside, surface = distances < nearest[:, -1:], distances == nearest[:, -1:]
+    for given, n_threads in [(None, 1), (weights, 2)]:
+        search = NeighbourSearch(samples, metric, scales, given)
+        balls = search.balls(queries, k, None, n_threads)
+        expected = [nearest[:, -1].astype(float), inside.sum(axis=1), surface.sum(axis=1)]
+        expected += expected[1:] if given is None else [inside @ weights, surface @ weights]
+        for result in (balls, search.tally(queries, balls.radius)):
+            for actual, value in zip(result, expected, strict=False):
+                np.testing.assert_allclose(np.broadcast_to(actual, 2 * n)[:120], value, 1e-13)
+    listed, rows = search.nearest(queries, k)
+    np.testing.assert_allclose(listed[:120], nearest.astype(float), 1e-14)
+    np.testing.assert_array_equal(rows[:120], order)
+
+
+@pytest.mark.parametrize("shape", ["blob", "integers"])
+@pytest.mark.parametrize(("d", "k"), [(1, 1), (2, 5), (2, 80), (6, 5)])
+def test_leaving_out_equals_deleting(shape, d, k):
+    rng = np.random.default_rng(d)
+    samples, weights = draw(shape, 900, d, rng), uneven_weights(900, rng)
+    weights[0] = 1e17
+    search = NeighbourSearch(samples, "euclidean", None, weights)
+    balls, (_, rows) = (
+        search.balls(samples, k, np.arange(900)),
+        search.nearest(samples, k, np.arange(900)),
+    )
+    for row in range(12):
+        rest = np.delete(np.arange(900), row)
+        without = NeighbourSearch(samples[rest], "euclidean", None, weights[rest])
+        expected = without.balls(samples[[row]], k)
+        np.testing.assert_allclose(np.array(balls)[:, row], np.ravel(expected), 1e-12)
+        np.testing.assert_array_equal(rows[row], rest[without.nearest(samples[[row]], k)[1][0]])
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-150, 1e150, 1e200])
+@pytest.mark.parametrize("d", [1, 3])
+def test_squares_neither_overflow_nor_underflow(scale, d):
+    samples, queries, _, distances = case("blob", 400, d, "euclidean")
+    radii = NeighbourSearch(samples * scale, "euclidean").balls(queries[:120] * scale, 5).radius
+    np.testing.assert_allclose(radii / scale, np.sort(distances)[:, 4].astype(float), 1e-11)
+
+
+def test_one_far_query_among_near_ones():
+    samples, queries, _, distances = case("blob", 400, 2, "euclidean")
+    queries[0] = 3e200, 4e200
+    radii = NeighbourSearch(samples, "euclidean").balls(queries[:120], 60).radius
+    np.testing.assert_allclose(radii, [5e200, *np.sort(distances)[1:, 59].astype(float)], 1e-14)
+
+
+def test_spacing():
+    samples = np.repeat([[0.3], [0.1 + 0.2], [1.0], [5.0]], [100, 3, 2, 1], axis=0)
+    copies, distances = NeighbourSearch(samples, "euclidean").spacing(np.array([[0.3], [1], [4]]))
+    np.testing.assert_array_equal(copies, [103, 2, 0])
+    np.testing.assert_allclose(distances, [0.7, 0.7, 1])
+
+
+@pytest.mark.parametrize("by_distance", [False, True])
+@pytest.mark.parametrize("shape", ["blob", "integers"])
+@pytest.mark.parametrize("leaves_out", [False, True])
+def test_votes(by_distance, shape, leaves_out):
+    samples, queries, _, distances = case(shape, 1000, 2, "manhattan")
+    rng = np.random.default_rng(0)
+    labels, weights, ks = (
+        rng.integers(3, size=1000),
+        uneven_weights(1000, rng),
+        np.array([1, 4, 70]),
+    )
+    queries, rows = queries[:120], None
+    if leaves_out:
+        queries, rows = samples[:120], np.arange(120)
+        distances = reference.distances(samples, queries, "manhattan")
+        distances[rows, rows] = 1e300
+    search = NeighbourVotes(samples, "manhattan", None, weights, labels, 3, by_distance)
+    votes, summed = search.votes(queries, ks, rows)
+    for column, k in enumerate(ks):
+        voters = (distances <= np.sort(distances)[:, [k - 1]]) * weights
+        np.testing.assert_allclose(
+            summed[:, column], (voters * distances @ np.eye(3)[labels]).astype(float), 1e-11
+        )
+        if by_distance:
+            least = distances.min(axis=1, keepdims=True)
+            voters = voters * np.where(
+                least > 0, least / np.maximum(distances, 1e-99), distances == 0
+            )
+        np.testing.assert_allclose(
+            votes[:, column], (voters @ np.eye(3)[labels]).astype(float), 1e-11
+        )

@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from awkward_data import SHAPES, draw, queries_for, uneven_weights
+from densest._engine.windows import WindowSum
+
+
+def inside(samples, queries, widths):
+    return (np.abs(queries[:, None] - samples) <= widths / 2).all(axis=2)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize(("n", "d"), [(1, 1), (9, 2), (3001, 1), (3001, 2), (3001, 3), (1500, 7)])
+@pytest.mark.parametrize("n_threads", [1, 2])
+def test_counts_and_weights(shape, n, d, n_threads):
+    rng = np.random.default_rng([n, d])
+    samples, weights = draw(shape, n, d, rng), uneven_weights(n, rng)
+    queries, widths = queries_for(samples, 301, rng), rng.choice([0.5, 2.0, 4.0], d)
+    windows, expected = WindowSum(samples, widths, weights), inside(samples, queries, widths)
+    np.testing.assert_array_equal(windows.count(queries, n_threads), expected.sum(axis=1))
+    np.testing.assert_allclose(windows.weight(queries, None, n_threads), expected @ weights, 1e-12)
+
+    rows = rng.permutation(n)[:200]
+    weights[rows[0]] = 1e17
+    others = inside(samples, samples[rows], widths) & (np.arange(n) != rows[:, None])
+    for given, expected in [(None, others.sum(axis=1)), (weights, others @ weights)]:
+        actual = WindowSum(samples, widths, given).weight(samples[rows], rows, n_threads)
+        np.testing.assert_allclose(actual, expected, 1e-12)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("width", [0.2, 0.6, 1.4])
+def test_rounded_data_on_the_edge(d, width):
+    samples = np.round(np.random.default_rng(0).standard_normal((4000, d)), 1)
+    widths = np.full(d, width)
+    expected = inside(samples, samples[:500], widths).sum(axis=1)
+    np.testing.assert_array_equal(WindowSum(samples, widths).count(samples[:500]), expected)
+
+
+def test_differences_that_overflow():
+    samples = np.array([[1e308], [-1e308], [0.0]] * 50)
+    counts = WindowSum(samples, np.array([1e308])).count(samples[:3])
+    np.testing.assert_array_equal(counts, [50, 50, 50])
