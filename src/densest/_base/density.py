@@ -74,3 +74,13 @@ class SampleDensity(Density):
     def _left_out_logpdf(self) -> Floats:
         """The same for the rows of positive weight, of which there are at least two."""
         raise NotImplementedError
+
+    def _log_remaining_weight(self) -> Floats:
+        """For each row of positive weight, the logarithm of the other rows' total weight."""
+        weights, n = self._samples.weights, len(self._samples.points)
+        if weights is None:
+            return np.full(n, np.log(n - 1))
+        remaining = weights.sum() - weights
+        heaviest = weights.argmax()  # the only row whose subtraction can cancel
+        remaining[heaviest] = weights[:heaviest].sum() + weights[heaviest + 1 :].sum()
+        return np.log(remaining)
