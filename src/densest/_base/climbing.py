@@ -1,15 +1,18 @@
 """The local maxima of a smooth log-density, climbed to from many starts at once."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from densest._types import Floats, Ints
 
 LogGradient = Callable[[Floats], tuple[Floats, Floats]]
+Task = Callable[[Floats, Floats], Floats]  # points and their scales, to one row for each
 
 # Lengths are in units of a start's scale.
 CONVERGED = 1e-8
+ROUGH_LIMITS = (1e-5, 1e-4)  # the noise in heights, and the step that ends a climb
 SAME_POINT = 0.01
 PROBE = 0.03  # the step that tests a summit
 CAREFUL_STEPS = 16  # these are short, so that a climb keeps to the hill that it starts on
@@ -25,12 +28,14 @@ def local_maxima(
     *,
     noise: float = 1e-12,
     canonical: Callable[[Floats], Floats] = lambda points: points,
+    rough: LogGradient | None = None,
 ) -> Floats:
     """The distinct maxima `(k, d)` that climbs from `starts` reach; saddles are climbed past.
 
     `log_gradient` maps `(m, d)` points to the log-density `(m,)`, with an error up to `noise`,
     and its gradient `(m, d)`. `scales` is `(d, d)`, or one such for each start: a factor L of the
     covariance L Lᵀ of a bump there. `canonical` maps points that a symmetry equates to one.
+    `rough` is a cheaper stand-in for `log_gradient`, good to about 1e-5, that thins the starts.
     A level plateau gives one point.
     """
     d = starts.shape[1]
@@ -39,19 +44,22 @@ def local_maxima(
     widths = np.sqrt(np.einsum("kij,kij->ki", scales, scales))
     batch = max(1, BATCH_VALUES // d**2)
 
-    def in_batches(task: Callable[..., Floats], points: Floats, origins: Ints) -> Floats:
+    def in_batches(task: Task, points: Floats, origins: Ints) -> Floats:
         parts = (slice(start, start + batch) for start in range(0, len(points), batch))
-        return np.concatenate(
-            [task(log_gradient, points[part], scales[origins[part]], noise) for part in parts]
-        )
+        return np.concatenate([task(points[part], scales[origins[part]]) for part in parts])
 
+    def ascend(climb: Task, starts: Floats, origins: Ints) -> tuple[Floats, Ints]:
+        points = canonical(in_batches(climb, starts, origins))
+        distinct = _distinct(points, widths[origins])
+        return points[distinct], origins[distinct]
+
+    if rough is not None:
+        starts, origins = ascend(partial(_climb, rough, *ROUGH_LIMITS), starts, origins)
     found: list[tuple[Floats, Ints]] = []
     plateaus = np.empty(0)
     for restart in range(MAX_RESTARTS + 1):
-        points = canonical(in_batches(_climb, starts, origins))
-        distinct = _distinct(points, widths[origins])
-        points, origins = points[distinct], origins[distinct]
-        offsets = in_batches(_least_curved, points, origins)
+        points, origins = ascend(partial(_climb, log_gradient, noise, CONVERGED), starts, origins)
+        offsets = in_batches(partial(_least_curved, log_gradient), points, origins)
         probes = np.stack([points + offsets, points - offsets])
         heights = log_gradient(points)[0]
         rise = log_gradient(probes.reshape(-1, d))[0].reshape(2, -1) - heights
@@ -72,7 +80,9 @@ def local_maxima(
     return points[_distinct(points, widths[origins])]
 
 
-def _climb(log_gradient: LogGradient, starts: Floats, scales: Floats, noise: float) -> Floats:
+def _climb(
+    log_gradient: LogGradient, noise: float, least_step: float, starts: Floats, scales: Floats
+) -> Floats:
     """BFGS in a trust region. Its first step, on a Gaussian kernel sum, is the mean shift."""
     result, rows = starts.copy(), np.arange(len(starts))
     points, (height, slope) = starts, _scaled(log_gradient, starts, scales)
@@ -81,7 +91,7 @@ def _climb(log_gradient: LogGradient, starts: Floats, scales: Floats, noise: flo
     for count in range(MAX_STEPS):
         step = _times(inverse, slope)
         length = np.minimum(np.linalg.norm(step, axis=1), radius)
-        active = length > CONVERGED
+        active = length > least_step
         if not active.all():
             rows, points, height, slope, inverse, radius, scales, step, length = (
                 array[active]
@@ -120,7 +130,7 @@ def _update_inverse(inverse: Floats, step: Floats, change: Floats) -> None:
     inverse[~is_concave] *= 2
 
 
-def _least_curved(log_gradient: LogGradient, points: Floats, scales: Floats, _: float) -> Floats:
+def _least_curved(log_gradient: LogGradient, points: Floats, scales: Floats) -> Floats:
     """For each point, a short step in the direction in which the density is likeliest to rise."""
     k, d = points.shape
     moved = points[:, None, :] + PROBE / 10 * scales.transpose(0, 2, 1)

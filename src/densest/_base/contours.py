@@ -151,16 +151,16 @@ def read_intervals(value: Any, name: str, d: int, names: Any) -> Floats:
     if value is None:
         return ends
     usage = f"{name} must be (low, high), or one such pair for each of {d} column(s), not {value!r}"
-    if not _is_sequence(value):
+    if not is_sequence(value):
         raise TypeError(f"{usage}.")
-    is_one_pair = len(value) == 2 and not any(map(_is_sequence, value))
+    is_one_pair = len(value) == 2 and not any(map(is_sequence, value))
     pairs = [value] * d if is_one_pair else list(value)
     if len(pairs) != d:
         raise ValueError(f"{usage}.")
     for column, pair in enumerate(pairs):
         if pair is None:
             continue
-        if not _is_sequence(pair) or len(pair) != 2:
+        if not is_sequence(pair) or len(pair) != 2:
             raise ValueError(f"{usage}.")
         label = f"{name} for {column_label(column, names)}"
         for side, end in enumerate(pair):
@@ -174,14 +174,14 @@ def read_intervals(value: Any, name: str, d: int, names: Any) -> Floats:
     return ends
 
 
-def _is_sequence(value: Any) -> bool:
+def is_sequence(value: Any) -> bool:
     return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
 def _read_counts(points: Any, d: int) -> list[int]:
     if points is None:
         points = DEFAULT_POINTS[d]
-    counts = list(points) if _is_sequence(points) else [points] * d
+    counts = list(points) if is_sequence(points) else [points] * d
     if len(counts) != d:
         raise ValueError(f"points must be one count, or one for each of {d} column(s): {points}.")
     counts = [options.integer(count, "points (the nodes on an axis)", 2) for count in counts]

@@ -11,7 +11,7 @@ Function = Callable[[Floats], Floats]
 
 # Newton's method has this many tries; 64 halvings of the floats in a bracket then close any.
 NEWTON_STEPS = 24
-TOLERANCE = 1e-14
+TOLERANCE = 1e-13
 _LARGEST = float(np.finfo(np.float64).max)
 
 

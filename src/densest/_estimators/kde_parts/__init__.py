@@ -1,0 +1,1 @@
+"""The parts of `KDE`, some of which `ParzenWindow` and `SphericalKDE` share."""

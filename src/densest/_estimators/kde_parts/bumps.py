@@ -1,0 +1,87 @@
+"""A sum of kernels in the kernel's own coordinates, before bounds and periods."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from densest._compiled import moments
+from densest._engine.kernel_sum import KernelSum
+from densest._engine.kernels import Form, Kernel
+from densest._types import Floats, Ints
+
+
+@dataclass(slots=True)
+class Bumps:
+    """Bump i has its centre at `points[i]` and the covariance `factors[i]² covariance`."""
+
+    points: Floats
+    box: Floats
+    weights: Floats | None  # the largest is 1
+    factors: Floats | None
+    covariance: Floats
+    kernel: Kernel
+    whitening: Floats = field(init=False)
+
+    def __post_init__(self) -> None:
+        whitening = moments.whitening(self.covariance, 0.0)
+        assert whitening is not None, "fit refuses a covariance that is not positive definite"
+        self.whitening = whitening
+
+    def kernel_sum(self, rtol: float) -> KernelSum:
+        return KernelSum(
+            self.points,
+            self.whitening,
+            self.kernel,
+            rtol,
+            weights=self.weights,
+            factors=self.factors,
+            box=self.box,
+        )
+
+    def of_columns(self, columns: Ints) -> "Bumps":
+        """The marginal bumps, if the kernel is Gaussian."""
+        points, box = self.points.take(columns, axis=1), self.box.take(columns, axis=1)
+        covariance = self.covariance.take(columns, axis=0).take(columns, axis=1)
+        return Bumps(points, box, self.weights, self.factors, covariance, self.kernel)
+
+    def log_determinant(self) -> float:
+        """log det(whitening), which turns a kernel sum into a density times the total weight."""
+        return sum(map(math.log, self.whitening.diagonal().tolist()))
+
+    def total_weight(self) -> float:
+        return float(len(self.points) if self.weights is None else self.weights.sum())
+
+    def largest_factor(self) -> float:
+        return 1.0 if self.factors is None else float(self.factors.max())
+
+    def deviations(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal())
+
+    def span(self, reach: float, least_weight: float = 0.0) -> Floats:
+        """The `(2, d)` box that reaches so many standard deviations past every heavier bump."""
+        margin = reach * self.deviations()
+        if self.factors is None and (self.weights is None or least_weight == 0):
+            return self.box + np.array([-margin, margin])
+        rows = slice(None) if self.weights is None else self.weights > least_weight
+        if self.factors is not None:
+            margin = self.factors[rows, None] * margin
+        points = self.points[rows]
+        return np.array([(points - margin).min(axis=0), (points + margin).max(axis=0)])
+
+    def squared_reach(self) -> tuple[float, float, float]:
+        """(a, b, c): at r² > a + b t + c t², every bump has fallen below e⁻ᵗ of its peak.
+
+        r is in standard deviations. In one column, the mass beyond r is also below e⁻ᵗ.
+        """
+        length = (self.largest_factor() * self.kernel.radius(len(self.covariance))) ** 2
+        if self.kernel.is_compact:
+            return length * (1 + 1e-9), 0.0, 0.0
+        if self.kernel.form == Form.GAUSSIAN:
+            return 0.0, length / math.log(2), 0.0
+        return 0.0, 0.0, length / math.log(2) ** 2
+
+
+def box_of(points: Floats) -> Floats:
+    """Each column's lowest and highest value; column by column is the faster way in NumPy."""
+    return np.array([[column.min() for column in points.T], [column.max() for column in points.T]])

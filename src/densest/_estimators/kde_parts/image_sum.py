@@ -1,0 +1,113 @@
+"""A kernel sum added up over the mirrored and shifted images of each query."""
+
+import math
+
+import numpy as np
+
+from densest import _compiled
+from densest._engine.kernel_sum import KernelSum
+from densest._engine.kernels import Form
+from densest._estimators.kde_parts.bumps import Bumps
+from densest._estimators.kde_parts.domain import HIGH, LOW, Domain
+from densest._estimators.kde_parts.lattice import Lattice, too_many_images_error
+from densest._estimators.kde_parts.slices import Slice
+from densest._types import Floats, Ints
+
+ROUNDING = 1e-15
+
+
+class ImageSum:
+    """`evaluate` and `gradient` of `KernelSum`, for queries inside a domain that has images.
+
+    A third of `rtol` goes to the engine's relative error, a third to its floors at the images,
+    and a tenth to the images left out.
+    """
+
+    def __init__(self, bumps: Bumps, domain: Domain, rtol: float) -> None:
+        self.bumps, self.domain, self.rtol = bumps, domain, rtol
+        self.plain = bumps.kernel_sum(rtol / 3)
+        self.lattice = Lattice(bumps, domain, max(rtol / 10, ROUNDING))
+
+    def evaluate(
+        self,
+        queries: Floats,
+        *,
+        log: bool = True,
+        log_scale: float = 0.0,
+        leave_out: Ints | None = None,
+        n_threads: int | None = None,
+    ) -> Floats:
+        totals = self.plain.evaluate(
+            queries, log=log, log_scale=log_scale, leave_out=leave_out, n_threads=n_threads
+        )
+        start = 0
+        while start < len(queries):
+            images = self.lattice.find(queries, totals, log, log_scale, start)
+            if len(images.points):
+                terms = self.plain.evaluate(
+                    images.points,
+                    log=log,
+                    log_scale=log_scale,
+                    leave_out=None if leave_out is None else leave_out[images.owners],
+                    log_floor=images.log_floors,
+                    n_threads=n_threads,
+                )
+                _compiled.images.add(totals, images.owners, terms, log)
+            start = images.stop
+            if images.is_stuck:
+                left_out = -1 if leave_out is None else leave_out[start]
+                total = log_scale + self._far_log_sum(queries[start], left_out, n_threads)
+                totals[start] = total if log else np.exp(total)
+                start += 1
+        return totals
+
+    def gradient(self, queries: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
+        totals, slopes = self.plain.gradient(queries, n_threads)
+        start = 0
+        while start < len(queries):
+            images = self.lattice.find(queries, totals, True, 0.0, start)
+            if images.is_stuck:
+                raise too_many_images_error()
+            if len(images.points):
+                terms, image_slopes = self.plain.gradient(images.points, n_threads)
+                firsts = np.flatnonzero(np.diff(images.owners, prepend=-1))
+                rows = images.owners[firsts]
+                own = totals[rows]
+                _compiled.images.add(totals, images.owners, terms, True)
+                mirrored = _weighted(terms, totals[images.owners], image_slopes * images.signs)
+                slopes[rows] = _weighted(own, totals[rows], slopes[rows])
+                slopes[rows] += np.add.reduceat(mirrored, firsts)
+            start = images.stop
+        return totals, slopes
+
+    def _far_log_sum(self, query: Floats, left_out: int, n_threads: int | None) -> float:
+        """The sum at a query that is so far out in an open column that the lattice's bound,
+        which does not see that distance, asks for too many images. Cutting the bumps there first
+        takes the distance out.
+        """
+        is_closed = self.domain.table[HIGH] - self.domain.table[LOW] < np.inf
+        if self.bumps.kernel.form != Form.GAUSSIAN or is_closed.all() or not is_closed.any():
+            raise too_many_images_error()
+        kept, fixed = np.flatnonzero(is_closed), np.flatnonzero(~is_closed)
+        cuts = Slice(self.bumps, self.domain, kept, fixed, query[fixed])
+        total, among = -math.inf, np.flatnonzero(cuts.rows != left_out)
+        # No cut of weight 1 adds more than this: e^40 covers the images and the factors of each.
+        log_most = math.log(len(among) + 1) + 40 * len(kept)
+        while len(among) and cuts.log_weights[among].max() - total > math.log(ROUNDING) - log_most:
+            bumps, log_unit, among = cuts.heaviest(among)
+            part = ImageSum(bumps, cuts.domain, self.rtol)
+            term = part.evaluate(query[None, kept].copy(), n_threads=n_threads)[0]
+            total = np.logaddexp(total, log_unit + term)
+        return total
+
+
+def sum_over(bumps: Bumps, domain: Domain, rtol: float) -> KernelSum | ImageSum:
+    """The kernel sum of the bumps, over images if the domain has any."""
+    return ImageSum(bumps, domain, rtol) if len(domain.imaged) else bumps.kernel_sum(rtol)
+
+
+def _weighted(log_terms: Floats, log_totals: Floats, slopes: Floats) -> Floats:
+    """Each slope times its term's share of the total; a term of 0 has no say."""
+    with np.errstate(invalid="ignore"):
+        shares = np.exp(log_terms - log_totals)[:, None]
+        return np.where(shares > 0, shares * slopes, 0.0)

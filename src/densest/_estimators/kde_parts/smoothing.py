@@ -1,0 +1,108 @@
+"""How much to smooth: the kernel's covariance, and each sample's factor."""
+
+import math
+import sys
+from typing import Any
+
+import numpy as np
+
+from densest._bandwidth import RULES, rule_covariance
+from densest._base import options
+from densest._base.tables import Samples, as_floats, column_ranges
+from densest._compiled import moments
+from densest._estimators.kde_parts.domain import PERIOD, Domain
+from densest._types import Floats
+
+FACTOR_LIMITS = (0.2, 5.0)
+# With less of a column's variance to itself than this, a covariance is singular but for rounding.
+_LEAST_SHARE = 1e-14
+
+
+def read_covariance(
+    bandwidth: Any, adjust: float, samples: Samples, domain: Domain | None, n_threads: int | None
+) -> Floats:
+    """The kernel's covariance, `adjust` included, as a new `(d, d)` array."""
+    d = samples.points.shape[1]
+    if isinstance(bandwidth, str):
+        rule = options.choice(bandwidth, "bandwidth rule", RULES)
+        seen = samples if domain is None else _as_rules_see(samples, domain, n_threads)
+        covariance = rule_covariance(rule, seen, n_threads)
+    else:
+        if bandwidth is None or callable(bandwidth):
+            raise TypeError(
+                "bandwidth must be a number, one for each column, a covariance matrix, or one of "
+                f"{', '.join(map(repr, RULES))}, not {bandwidth!r}."
+            )
+        if np.isscalar(bandwidth) or as_floats(bandwidth, "bandwidth")[0].ndim < 2:
+            deviations = options.positive_per_column(bandwidth, "bandwidth", d, samples.names)
+            scaled = [each * adjust for each in deviations.tolist()]
+            covariance, adjust = np.diag([each * each for each in scaled]), 1.0
+        else:
+            covariance = _read_matrix(as_floats(bandwidth, "bandwidth")[0], d)
+    if adjust != 1:
+        with np.errstate(over="ignore"):
+            covariance = covariance * adjust * adjust
+    for column, variance in enumerate(covariance.diagonal().tolist()):
+        if not sys.float_info.min <= variance < math.inf:
+            raise ValueError(
+                f"The bandwidth for {samples.column(column)}, adjust included, is too "
+                f"{'small' if variance < 1 else 'large'} for float64 to hold its square. Rescale "
+                "the column so that it lies between 1e-150 and 1e150."
+            )
+    return covariance
+
+
+def local_factors(log_pilot: Floats, log_typical: float) -> Floats:
+    """Abramson's square-root law, from the pilot density and its geometric mean at the samples."""
+    return np.exp(np.clip((log_typical - log_pilot) / 2, *np.log(FACTOR_LIMITS)))
+
+
+def _read_matrix(matrix: Floats, d: int) -> Floats:
+    if matrix.shape != (d, d):
+        raise ValueError(
+            f"bandwidth has shape {matrix.shape}, but a covariance for {d} column(s) is "
+            f"({d}, {d}). For one standard deviation for each column, give a flat list."
+        )
+    if not np.isfinite(matrix).all():
+        raise ValueError("bandwidth contains NaN or infinity; a covariance must be finite.")
+    deviations = np.sqrt(np.abs(matrix.diagonal()))
+    if (np.abs(matrix - matrix.T) > 1e-6 * np.outer(deviations, deviations)).any():
+        raise ValueError("bandwidth is not symmetric; a 2-D bandwidth is the kernel's covariance.")
+    matrix = np.ascontiguousarray(np.where(matrix == matrix.T, matrix, matrix / 2 + matrix.T / 2))
+    if moments.whitening(matrix, _LEAST_SHARE) is None:
+        raise ValueError(
+            "bandwidth is not positive definite, as the kernel's covariance must be. Give one "
+            "positive standard deviation for each column, or add to its diagonal."
+        )
+    return matrix
+
+
+def _as_rules_see(samples: Samples, domain: Domain, n_threads: int | None) -> Samples:
+    """The samples with logarithms taken, and each circle opened where that spreads them least."""
+    points = domain.take_logs(samples.points)
+    if points is samples.points:
+        if not domain.is_periodic.any():
+            return samples
+        points = points.copy()
+    for column in np.flatnonzero(domain.is_periodic):
+        values, period = points[:, column], domain.table[PERIOD, column]
+        values += period * (values < _best_cut(values, samples.weights, period))
+    return Samples(points, samples.weights, column_ranges(points, None, n_threads), samples.names)
+
+
+def _best_cut(values: Floats, weights: Floats | None, period: float) -> float:
+    """The value from which one turn of the circle gives the least variance.
+
+    It turns with the data, so a rule does not depend on where the circle was cut before.
+    """
+    if weights is None:
+        ordered, shares = np.sort(values), np.full(len(values), 1 / len(values))
+    else:
+        order = np.argsort(values)
+        ordered, shares = values[order], weights[order] / weights.sum()
+    turns = (ordered - ordered[0]) / period
+    turns -= np.einsum("i,i", shares, turns)
+    # Moving the first samples, of total share s, up by a turn adds 2 Σ w x + s (1 - s).
+    moved = np.cumsum(shares)[:-1]
+    added = 2 * np.cumsum(shares * turns)[:-1] + moved * (1 - moved)
+    return float(ordered[np.append(0.0, added).argmin()])
