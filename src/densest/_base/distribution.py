@@ -131,8 +131,8 @@ class SmoothDistribution(Peaked):
     def marginal(self, columns: Any) -> Any:
         """The fitted density of `columns` alone: one position or name, or several, in order."""
         self._require_fitted()
-        kept = self._positions(columns if np.ndim(columns) else [columns], "columns")
-        return self._marginal(kept)
+        listed = columns if np.ndim(columns) else [columns]
+        return self._marginal(column_positions(listed, "columns", self.n_features_in_, self._names))
 
     def conditional(self, given: Mapping[Any, float]) -> Any:
         """The fitted density of the other columns where `given`, `{column: value}`, holds.
@@ -142,7 +142,7 @@ class SmoothDistribution(Peaked):
         self._require_fitted()
         if not isinstance(given, Mapping):
             raise TypeError(f"conditional takes a dict of {{column: value}}, not {given!r}.")
-        fixed = self._positions(list(given), "conditional")
+        fixed = column_positions(list(given), "conditional", self.n_features_in_, self._names)
         values = np.empty(len(fixed))
         for index, value in enumerate(given.values()):
             name = f"The value for {column_label(fixed[index], self._names)}"
@@ -153,23 +153,6 @@ class SmoothDistribution(Peaked):
         if kept.size == 0:
             raise ValueError("conditional was given every column; leave one out, or call pdf.")
         return self._conditional(kept, fixed, values)
-
-    def _positions(self, columns: Any, argument: str) -> Ints:
-        d, positions = self.n_features_in_, []
-        for column in columns:
-            if not isinstance(column, str):
-                position = options.integer(column, "A column's position", -d)
-                if position >= d:
-                    raise ValueError(f"There is no column {column}; positions go up to {d - 1}.")
-                positions.append(position % d)
-            elif self._names is None:
-                raise ValueError(f"The data had no column names; give {column!r} by its position.")
-            else:
-                names = list(self._names)
-                positions.append(names.index(options.choice(column, "column", names)))
-        if not positions or len(set(positions)) < len(positions):
-            raise ValueError(f"{argument} needs at least one column, and each once: got {columns}.")
-        return np.array(positions, np.int64)
 
     def _names_of(self, kept: Ints) -> Names | None:
         """The column names of a marginal or conditional density."""
@@ -186,6 +169,24 @@ class SmoothDistribution(Peaked):
     def _conditional(self, kept: Ints, fixed: Ints, values: Floats) -> Any:
         """A new fitted model of the columns `kept` (increasing), with `fixed` at `values`."""
         raise NotImplementedError
+
+
+def column_positions(columns: Any, argument: str, d: int, names: Names | None) -> Ints:
+    """The positions of distinct columns, given by position or name."""
+    positions = []
+    for column in columns:
+        if not isinstance(column, str):
+            position = options.integer(column, "A column's position", -d)
+            if position >= d:
+                raise ValueError(f"There is no column {column}; positions go up to {d - 1}.")
+            positions.append(position % d)
+        elif names is None:
+            raise ValueError(f"The data had no column names; give {column!r} by its position.")
+        else:
+            positions.append(list(names).index(options.choice(column, "column", list(names))))
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"{argument} needs at least one column, and each once: got {columns}.")
+    return np.array(positions, np.int64)
 
 
 def read_generator(random_state: Any) -> np.random.Generator:

@@ -25,7 +25,7 @@ def read_covariance(
     d = samples.points.shape[1]
     if isinstance(bandwidth, str):
         rule = options.choice(bandwidth, "bandwidth rule", RULES)
-        seen = samples if domain is None else _as_rules_see(samples, domain, n_threads)
+        seen = samples if domain is None else as_rules_see(samples, domain, n_threads)
         covariance = rule_covariance(rule, seen, n_threads)
     else:
         if bandwidth is None or callable(bandwidth):
@@ -77,7 +77,7 @@ def _read_matrix(matrix: Floats, d: int) -> Floats:
     return matrix
 
 
-def _as_rules_see(samples: Samples, domain: Domain, n_threads: int | None) -> Samples:
+def as_rules_see(samples: Samples, domain: Domain, n_threads: int | None) -> Samples:
     """The samples with logarithms taken, and each circle opened where that spreads them least."""
     points = domain.take_logs(samples.points)
     if points is samples.points:
