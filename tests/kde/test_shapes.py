@@ -1,0 +1,198 @@
+"""Bounds, periods, logs and adaptive kernels, against direct sums over a block of images."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from reference import KERNELS, assert_logs_within, kde_logpdf
+from scipy import integrate, special, stats
+
+import densest as ds
+
+# Each kind of column: its bounds, period and log, and the images of y within so many turns.
+COLUMNS = {
+    "plain": (None, None, False, lambda y, turns: [y]),
+    "above": ((1, None), None, False, lambda y, turns: [y, 2 - y]),
+    "below": ((None, 3), None, False, lambda y, turns: [y, 6 - y]),
+    "between": (
+        (1, 3),
+        None,
+        False,
+        lambda y, turns: [z + 4 * k for k in turns for z in (y, 2 - y)],
+    ),
+    "periodic": (None, 2.0, False, lambda y, turns: [y + 2 * k for k in turns]),
+    "logged": (None, None, True, lambda y, turns: [y]),
+    "logged above": ((1, None), None, True, lambda y, turns: [y, -y]),
+}
+
+
+def model_of(kinds, *arguments, **settings):
+    bounds, period, log, _ = zip(*(COLUMNS[kind] for kind in kinds), strict=True)
+    return ds.KDE(*arguments, bounds=bounds, period=period, log=log, **settings)
+
+
+def direct(model, kinds, X, queries, weights=None, turns=6):
+    """The log-density; with `queries=None`, at each sample with that sample left out."""
+    logged, factors = [COLUMNS[kind][2] for kind in kinds], getattr(model, "local_factors_", None)
+    if queries is None:
+        weights = np.ones(len(X)) if weights is None else weights
+        rest = weights * (1 - np.eye(len(X)))
+        return np.concatenate(
+            [direct(model, kinds, X, X[[i]], rest[i], turns) for i in range(len(X))]
+        )
+    X, queries = X.copy(), queries.copy()
+    X[:, logged], queries[:, logged] = np.log(X[:, logged]), np.log(queries[:, logged])
+    result = []
+    for query in queries:
+        each = (
+            COLUMNS[kind][3](y, range(-turns, turns + 1))
+            for kind, y in zip(kinds, query, strict=True)
+        )
+        images = list(itertools.product(*each))
+        terms = kde_logpdf(X, images, model.covariance_, model.kernel, weights, factors)
+        result.append(np.logaddexp.reduce(terms) - query[logged].sum())
+    return np.array(result)
+
+
+def rows(n, d, seed=0):
+    return 1 + 2 * np.random.default_rng(seed).beta(0.6, 1.5, (n, d))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kind", COLUMNS)
+def test_one_column(kernel, kind):
+    X, queries, weights = rows(30, 1), np.linspace(1, 3, 9)[:, None], rows(30, 1, 1)[:, 0] ** 9
+    for h, adaptive in [(0.02, False), (0.2, True)]:
+        model = model_of([kind], h, kernel, adaptive=adaptive).fit(X, sample_weight=weights)
+        expected = direct(model, [kind], X, queries, weights, 10)
+        assert_logs_within(model.logpdf(queries), expected, 1e-6)
+        assert_allclose(model.pdf(queries), np.exp(expected), rtol=1e-6, atol=1e-307)
+
+
+@pytest.mark.parametrize("rtol", [1e-2, 1e-6, 0])
+@pytest.mark.parametrize(
+    "kinds",
+    [("between", "periodic"), ("above", "below"), ("logged above", "periodic", "plain")],
+    ids=str,
+)
+def test_correlated_kernels_on_mixed_columns(kinds, rtol):
+    d = len(kinds)
+    X, queries, weights = rows(12, d), rows(8, d, 1), rows(12, 1, 2)[:, 0] ** 5
+    for variance, adaptive in [(1e-3, False), (0.1, True)]:
+        covariance = variance * (0.2 * np.eye(d) + 0.8)
+        model = model_of(kinds, covariance, adaptive=adaptive, rtol=rtol)
+        model.fit(X, sample_weight=weights)
+        assert_logs_within(
+            model.logpdf(queries), direct(model, kinds, X, queries, weights, 4), rtol
+        )
+        assert_logs_within(model.loo_logpdf(), direct(model, kinds, X, None, weights, 4), rtol)
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "epanechnikov", "exponential"])
+@pytest.mark.parametrize("kind", ["between", "periodic"])
+def test_a_kernel_wider_than_the_interval(kernel, kind):
+    X, queries = rows(5, 1), rows(3, 1, 1)
+    model = model_of([kind], 30.0, kernel, rtol=1e-9).fit(X)
+    assert_logs_within(model.logpdf(queries), direct(model, [kind], X, queries, turns=300), 1e-9)
+
+
+def test_more_images_than_one_slab_holds():
+    queries = np.linspace(0, 1, 2000)
+    assert_allclose(ds.KDE(100.0, bounds=(0, 1)).fit([0.3]).pdf(queries), 1, rtol=1e-6)
+
+
+def test_a_corner_sample_under_a_correlated_kernel_has_mass_one():
+    model = ds.KDE([[1, 0.9], [0.9, 1]], bounds=(0, None)).fit([[0, 0]])
+    (x, y), density = model.grid(101, (0, 8))
+    assert_allclose(integrate.trapezoid(integrate.trapezoid(density, y), x), 1, rtol=1e-6)
+
+
+def test_uniform_data_is_level_up_to_its_bounds():
+    model = ds.KDE(bounds=(0, 1)).fit(np.random.default_rng(0).random(5000))
+    assert_allclose(model.pdf([0, 1]), 1, atol=0.15)
+    assert_array_equal(model.pdf([-1e-300, 1 + 1e-15]), 0)
+    assert model.logpdf(2.0) == -np.inf
+
+
+def test_values_that_are_not_positive_have_no_density_under_log():
+    model = ds.KDE(0.5, log=True).fit([1.0])
+    x = np.array([-1, 0, 1e-30, 0.5, 40])
+    assert_allclose(model.logpdf(x), stats.lognorm.logpdf(x, 0.5), atol=1e-6)
+
+
+@pytest.mark.parametrize("distance", [50, 1e4, 1e7, 1e12])
+def test_far_out_in_an_open_column(distance):
+    """Given the open column, each bump is a wrapped normal in the periodic one."""
+    X, query = rows(20, 2), np.array([distance, 0.7])
+    for rho in (0, 0.5):
+        model = ds.KDE([[1, rho], [rho, 1]], period=[None, 2.0]).fit(X)
+        offsets = (query[1] - X[:, 1] - rho * (distance - X[:, 0])) % 2
+        turns = offsets[:, None] + 2 * np.arange(-8, 8)
+        wrapped = stats.norm.pdf(turns, scale=np.sqrt(1 - rho**2)).sum(axis=1)
+        expected = special.logsumexp(stats.norm.logpdf(distance - X[:, 0]), b=wrapped / 20)
+        assert_logs_within(model.logpdf([query]), [expected], 1e-6)
+        assert (model.pdf(query), model.logpdf([1e200, 0])) == (0, -np.inf)
+
+
+def test_a_wild_row_beside_a_period_is_left_out():
+    X = np.vstack([rows(20, 2), [1e12, 0]])
+    values = ds.KDE(0.5, period=[None, 2.0]).fit(X).loo_logpdf()
+    assert_allclose(values[-1], -2 * (1e12 - X[:-1, 0].max()) ** 2, rtol=1e-14)
+
+
+@pytest.mark.parametrize(("d", "h"), [(1, 1e9), (30, 1.0)])
+def test_too_many_images_are_refused(d, h):
+    model = ds.KDE(h, bounds=(1, 3)).fit(rows(5, d))
+    with pytest.raises(ValueError, match="100,000.*smaller bandwidth"):
+        model.pdf(rows(1, d))
+
+
+def test_many_bounded_columns_with_a_narrow_kernel():
+    X, queries = rows(20, 12), rows(20, 12) + 1e-3
+    model = ds.KDE(0.03, bounds=(1, None)).fit(X)
+    each = stats.norm.pdf(queries[:, None], X, 0.03) + stats.norm.pdf(2 - queries[:, None], X, 0.03)
+    assert_allclose(model.pdf(queries), each.prod(axis=2).mean(axis=1), rtol=1e-6)
+
+
+def test_an_offset_costs_no_accuracy():
+    X, queries = (np.round(rows(30, 1, seed) * 1024) / 1024 for seed in (0, 1))
+    for near, far in [
+        ({"bounds": (1, 3)}, {"bounds": (1.7e9 + 1, 1.7e9 + 3)}),
+        ({"period": 2}, {"period": 2}),
+        ({"period": 2}, {"period": 2, "bounds": (1.7e9, 1.7e9 + 2)}),
+    ]:
+        moved = ds.KDE(0.1, rtol=0, **far).fit(X + 1.7e9).logpdf(queries + 1.7e9)
+        assert_logs_within(moved, ds.KDE(0.1, rtol=0, **near).fit(X).logpdf(queries), 1e-11)
+
+
+@pytest.mark.parametrize("rule", ["scott", "auto", "mlcv"])
+def test_rules_do_not_depend_on_where_the_circle_is_cut(rule):
+    generator = np.random.default_rng(3)
+    hours = np.append(generator.normal(23, 1, 200), generator.normal(9, 2, 100))
+    weights = generator.random(300)
+    found = [
+        ds.KDE(rule, period=24).fit(hours + turn, sample_weight=weights).bandwidth_
+        for turn in (0, 5.3, 12, -100)
+    ]
+    assert_allclose(found, [found[0]] * 4, rtol=1e-5)
+    assert found[0] < 2
+
+
+def test_rules_work_on_the_logarithm():
+    X = np.exp(np.random.default_rng(4).standard_normal(300))
+    assert_allclose(ds.KDE(log=True).fit(X).bandwidth_, ds.KDE().fit(np.log(X)).bandwidth_)
+
+
+def test_local_factors_follow_the_square_root_law():
+    X, weights = np.random.default_rng(5).standard_cauchy(200), rows(200, 1)[:, 0]
+    pilot = kde_logpdf(X, X, 0.25, weights=weights)
+    expected = np.exp((np.average(pilot, weights=weights) - pilot) / 2).clip(0.2, 5)
+    model = ds.KDE(0.5, adaptive=True).fit(X, sample_weight=weights)
+    assert_allclose(model.local_factors_, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("law", [stats.t(3), stats.lognorm(1)])
+def test_adaptive_kernels_beat_fixed_ones_on_long_tails(law):
+    X, fresh = law.rvs(1000, random_state=0), law.rvs(4000, random_state=1)
+    assert ds.KDE(adaptive=True).fit(X).score(fresh) > ds.KDE().fit(X).score(fresh)
