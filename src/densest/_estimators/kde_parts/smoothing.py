@@ -54,7 +54,7 @@ def read_covariance(
 
 def local_factors(log_pilot: Floats, log_typical: float) -> Floats:
     """Abramson's square-root law, from the pilot density and its geometric mean at the samples."""
-    return np.exp(np.clip((log_typical - log_pilot) / 2, *np.log(FACTOR_LIMITS)))
+    return np.exp(np.minimum((log_typical - log_pilot) / 2, 700)).clip(*FACTOR_LIMITS)
 
 
 def _read_matrix(matrix: Floats, d: int) -> Floats:
