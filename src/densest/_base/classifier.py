@@ -23,7 +23,7 @@ class Classifier(Estimator):
         class with no other rows is not in `classes_`. Returns the model.
         """
         samples = read_samples(X, sample_weight, self._threads)
-        labels = read_labels(y, samples.n_rows)
+        labels = read_labels(y, samples.n_rows, stacklevel=4)  # `public` wraps this method
         classes, codes = encode(labels if samples.kept is None else labels[samples.kept])
         state = {"classes_": classes, **self._fit(samples, codes, classes)}
         return self._set_fitted(samples.points.shape[1], samples.names, state)

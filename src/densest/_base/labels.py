@@ -13,7 +13,7 @@ from densest._types import Data, Ints
 Labels = NDArray[Any]
 
 
-def read_labels(y: Data, n_rows: int) -> Labels:
+def read_labels(y: Data, n_rows: int, stacklevel: int = 3) -> Labels:
     """`y` as an `(n_rows,)` array with no label missing. It may be the caller's own."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
@@ -29,7 +29,7 @@ def read_labels(y: Data, n_rows: int) -> Labels:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected; pass y.ravel().",
             own_or_sklearn(DataConversionWarning),
-            stacklevel=3,
+            stacklevel=stacklevel,
         )
         labels = labels[:, 0]
     if labels.shape != (n_rows,):
@@ -61,7 +61,9 @@ def _first_missing(labels: Labels) -> int | None:
 
 
 def _is_missing(label: object) -> bool:
-    return label is None or label is getattr(sys.modules.get("pandas"), "NA", None) or label != label
+    return (
+        label is None or label is getattr(sys.modules.get("pandas"), "NA", None) or label != label
+    )
 
 
 def _distinct(values: list[Any]) -> set[Any]:
@@ -80,7 +82,11 @@ def encode(labels: Labels) -> tuple[Labels, Ints]:
             "a classifier needs at least two."
         )
     # A few fractions, such as doses, are classes; a new one in most rows is a measurement.
-    if classes.dtype.kind == "f" and len(classes) > max(20, len(labels) / 2) and np.any(classes % 1):
+    if (
+        classes.dtype.kind == "f"
+        and len(classes) > max(20, len(labels) / 2)
+        and np.any(classes % 1)
+    ):
         raise ValueError(
             f"y looks continuous: it has {len(classes)} different fractions in {len(labels)} rows. "
             "Bin it into classes, or pass the labels as text."

@@ -51,6 +51,12 @@ class Samples:
             self.points, self.weights, threads_for(n * d * (1 + d / 8), n_threads)
         )
 
+    def of_columns(self, columns: list[int]) -> "Samples":
+        """The rows of positive weight, in these columns only."""
+        names = None if self.names is None else self.names[columns]
+        points, box = (array.take(columns, axis=1) for array in (self.points, self.box))
+        return Samples(points, self.weights, box, names)
+
     def column(self, index: int) -> str:
         return column_label(index, self.names)
 

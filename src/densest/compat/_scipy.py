@@ -1,0 +1,135 @@
+"""SciPy's `gaussian_kde`, with its sums on the engine."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import special, stats
+from scipy.linalg.lapack import dtrtri
+
+from densest._bandwidth.spread import LAST_BITS
+from densest._base.tables import read_samples
+from densest._compiled import moments, tables
+from densest._types import Data, Floats
+from densest.compat._sums import RTOL, LastSum, Sum
+
+# On this few pairs SciPy's own loop is quick, and gives SciPy's last bits. It subtracts whitened
+# coordinates, so it is accurate only at points within so many bandwidths of the origin.
+FEW_PAIRS = 2048
+NEAR_ORIGIN = 1000
+# The share of a column's variance that rounding alone can leave when it is collinear with others.
+ROUNDING_SHARE = 1e-14
+
+
+class gaussian_kde(stats.gaussian_kde):  # type: ignore[type-arg]
+    """`scipy.stats.gaussian_kde`, to a relative error of 1e-10 at every point.
+
+    Parameters, attributes, methods and exceptions are SciPy's.
+
+    Parameters
+    ----------
+    dataset : array of shape (d, n) or (n,)
+        One *column* for each sample.
+    bw_method : "scott", "silverman", a number or a callable
+        The factor that multiplies the data's standard deviations.
+    weights : array of shape (n,)
+    """
+
+    __module__ = "densest.compat"
+    cho_cov: Floats
+
+    def evaluate(self, points: Data) -> Any:
+        """The density at `points`, of shape `(d, m)` or `(d,)`."""
+        return self._answer(points, super().evaluate, False)
+
+    __call__ = evaluate
+
+    def logpdf(self, x: Data) -> Any:
+        """The log-density at `x`, of shape `(d, m)` or `(d,)`."""
+        return self._answer(x, super().logpdf, True)
+
+    def integrate_box_1d(self, low: Any, high: Any) -> Any:
+        """The mass between `low` and `high`, as accurate in the upper tail as in the lower."""
+        if self.d != 1:
+            return super().integrate_box_1d(low, high)
+        deviation = np.sqrt(self.covariance[0, 0])
+        low, high = (np.ravel(end - self.dataset) / deviation for end in (low, high))
+        # Above a kernel's centre, both values of its cdf would round to 1: use the mirror image.
+        sign = np.where(low > -high, -1.0, 1.0)
+        return np.sum(self.weights * sign * (special.ndtr(sign * high) - special.ndtr(sign * low)))
+
+    def integrate_box(self, low_bounds: Data, high_bounds: Data, *args: Any, **kwargs: Any) -> Any:
+        """The mass in a box. Above one dimension this is SciPy's numerical integral."""
+        if self.d == np.size(low_bounds) == np.size(high_bounds) == 1:
+            return self.integrate_box_1d(np.ravel(low_bounds)[0], np.ravel(high_bounds)[0])
+        return super().integrate_box(low_bounds, high_bounds, *args, **kwargs)
+
+    def integrate_kde(self, other: Any) -> Any:
+        """The integral of this density times `other`."""
+        if other.d != self.d:
+            return super().integrate_kde(other)
+        # Two kernels overlap by the density, at one's centre, of the other with both covariances.
+        factor = np.linalg.cholesky(np.asarray(self.covariance + other.covariance, np.float64))
+        queries = np.ascontiguousarray(other.dataset.T, np.float64)
+        return np.sum(other.weights * self._new_sum(factor)(queries, False))
+
+    def marginal(self, dimensions: Data) -> "gaussian_kde":
+        """The density of some of the dimensions, as an instance of this class."""
+        parent = super().marginal(dimensions)
+        return gaussian_kde(parent.dataset, parent.factor, parent.weights)
+
+    def _compute_covariance(self) -> None:
+        is_first = not hasattr(self, "_data_cho_cov")
+        super()._compute_covariance()  # type: ignore[misc]
+        # SciPy refuses degenerate data only when the rounding of its covariance happens to say so.
+        if is_first and self.dataset.dtype.kind != "c" and self._is_degenerate():
+            raise np.linalg.LinAlgError("A dimension is constant, or collinear with the others.")
+
+    def _is_degenerate(self) -> bool:
+        data = self.dataset if self.weights.all() else self.dataset[:, self.weights > 0]
+        ends = zip(data.min(axis=1).tolist(), data.max(axis=1).tolist(), strict=True)
+        if any(high - low <= LAST_BITS * abs(high) for low, high in ends):
+            return True
+        covariance = np.ascontiguousarray(self._data_covariance, np.float64)  # type: ignore[attr-defined]
+        return self.d > 1 and moments.whitening(covariance, ROUNDING_SHARE) is None
+
+    def _queries(self, points: Data) -> Floats | None:
+        """The points as `(m, d)` queries, or None where SciPy's code must answer or refuse."""
+        points = np.atleast_2d(np.asarray(points))
+        is_served = (
+            points.ndim == 2
+            and points.dtype.kind in "iuf"
+            and points.dtype.itemsize <= 8
+            and self.covariance.dtype == np.float64
+            and all(0 < entry < np.inf for entry in self.cho_cov.diagonal().tolist())
+        )
+        if not is_served or not (len(points) == self.d or points.shape == (1, self.d)):
+            return None
+        queries = np.require(points.T if len(points) == self.d else points, np.float64, "CA")
+        return queries if tables.all_finite(queries) else None
+
+    @cached_property
+    def _last(self) -> LastSum:
+        return LastSum()
+
+    def _answer(self, points: Data, parent: Callable[[Data], Floats], log: bool) -> Floats:
+        queries = self._queries(points)
+        if queries is None:
+            return parent(points)
+        is_few = len(queries) * self.n <= FEW_PAIRS
+        if is_few and (np.abs(queries) <= NEAR_ORIGIN * self.cho_cov.diagonal()).all():
+            values = parent(points)
+            if np.isfinite(values).all():
+                return values
+        # SciPy shares `dataset` with the caller, so even an edit in place must show.
+        arrays = (self.dataset, self.weights, self.cho_cov)
+        settings = (self.dataset.strides, *(array.tobytes("A") for array in arrays))
+        return self._last.get(settings, lambda: self._new_sum(self.cho_cov))(queries, log)
+
+    def _new_sum(self, cholesky_factor: Floats) -> Sum:
+        whitening = np.ascontiguousarray(dtrtri(cholesky_factor, lower=1)[0])
+        density = Sum(read_samples(self.dataset.T, self.weights), whitening, "gaussian", RTOL)
+        density.log_scale += math.log(self.weights.sum())  # 1, unless a program has edited them
+        return density
