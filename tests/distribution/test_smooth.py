@@ -116,6 +116,9 @@ def test_the_gradient_matches_differences(shape):
 def test_the_gradient_far_out_and_outside():
     model = ds.KDE(0.5, bounds=(0, None)).fit([1.0])
     assert_allclose(model.grad_logpdf([-1, 0, 1001]), [[0], [0], [-4000]], atol=1e-9)
+    assert_allclose(model.grad_logpdf(1e200), [-4e200])
+    with pytest.raises(ValueError, match="beyond float64"):
+        ds.KDE(1e-150).fit([0, 1e10]).grad_logpdf(1e9)
 
 
 @pytest.mark.parametrize(

@@ -39,6 +39,7 @@ def local_maxima(
     A level plateau gives one point.
     """
     d = starts.shape[1]
+    log_gradient = partial(_on_contiguous, log_gradient)
     scales = scales.reshape(-1, d, d)
     origins = np.arange(len(starts)) % len(scales)  # the scale of each point
     widths = np.sqrt(np.einsum("kij,kij->ki", scales, scales))
@@ -154,6 +155,10 @@ def _distinct(points: Floats, widths: Floats) -> Ints:
         rows = np.concatenate([rows[:lag], later[~is_same]])
         lag = 1 if is_same.any() else lag + 1
     return rows
+
+
+def _on_contiguous(log_gradient: LogGradient, points: Floats) -> tuple[Floats, Floats]:
+    return log_gradient(np.ascontiguousarray(points))
 
 
 def _scaled(log_gradient: LogGradient, points: Floats, scales: Floats) -> tuple[Floats, Floats]:

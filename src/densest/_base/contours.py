@@ -48,7 +48,8 @@ class Contours(Density):
         rows = max(1, SLAB_NODES // math.prod(counts[1:]))
         for start in range(0, counts[0], rows):
             mesh = np.meshgrid(axes[0][start : start + rows], *axes[1:], indexing="ij", copy=False)
-            values = self._density(np.stack(mesh, axis=-1).reshape(-1, d), False)
+            nodes = np.stack(mesh, axis=-1, out=np.empty((*mesh[0].shape, d)))
+            values = self._density(nodes.reshape(-1, d), False)
             density[start : start + rows] = values.reshape(mesh[0].shape)
         return Grid(axes, density)
 

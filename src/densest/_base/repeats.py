@@ -28,7 +28,8 @@ def repeated_rows(points: Floats, log_density: Floats) -> Ints | None:
     sizes = np.diff(np.flatnonzero(np.append(is_first, True)))
     copies = np.repeat(sizes, sizes)
     is_atom = copies > ATOM_OVER_MEAN * sizes.mean()
-    by_chance = n * np.exp(np.minimum(log_density[order] + log_cell, 0))
+    # The copies themselves put spikes in the estimate, so no row may explain more than is usual.
+    by_chance = n * np.exp(np.minimum(log_density[order] + log_cell, np.log(copies.mean() / n)))
     if len(sizes) == 1 or (copies - 1 - EXCESS_OVER_CHANCE * by_chance)[~is_atom].sum() <= 0:
         return None
     labels = np.empty(n, np.int64)

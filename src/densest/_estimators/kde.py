@@ -236,11 +236,12 @@ class KDE(SampleContours, SmoothDistribution):
         return self._bumps
 
     def _gradient(self, queries: Floats) -> Floats:
-        self._gaussian_bumps("grad_logpdf")
-        if self._limits is None:
-            return self._sum[0].gradient(queries, self._threads)[1]
+        bumps = self._gaussian_bumps("grad_logpdf")
         points, inside = self._domain.enter(queries, self._threads)
-        slopes = self._sum[0].gradient(points, self._threads)[1]
+        heights, slopes = self._sum[0].gradient(points, self._threads)
+        if heights.min(initial=0) == -np.inf:
+            is_far = heights == -np.inf
+            slopes[is_far] = bumps.slopes_at_infinity(points[is_far], self._domain.imaged)
         values = queries if inside is None else queries[inside]
         with np.errstate(over="ignore"):
             for column in self._domain.logged:

@@ -81,6 +81,23 @@ class Bumps:
             return 0.0, length / math.log(2), 0.0
         return 0.0, 0.0, length / math.log(2) ** 2
 
+    def slopes_at_infinity(self, points: Floats, imaged: Ints) -> Floats:
+        """The gradient of the Gaussian log-sum where squared distances overflow.
+
+        Seen from there the bumps are one point, and the widest pulls alone.
+        """
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_a_point = (np.abs(self.whitening) @ (self.box[1] - self.box[0])).max() < 1e138
+            offsets = np.einsum("ij,kj->ik", points.clip(*self.box) - points, self.whitening)
+            slopes = np.einsum("ij,jk->ik", offsets, self.whitening) / self.largest_factor() ** 2
+        is_tied = np.count_nonzero(self.covariance[imaged]) > len(imaged)  # an image may be nearer
+        if is_tied or not is_a_point or np.isnan(slopes).any():
+            raise ValueError(
+                "X holds a point more than 1e154 bandwidths from the data, where the gradient is "
+                "beyond float64. Drop the rows at which logpdf is -inf."
+            )
+        return slopes
+
 
 def box_of(points: Floats) -> Floats:
     """Each column's lowest and highest value; column by column is the faster way in NumPy."""

@@ -74,7 +74,8 @@ def rough_gradient(bumps: Bumps, height: Callable[[Floats], Floats]) -> LogGradi
     stencil = np.vstack([np.zeros(d), steps, -steps])
 
     def log_gradient(points: Floats) -> tuple[Floats, Floats]:
-        heights = height((points + stencil[:, None]).reshape(-1, d)).reshape(len(stencil), -1)
+        around = np.add(points, stencil[:, None], order="C")
+        heights = height(around.reshape(-1, d)).reshape(len(stencil), -1)
         slopes = (heights[1 : d + 1] - heights[d + 1 :]) / (2 * ROUGH_STEP)
         return heights[0], np.einsum("ji,jk->ik", slopes, bumps.whitening)
 
