@@ -110,7 +110,7 @@ class SampleContours(Contours, SampleDensity):
         if len(samples.points) < 2:
             raise ValueError("levels needs at least 2 rows of positive weight; there is 1.")
         values = self._left_out_logpdf()
-        groups = repeated_rows(samples.points, values)
+        groups = repeated_rows(samples.points, values + self._log_unit_cell())
         if groups is not None:
             # New data has no copies among the samples, so a row's copies must leave with it.
             folds = np.random.default_rng(0).permutation(groups.max() + 1)[groups] % REPEAT_FOLDS
@@ -118,6 +118,10 @@ class SampleContours(Contours, SampleDensity):
                 held = folds == fold
                 values[held] = self._on_rows(~held)._density(samples.points[held], True)
         return coverage_levels(values, samples.weights, coverage)
+
+    def _log_unit_cell(self) -> float:
+        """The logarithm of the volume of a unit cube of the columns, in the density's measure."""
+        return 0.0
 
     def _on_rows(self, rows: Flags, **changes: Any) -> Self:
         """This model, with its smoothing unchanged, on some of its points.

@@ -148,6 +148,9 @@ class SphericalKDE(SampleContours, Peaked):
         drops = -variance * np.log1p(generator.random(n) * math.expm1(-2 / variance))
         return globe.travel(centres, np.minimum(drops, 2), generator.uniform(0, 2 * math.pi, n))
 
+    def _log_unit_cell(self) -> float:
+        return 2 * math.log(math.radians(self._radius))
+
     def _extent(self) -> Floats:
         return globe.box_around(self._samples.box, 4 * self._angle)
 
