@@ -144,7 +144,7 @@ def test_a_wild_row_beside_a_period_is_left_out():
 @pytest.mark.parametrize(("d", "h"), [(1, 1e9), (30, 1.0)])
 def test_too_many_images_are_refused(d, h):
     model = ds.KDE(h, bounds=(1, 3)).fit(rows(5, d))
-    with pytest.raises(ValueError, match="100,000.*smaller bandwidth"):
+    with pytest.raises(ValueError, match=r"100,000.*smaller bandwidth"):
         model.pdf(rows(1, d))
 
 

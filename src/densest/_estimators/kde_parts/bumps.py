@@ -58,6 +58,10 @@ class Bumps:
     def deviations(self) -> Floats:
         return np.sqrt(self.covariance.diagonal())
 
+    def root(self) -> Floats:
+        """The lower-triangular L with L Lᵀ = covariance."""
+        return np.asarray(np.linalg.cholesky(self.covariance), np.float64)
+
     def span(self, reach: float, least_weight: float = 0.0) -> Floats:
         """The `(2, d)` box that reaches so many standard deviations past every heavier bump."""
         margin = reach * self.deviations()

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from densest import _compiled
 from densest._base import options
 from densest._base.contours import is_sequence, read_intervals
 from densest._base.tables import Names, Samples, column_label, column_ranges
+from densest._compiled import images as compiled
 from densest._types import Flags, Floats, Ints
 
 LOW, HIGH, PERIOD, LOGGED = range(4)
@@ -82,7 +82,7 @@ class Domain:
     def fold(self, points: Floats, signs: NDArray[np.int8] | None = None) -> Floats:
         """Mirror and wrap points of the kernel's space into the domain, in place."""
         if len(self.imaged):
-            _compiled.images.fold(points, self.table, signs)
+            compiled.fold(points, self.table, signs)
         return points
 
     def leave(self, points: Floats) -> Floats:
@@ -114,8 +114,8 @@ class Domain:
             if not self.is_periodic[column]:
                 raise self._outside_error(samples, column)
         if strays:
-            wrapping = np.where(self.is_periodic, self.table, [[-np.inf], [np.inf], [0]])
-            _compiled.images.fold(samples.points, np.ascontiguousarray(wrapping), None)
+            wrapping = np.where(self.is_periodic, self.table, [[-np.inf], [np.inf], [0.0]])
+            compiled.fold(samples.points, np.ascontiguousarray(wrapping), None)
             samples.box = column_ranges(samples.points, None, 1)
 
     def _outside_error(self, samples: Samples, column: int) -> ValueError:

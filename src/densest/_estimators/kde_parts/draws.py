@@ -29,7 +29,7 @@ def draw_bumps(bumps: Bumps, n: int, generator: np.random.Generator) -> Floats:
     noise = _draw_kernel(bumps.kernel, n, len(bumps.covariance), generator)
     if bumps.factors is not None:
         noise *= bumps.factors[rows, None]
-    draws = np.dot(noise, np.linalg.cholesky(bumps.covariance).T)
+    draws = np.dot(noise, bumps.root().T)
     draws += bumps.points.take(rows, axis=0)
     return draws
 

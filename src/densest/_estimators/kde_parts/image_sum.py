@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densest import _compiled
+from densest._compiled import images as compiled
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import Form
 from densest._estimators.kde_parts.bumps import Bumps
@@ -52,7 +52,7 @@ class ImageSum:
                     log_floor=images.log_floors,
                     n_threads=n_threads,
                 )
-                _compiled.images.add(totals, images.owners, terms, log)
+                compiled.add(totals, images.owners, terms, log)
             start = images.stop
             if images.is_stuck:
                 left_out = -1 if leave_out is None else leave_out[start]
@@ -73,7 +73,7 @@ class ImageSum:
                 firsts = np.flatnonzero(np.diff(images.owners, prepend=-1))
                 rows = images.owners[firsts]
                 own = totals[rows]
-                _compiled.images.add(totals, images.owners, terms, True)
+                compiled.add(totals, images.owners, terms, True)
                 mirrored = _weighted(terms, totals[images.owners], image_slopes * images.signs)
                 slopes[rows] = _weighted(own, totals[rows], slopes[rows])
                 slopes[rows] += np.add.reduceat(mirrored, firsts)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from densest import _compiled
+from densest._compiled import images as compiled
 from densest._estimators.kde_parts.bumps import Bumps
 from densest._estimators.kde_parts.domain import HIGH, LOW, Domain
 from densest._types import Floats, Ints
@@ -60,7 +60,7 @@ class Lattice:
         largest = max(SLAB_VALUES // d, MAX_IMAGES)
         capacity = min(2 * (m - start) + 256, largest)
         while True:
-            found = _compiled.images.find(
+            found = compiled.find(
                 queries, values, is_log, log_scale, start,
                 self.table, self.columns, self.reach, capacity, MAX_IMAGES,
             )  # fmt: skip

@@ -26,7 +26,7 @@ def modes_of(bumps: Bumps, domain: Domain, n_threads: int | None) -> Floats:
     """The local maxima of the density in the data's units, as points of the kernel's space."""
     chart = _Chart(domain, bumps.deviations())
     exact, rough = sum_over(bumps, domain, CLIMBING_RTOL), sum_over(bumps, domain, ROUGH_RTOL)
-    scale = np.linalg.cholesky(bumps.covariance)
+    scale = bumps.root()
 
     def rough_height(at: Floats) -> Floats:
         points = chart.to_domain(at)[0]
@@ -70,7 +70,7 @@ def rough_gradient(bumps: Bumps, height: Callable[[Floats], Floats]) -> LogGradi
     n, d = bumps.points.shape
     if n <= MANY_SAMPLES or d > 3:
         return None
-    steps = ROUGH_STEP * np.linalg.cholesky(bumps.covariance).T
+    steps = ROUGH_STEP * bumps.root().T
     stencil = np.vstack([np.zeros(d), steps, -steps])
 
     def log_gradient(points: Floats) -> tuple[Floats, Floats]:
