@@ -73,6 +73,11 @@ class Classifier(Estimator):
         raise NotImplementedError
 
 
+def weight_by_code(codes: Ints, weights: Floats | None) -> Floats:
+    """The sum of the weights, or the count, of the rows with each code."""
+    return np.bincount(codes, weights).astype(np.float64, copy=False)
+
+
 def trial_rows(samples: Samples, codes: Ints, most: int) -> tuple[Ints, Floats]:
     """At most `most` rows to leave out in turn, and the share of the total weight each stands for.
 
@@ -83,12 +88,12 @@ def trial_rows(samples: Samples, codes: Ints, most: int) -> tuple[Ints, Floats]:
     weights = np.ones(n) if samples.weights is None else samples.weights
     if n <= most:
         return np.arange(n), weights / weights.sum()
-    class_weights = np.bincount(codes, weights)
+    class_weights = np.maximum(weight_by_code(codes, weights), 5e-324)  # a class may be absent
     key = weights.copy()  # so that copies of a row with different weights have an order
     for column, low, high in zip(samples.points.T, *samples.box, strict=True):
         if low < high:
             unit = (column / 2 - low / 2) / (high / 2 - low / 2)
-            unit -= (np.bincount(codes, unit * weights) / class_weights).take(codes)
+            unit -= (weight_by_code(codes, unit * weights) / class_weights).take(codes)
             key += np.square(unit, out=unit)
     order = key.argsort()
     reached = weights.take(order).cumsum()

@@ -215,7 +215,7 @@ def _array_as_floats(values: Data, what: str) -> Floats:
         holds = {"M": "dates", "m": "durations", "V": "records"}.get(kind, "text")
         raise ValueError(f"{what} holds {holds} ({array.dtype}); convert it to numbers or drop it.")
     with np.errstate(over="ignore"):  # too large a long double becomes inf, and is refused as such
-        return np.require(array, np.float64, "CA")
+        return np.require(array, np.float64, ("C", "A"))
 
 
 def _objects_as_floats(array: NDArray[np.object_], what: str) -> Floats:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from densest._base.classifier import Classifier
+from densest._base.classifier import Classifier, weight_by_code
 from densest._base.density import Density
 from densest._base.estimator import public
 from densest._base.labels import Labels
@@ -75,7 +75,7 @@ class BayesClassifier(Classifier):
 
     def _fit(self, samples: Samples, codes: Ints, classes: Labels) -> dict[str, Any]:
         density = _read_density(self.density, samples)
-        priors = _read_priors(self.priors, classes, np.bincount(codes, samples.weights))
+        priors = _read_priors(self.priors, classes, weight_by_code(codes, samples.weights))
         loss = _read_loss(self.loss, classes)
         rows = [np.flatnonzero(codes == code) for code in range(len(classes))]
         models = [copy.deepcopy(density) for _ in classes]

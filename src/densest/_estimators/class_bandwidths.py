@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from densest._bandwidth import rule_covariance
-from densest._base.classifier import trial_rows
+from densest._base.classifier import trial_rows, weight_by_code
 from densest._base.tables import Samples, read_samples
 from densest._compiled import moments
 from densest._engine.kernel_sum import KernelSum
@@ -114,7 +114,7 @@ def _without_copies(samples: Samples, codes: Ints) -> tuple[Samples, Ints]:
         return samples, codes
     table = np.column_stack([samples.points, codes])
     _, first, group = np.unique(table, axis=0, return_index=True, return_inverse=True)
-    return _rows(samples, first, np.bincount(group.ravel(), samples.weights)), codes[first]
+    return _rows(samples, first, weight_by_code(group.ravel(), samples.weights)), codes[first]
 
 
 class Trial:

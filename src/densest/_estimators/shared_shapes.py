@@ -3,6 +3,7 @@
 import numpy as np
 
 from densest._bandwidth.spread import LAST_BITS
+from densest._base.classifier import weight_by_code
 from densest._base.tables import Samples
 from densest._compiled import moments
 from densest._types import Floats, Ints
@@ -25,9 +26,9 @@ def shared_shapes(samples: Samples, codes: Ints) -> list[Floats]:
 
     points, deviations = _standardised(samples)
     size, d = samples.effective_size, points.shape[1]
-    class_weights = np.bincount(codes, samples.weights).astype(np.float64)
+    class_weights = weight_by_code(codes, samples.weights)
     weighted = points if samples.weights is None else points * samples.weights[:, None]
-    means = np.column_stack([np.bincount(codes, column) for column in weighted.T])
+    means = np.column_stack([weight_by_code(codes, column) for column in weighted.T])
     means /= class_weights[:, None]
     within = moments.moments(points - means[codes], samples.weights, 1)[1]
     between = moments.moments(means, class_weights, 1)[1]

@@ -49,6 +49,7 @@ class KernelDensity(Parent):  # type: ignore[misc]
     """
 
     __module__ = "densest.compat"
+    _data: tuple[Floats, Floats | None] | None  # None where the parent's code serves the metric
 
     def fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
         """Fit to the samples `X`, of shape `(n, d)`, and return the model. `y` is ignored."""
@@ -67,9 +68,9 @@ class KernelDensity(Parent):  # type: ignore[misc]
         sizes = {"scott": n, "silverman": n * (d + 2) / 4}
         is_rule = isinstance(self.bandwidth, str)
         self.bandwidth_ = sizes[self.bandwidth] ** (-1 / (d + 4)) if is_rule else self.bandwidth
-        self._data: tuple[Floats, Floats | None] | None = (points, sample_weight)
+        self._data = (points, sample_weight)
         self._last = LastSum()
-        vars(self).pop("tree_", None)
+        self.__dict__.pop("tree_", None)
         return self
 
     @cached_property

@@ -23,7 +23,7 @@ NEAR_ORIGIN = 1000
 ROUNDING_SHARE = 1e-14
 
 
-class gaussian_kde(stats.gaussian_kde):  # type: ignore[type-arg]
+class gaussian_kde(stats.gaussian_kde):
     """`scipy.stats.gaussian_kde`, to a relative error of 1e-10 at every point.
 
     Parameters, attributes, methods and exceptions are SciPy's.
@@ -107,7 +107,7 @@ class gaussian_kde(stats.gaussian_kde):  # type: ignore[type-arg]
         )
         if not is_served or not (len(points) == self.d or points.shape == (1, self.d)):
             return None
-        queries = np.require(points.T if len(points) == self.d else points, np.float64, "CA")
+        queries = np.require(points.T if len(points) == self.d else points, np.float64, ("C", "A"))
         return queries if tables.all_finite(queries) else None
 
     @cached_property
