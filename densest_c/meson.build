@@ -42,6 +42,7 @@ portable = files('common/runtime.pyx')
 hot = files('common/moments.pyx', 'common/tables.pyx')
 subdir('engine')
 subdir('models')
+subdir('rules')
 subdir('shapes')
 
 fs = import('fs')

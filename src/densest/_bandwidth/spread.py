@@ -1,6 +1,8 @@
-"""The data's covariance, and the refusal of data that has no spread for a rule to measure."""
+"""Covariances, and the refusal of data that has no spread for a rule to measure."""
 
 import math
+
+import numpy as np
 
 from densest._base.tables import Samples
 from densest._compiled import moments
@@ -10,12 +12,12 @@ from densest._types import Floats
 LAST_BITS = 4 * 2.0**-52
 # A column with less than this share of its variance to itself is collinear with the others.
 _LEAST_SHARE = 1e-10
-_LEAST_VARIANCE = 1e-304
+_LEAST_VARIANCE = 1e-310
 _REMEDY = "give the bandwidth as a number"
 
 
-def checked_covariance(samples: Samples, rule: str, n_threads: int | None) -> Floats:
-    """The unbiased covariance, or an error that says why `rule` cannot work on these samples."""
+def check_spread(samples: Samples, size: float, rule: str) -> None:
+    """Raise, and say why, if `rule` cannot work on these samples of effective size `size`."""
     n, d = samples.points.shape
     if n <= d:
         raise ValueError(
@@ -23,42 +25,62 @@ def checked_covariance(samples: Samples, rule: str, n_threads: int | None) -> Fl
             f"weight in {d} column(s). If its rows are the variables, transpose it (X.T); "
             f"otherwise add rows, or {_REMEDY}."
         )
-    for index, (low, high) in enumerate(zip(*samples.box.tolist(), strict=True)):
-        if high - low <= LAST_BITS * abs(high):
+    lows, highs = samples.box.tolist()
+    for index in range(d):
+        if highs[index] - lows[index] <= LAST_BITS * abs(highs[index]):
             raise ValueError(
                 f"The rule {rule!r} finds no spread in {samples.column(index)} of X, which is "
                 f"constant. Drop the column, or {_REMEDY}."
             )
-    size = samples.effective_size
     if size < 1 + 1e-8:
         raise ValueError(
             f"The rule {rule!r} needs more than one sample, but sample_weight puts all its weight "
             f"on one row. Check the weights, or {_REMEDY}."
         )
-    covariance = samples.moments(n_threads)[1]
+
+
+def check_range(covariance: Floats, samples: Samples, rule: str) -> None:
+    """Raise if a variance has overflowed or underflowed."""
     for index, variance in enumerate(covariance.diagonal().tolist()):
         if not _LEAST_VARIANCE < variance < math.inf:
             raise ValueError(
-                f"The variance of {samples.column(index)} of X is too "
-                f"{'small' if variance < 1 else 'large'} for float64, so the rule {rule!r} cannot "
-                "work on it. Rescale the column, or drop its extreme values."
+                f"The spread of {samples.column(index)} of X is too "
+                f"{'small' if variance < 1 else 'large'} for the rule {rule!r} to square it in "
+                "float64. Rescale the column, or drop its extreme values."
             )
-    covariance *= size / (size - 1)
-    return covariance
 
 
 def has_full_rank(covariance: Floats) -> bool:
     return moments.whitening(covariance, _LEAST_SHARE) is not None
 
 
-def collinear_error(samples: Samples, covariance: Floats, rule: str) -> ValueError:
-    """The error that names the first column which those before it determine."""
+def whitening_of(covariance: Floats) -> Floats:
+    """The lower-triangular A with A C Aᵀ = I, for a covariance that is known to have full rank."""
+    whitening = moments.whitening(covariance, 0.0)
+    assert whitening is not None
+    return whitening
+
+
+def whiten(points: Floats, covariance: Floats) -> Floats:
+    # Not a matrix product: its BLAS threads would spin, and take cores from the sums that follow.
+    return np.einsum("ij,kj->ik", points, whitening_of(covariance), order="C")
+
+
+def check_rank(covariance: Floats, samples: Samples, rule: str) -> None:
+    """Raise, naming the first column that those before it determine, if there is one."""
+    if has_full_rank(covariance):
+        return
     index = next(
         last
         for last in range(len(covariance))
         if not has_full_rank(covariance[: last + 1, : last + 1].copy())
     )
-    return ValueError(
+    raise ValueError(
         f"The rule {rule!r} needs a covariance of full rank, but {samples.column(index)} of X is "
         f"collinear with the columns before it. Drop it, use bandwidth='auto', or {_REMEDY}."
     )
+
+
+def scott_factor(size: float, d: int) -> float:
+    """Scott's bandwidth over the standard deviation; every rule shrinks at this rate."""
+    return size ** (-1 / (d + 4))

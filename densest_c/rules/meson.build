@@ -1,0 +1,1 @@
+hot += files('pair_lags.pyx', 'row_hashes.pyx')

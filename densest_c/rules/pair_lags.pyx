@@ -1,0 +1,104 @@
+"""The distances between all pairs of one column, binned, and Gaussian sums over them."""
+from libc.math cimport floor
+from libc.string cimport memmove, memset
+
+from lanes cimport LANES, add_to, f64v, load, splat, sum_of, vmin
+from vector_math cimport vexp2
+
+import numpy as np
+
+
+cdef enum:
+    LAGS = 256
+    ROOM = 8 * LAGS
+
+
+cdef struct Window:
+    # The latest cells, newest first from `start`, so that no grid over the whole range is needed.
+    double cells[ROOM + LAGS]
+    Py_ssize_t start
+
+
+cdef inline void add_cell(Window* window, double* lags, double mass, double gap) noexcept nogil:
+    """Pair a cell, `gap` cells past the last one, with itself and with those before it."""
+    cdef Py_ssize_t step = <Py_ssize_t>min(gap, <double>LAGS), v
+    if window.start < step:
+        memmove(window.cells + ROOM, window.cells + window.start, LAGS * sizeof(double))
+        memset(window.cells, 0, ROOM * sizeof(double))
+        window.start = ROOM
+    window.start -= step
+    cdef double* cells = window.cells + window.start
+    cells[0] = mass
+    for v in range(LAGS // LANES):
+        add_to(lags + v * LANES, load(cells + v * LANES) * mass)
+
+
+def lag_weights(const double[::1] values, const double[::1] weights, double width):
+    """The weight of the ordered pairs that lie 0, 1, ... 255 cells apart, self-pairs included.
+
+    `values` is sorted, and is binned linearly on the multiples of `width`. Empty stretches cost
+    nothing, so an outlier does not matter.
+    """
+    result = np.zeros(LAGS)
+    cdef double[::1] lags = result
+    cdef Window window
+    cdef Py_ssize_t i = 0, n = values.shape[0]
+    cdef double per_width = 1.0 / width, cell, last = -1e308, total, upper, carried = 0.0
+    with nogil:
+        memset(window.cells, 0, sizeof(window.cells))
+        window.start = ROOM
+        while i < n:
+            cell = floor(values[i] * per_width)
+            if carried > 0.0 and cell - last > 1.0:
+                add_cell(&window, &lags[0], carried, 1.0)
+                last += 1.0
+                carried = 0.0
+            total = upper = 0.0
+            while True:
+                total += weights[i]
+                upper += weights[i] * max(values[i] * per_width - cell, 0.0)
+                i += 1
+                if i == n or floor(values[i] * per_width) != cell:
+                    break
+            add_cell(&window, &lags[0], carried + total - upper, cell - last)
+            last, carried = cell, upper
+        add_cell(&window, &lags[0], carried, 1.0)
+        for i in range(1, LAGS):
+            lags[i] *= 2.0
+    return result
+
+
+def hermite_sum(const double[::1] lags, double deviation, int order):
+    """Σ lags[k] He(u) exp(-u² / 2) at u = k / deviation, for the Hermite polynomial of an order."""
+    cdef double first[LANES]
+    cdef Py_ssize_t v
+    cdef int degree
+    cdef f64v u, older, newer, total = splat(0.0)
+    for v in range(LANES):
+        first[v] = v
+    for v in range(lags.shape[0] // LANES):
+        u = (load(first) + <double>(v * LANES)) * (1.0 / deviation)
+        older, newer = splat(0.0), splat(1.0)
+        for degree in range(order):
+            older, newer = newer, u * newer - older * <double>degree
+        # The exponent is held above the range where products would be subnormal, and slow.
+        u = vmin(u * u, splat(400.0))
+        total = total + load(&lags[v * LANES]) * newer * vexp2(u * -0.7213475204444817, 9)
+    return sum_of(total)
+
+
+def bins_from_wall(const double[:] values, const double[:] weights, double wall, double width):
+    """The first 256 nodes of the linear binning of values that are sorted away from a wall."""
+    result = np.zeros(LAGS + 1)
+    cdef double[::1] nodes = result
+    cdef Py_ssize_t i, cell
+    cdef double place
+    with nogil:
+        for i in range(values.shape[0]):
+            place = abs(values[i] - wall) / width
+            if place >= LAGS:
+                break
+            cell = <Py_ssize_t>place
+            nodes[cell] += weights[i] * (cell + 1 - place)
+            nodes[cell + 1] += weights[i] * (place - cell)
+    return result[:LAGS]

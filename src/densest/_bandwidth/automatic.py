@@ -1,0 +1,186 @@
+"""`auto` above one column: the shape and scale with the best leave-one-out likelihood, guarded.
+
+Its constants were set on the tables that benchmarks/suite/bandwidth_quality.py lists as tuning.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from densest._bandwidth.leave_one_out import LeaveOneOut, subsample, thin
+from densest._bandwidth.search import nearest_minimum
+from densest._bandwidth.shapes import Bulk, Shape, find_bulk, local_covariance
+from densest._bandwidth.spread import has_full_rank, scott_factor, whiten
+from densest._bandwidth.ties import Distinct, merge_rows
+from densest._base.tables import Samples
+from densest._types import Floats
+
+# Shapes are compared on this many rows. The scale is then followed up to all of them.
+_SHAPE_ROWS = 4096
+_GROWTH = 16
+_STEP = 0.2
+_LOCAL_ROUNDS = 4
+
+
+class _Candidate(NamedTuple):
+    loss: float
+    shape: Shape
+    log_scale: float
+
+
+def choose_shape_and_scale(
+    data: Distinct, steps: Floats, floors: Floats, walls: Floats | None, n_threads: int | None
+) -> tuple[Shape, float]:
+    """The best of a diagonal, a full and a local shape, each judged by its gain over Scott's."""
+    part = subsample(data, _SHAPE_ROWS)
+    bulk = find_bulk(part, steps)
+    criteria = _criteria_in_bulk(part, bulk, walls, n_threads)
+    size, d = part.size, len(steps)
+    radii = bulk.radii(part.points)
+    is_inside = bulk.holds(part.points, radii)
+    inside = part.select(is_inside)
+    overshoot = _overshoot(inside, radii[is_inside], bulk)
+
+    def tail_loss(covariance: Floats) -> float:
+        return float((whiten(overshoot, covariance) ** 2).sum()) / (2 * size)
+
+    scott_scale = math.log(scott_factor(size, d))
+    scott = Shape(bulk.full_or_diagonal(), floors).at(scott_scale)
+    baseline, allowed_tail_loss = criteria.log_densities(scott), tail_loss(scott)
+
+    def scaled(covariance: Floats, start: float, optimism: float) -> _Candidate:
+        """`optimism` is how much longer squared distances will be for rows that did not shape it."""
+        shape = Shape(covariance, floors)
+
+        def loss(log_scale: float) -> float:
+            trial = shape.at(log_scale)
+            risk = max(tail_loss(trial) - allowed_tail_loss, 0) if overshoot.any() else 0
+            return criteria.cautious_loss(criteria.log_densities(trial) - baseline) + risk
+
+        log_scale, least = nearest_minimum(loss, start, shape.least_log_scale, _STEP)
+        widening = math.log(optimism) / 2
+        return _Candidate(least + d * widening, shape, log_scale + widening)
+
+    best = scaled(np.diag(bulk.covariance.diagonal()), scott_scale, 1.0)
+    if (spare := size - d - 2) > 1 and has_full_rank(bulk.covariance):
+        best = _better(best, scaled(bulk.covariance, scott_scale, 1 + 0.5 * (d - 1) / spare))
+        local = found = best.shape.at(best.log_scale)
+        for _ in range(_LOCAL_ROUNDS):
+            if (refined := local_covariance(inside, local, floors, n_threads)) is None:
+                break
+            local = refined
+        if local is not found:
+            volumes = np.linalg.slogdet([found, local])[1]
+            start = min(float(volumes[0] - volumes[1]) / (2 * d), 0.0)
+            best = _better(best, scaled(local, start, 1 + 0.6 * (d + 1) / spare))
+    _, shape, log_scale = best
+    return shape, _follow_scale(data, part, shape, log_scale, bulk, walls, d, n_threads)
+
+
+def _better(simpler: _Candidate, other: _Candidate) -> _Candidate:
+    return other if other.loss < simpler.loss - 1e-6 else simpler
+
+
+def _overshoot(data: Distinct, radii: Floats, bulk: Bulk) -> Floats:
+    """How far beyond all the samples a new row may fall, as a `(1, d)` vector.
+
+    Leaving rows out cannot show this: the two farthest rows of a heavy tail may be neighbours.
+    It is twice the distance by which the farthest lies beyond a normal sample's range.
+    """
+    farthest = int(radii.argmax())
+    normal_range = math.sqrt(len(bulk.mean)) + 2.5
+    share = 2 - 2 * normal_range / max(float(radii[farthest]), normal_range)
+    return (data.points[[farthest]] - bulk.mean) * share
+
+
+def _follow_scale(
+    data: Distinct,
+    part: Distinct,
+    shape: Shape,
+    log_scale: float,
+    bulk: Bulk,
+    walls: Floats | None,
+    dimension: int,
+    n_threads: int | None,
+) -> float:
+    """The best scale for all the data, from that for a part of it.
+
+    Data near a curve or a surface shrinks its scale faster than theory says, so the scale is
+    measured again as the rows grow. The costly last search then starts near its answer.
+    """
+    n = len(data.points)
+    count, rate = _SHAPE_ROWS, 1 / (dimension + 4)
+    while part is not data:
+        count = count * _GROWTH if n > 4 * count * _GROWTH else n
+        larger = subsample(data, count)
+        growth = math.log(larger.size / part.size)
+        part, criteria = larger, _criteria_in_bulk(larger, bulk, walls, n_threads)
+        found = _revised(criteria, shape, log_scale - rate * growth, dimension)
+        rate, log_scale = min(max((log_scale - found) / max(growth, 1), 0), 1 / dimension), found
+    return log_scale
+
+
+def _revised(criteria: LeaveOneOut, shape: Shape, expected: float, dimension: int) -> float:
+    """The expected scale, moved only as far as the likelihood clearly gains by it."""
+    expected = max(expected, shape.least_log_scale + _STEP)
+    baseline = criteria.log_densities(shape.at(expected))
+    flat_axes = criteria.data.points.shape[1] - dimension
+
+    def loss(log_scale: float) -> float:
+        if log_scale == expected:
+            return 0.0
+        gains = criteria.log_densities(shape.at(log_scale)) - baseline
+        return criteria.cautious_loss(gains) - flat_axes * (log_scale - expected)
+
+    return nearest_minimum(loss, expected, shape.least_log_scale, _STEP)[0]
+
+
+def _criteria_in_bulk(
+    data: Distinct, bulk: Bulk, walls: Floats | None, n_threads: int | None
+) -> LeaveOneOut:
+    """The criteria at rows of the bulk: one outlier would otherwise decide the likelihood."""
+    n, d = data.points.shape
+    # In few dimensions the likelihood is flatter and needs more rows, which a grid makes cheap.
+    count = max({2: 2**15, 3: 2**12}.get(d, 512), min(2**26 / n, _SHAPE_ROWS))
+    rows, chances = thin(data.weights, 4 * count, seed=2)
+    points = data.points[rows]
+    radii = bulk.radii(points)
+    inside = bulk.holds(points, radii)
+    rows, shares = rows[inside], (data.weights[rows] / chances)[inside]
+    # The likelihood varies most in the tails, so more of those rows are drawn.
+    drawn, chances = thin(shares * (1 + np.minimum(radii[inside] ** 2 / d, 100)), count, seed=3)
+    rtol = 1e-6 if n <= 1024 else 1e-3
+    return LeaveOneOut(data, rows[drawn], shares[drawn] / chances, walls, rtol, n_threads)
+
+
+def isotropic_bandwidth(samples: Samples, dimension: int, n_threads: int | None) -> float:
+    """One standard deviation for all columns, for samples on a surface of the given dimension.
+
+    It is chosen as `auto` chooses a scale. Equal rows count as one, with their total weight.
+    """
+    extent, d = float(np.ptp(samples.box, axis=0).max()), samples.points.shape[1]
+    centred = samples.points - np.median(samples.points[:: 1 + len(samples.points) // 4096], axis=0)
+    data = merge_rows(centred, samples.weights).as_single_samples()
+    if len(data.points) < 2:
+        raise ValueError(
+            "The rule 'auto' finds no spread in X, whose rows are all the same point. "
+            "Give the bandwidth as a number."
+        )
+    scale = float(np.median(abs(data.points).max(axis=1))) or extent
+    data.points = data.points / scale
+    part = subsample(data, _SHAPE_ROWS)
+    bulk = find_bulk(part, np.zeros(d))
+    bulk.covariance = np.eye(d) * bulk.covariance.trace() / dimension
+    shape, criteria = (
+        Shape(bulk.covariance, np.zeros(d)),
+        _criteria_in_bulk(part, bulk, None, n_threads),
+    )
+    log_scale, _ = nearest_minimum(
+        lambda at: criteria.likelihood(shape.at(at)) - (d - dimension) * at,
+        math.log(scott_factor(part.size, dimension)),
+        shape.least_log_scale,
+        _STEP,
+    )
+    log_scale = _follow_scale(data, part, shape, log_scale, bulk, None, dimension, n_threads)
+    return scale * math.sqrt(shape.at(log_scale)[0, 0])

@@ -1,0 +1,57 @@
+"""The rules that scale a shape by leaving rows out: `lscv`, `mlcv`, and `auto` above 1-D."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from densest._bandwidth.automatic import choose_shape_and_scale
+from densest._bandwidth.columns import Column, standardized
+from densest._bandwidth.leave_one_out import LeaveOneOut, subsample, thin
+from densest._bandwidth.search import best_minimum
+from densest._bandwidth.shapes import Shape, find_bulk
+from densest._bandwidth.spread import scott_factor
+from densest._bandwidth.ties import Distinct, discount_column, discount_rows, merge_rows
+from densest._base.tables import Samples
+from densest._types import Floats
+
+
+def cross_validated(
+    rule: str,
+    samples: Samples,
+    columns: list[Column],
+    walls: Floats | None,
+    shrink: float,
+    n_threads: int | None,
+) -> Floats:
+    """The standardized covariance; its scale is multiplied by `shrink` before the floors apply."""
+    centres, scales, steps, floors = np.array(
+        [(column.centre, column.scale, column.step, column.floor) for column in columns]
+    ).T
+    if columns[0].distinct is not None:
+        data = discount_column(columns[0].distinct, columns[0].step)
+        data = replace(data, points=data.points[:, None])
+    else:
+        points = standardized(samples.points, centres, scales)
+        data = discount_rows(merge_rows(points, samples.weights), steps, n_threads)
+    if rule == "auto":
+        shape, log_scale = choose_shape_and_scale(data, steps, floors, walls, n_threads)
+    else:
+        shape = Shape(find_bulk(subsample(data, 2**17), steps).full_or_diagonal(), floors)
+        log_scale = _textbook(rule, data, shape, walls, n_threads)
+    return shape.at(log_scale + math.log(shrink))
+
+
+def _textbook(
+    rule: str, data: Distinct, shape: Shape, walls: Floats | None, n_threads: int | None
+) -> float:
+    n, d = data.points.shape
+    # Up to 3-D the engine's cost is about linear; above, it is one term for each pair.
+    rows, chances = thin(data.weights, n if d <= 3 else max(4e8 / n, 1024), seed=2)
+    criteria = LeaveOneOut(data, rows, data.weights[rows] / chances, walls, 1e-6, n_threads)
+    start, least = math.log(1.5 * scott_factor(data.size, d)), shape.least_log_scale
+    if rule == "mlcv":
+        return best_minimum(lambda at: criteria.likelihood(shape.at(at)), start, least, 3)
+    log_unit = float(np.linalg.slogdet(2 * math.pi * shape.at(start))[1]) / 2
+    # Least squares often has a shallow minimum that smooths over what a deeper one resolves.
+    return best_minimum(lambda at: criteria.least_squares(shape.at(at), log_unit), start, least, 7)

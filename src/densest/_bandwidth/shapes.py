@@ -1,0 +1,113 @@
+"""Shapes for the kernel, which cross-validation then scales. All in standardized coordinates."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from densest._bandwidth.leave_one_out import thin
+from densest._bandwidth.spread import has_full_rank, whiten, whitening_of
+from densest._bandwidth.ties import Distinct
+from densest._compiled import moments
+from densest._engine.neighbours import NeighbourSearch
+from densest._types import Flags, Floats
+
+# The bulk starts from the rows within this many robust scales of the centre in every column.
+_CORE = 10.0
+# It then takes in rows up to this many times as far out as its farthest, in its own standard
+# deviations; always those within √d plus the least reach, and none beyond the most.
+_GAP, _LEAST_REACH, _MOST_REACH = 3.0, 7.0, 25.0
+
+
+class Shape:
+    """A covariance up to scale, raised in each direction where it falls below the floors."""
+
+    def __init__(self, covariance: Floats, floors: Floats) -> None:
+        # Along these axes the shape is the identity and the floors are diagonal.
+        whitened = whitening_of(covariance) * floors
+        least, rotation = np.linalg.eigh(whitened @ whitened.T)
+        self._least = np.maximum(least, 0)
+        self._axes = np.linalg.cholesky(covariance) @ rotation
+        # Below this the floors alone decide, or distances are lost in rounding.
+        self.least_log_scale = math.log(max(self._least[0], 1e-30)) / 2
+
+    def at(self, log_scale: float) -> Floats:
+        variances = np.maximum(math.exp(2 * log_scale), self._least)
+        return (self._axes * variances) @ self._axes.T
+
+
+@dataclass
+class Bulk:
+    """The mean and covariance of the data less its outliers."""
+
+    mean: Floats
+    covariance: Floats
+    steps: Floats
+    core: float  # rows with no coordinate beyond this belong to it,
+    reach: float = 0.0  # and so do those within this radius
+
+    def radii(self, points: Floats) -> Floats:
+        """Mahalanobis distances from the mean."""
+        # A row one rounding step from the others is no outlier, however rare it is.
+        widened = self.covariance + np.diag(self.steps**2 + 1e-9 * self.covariance.diagonal())
+        whitened = whiten(points - self.mean, widened)
+        return np.sqrt(np.einsum("ij,ij->i", whitened, whitened))
+
+    def holds(self, points: Floats, radii: Floats) -> Flags:
+        return (radii <= self.reach) | (abs(points).max(axis=1) <= self.core)
+
+    def full_or_diagonal(self) -> Floats:
+        if has_full_rank(self.covariance):
+            return self.covariance
+        return np.diag(self.covariance.diagonal())
+
+
+def find_bulk(data: Distinct, steps: Floats) -> Bulk:
+    """Grow the bulk outwards from a core that holds over 80% of the weight.
+
+    It follows a heavy tail, and stops at a wide gap.
+    """
+    d = len(steps)
+    extents = abs(data.points).max(axis=1)
+    order = np.argsort(extents)
+    cumulative = np.cumsum(data.weights[order])
+    last = max(int(np.searchsorted(cumulative, 0.8001 * cumulative[-1])), 1)
+    core = max(_CORE, 1.001 * float(extents[order[min(last, len(order) - 1)]]))
+    inside = extents <= core
+    for _ in range(10):
+        mean, covariance = moments.moments(data.points[inside], data.weights[inside], 1)
+        # A column may vary only in rows that are outliers, or that were not drawn.
+        flat = np.flatnonzero(covariance.diagonal() <= 1e-28 * (1 + mean**2))
+        covariance[flat, flat] += 1 + 1e-28 * mean[flat] ** 2
+        bulk = Bulk(mean, covariance, steps, core)
+        radii, count = bulk.radii(data.points), int(inside.sum())
+        reach = max(min(_GAP * radii[inside].max(), _MOST_REACH), math.sqrt(d) + _LEAST_REACH)
+        # A covariance from few rows makes every other row look far.
+        bulk.reach = reach * math.sqrt(count / max(count - 2 * d - 2, 1))
+        inside |= radii <= bulk.reach
+        if inside.sum() == count:
+            break
+    return bulk
+
+
+def local_covariance(
+    data: Distinct, covariance: Floats, floors: Floats, n_threads: int | None
+) -> Floats | None:
+    """The covariance of the steps from rows to their neighbours: the shape within clusters.
+
+    Neighbours are found under `covariance`. None if the steps do not span every direction.
+    """
+    n, d = data.points.shape
+    k = min(max(round(math.sqrt(n)), 2 * d), n - 1)
+    whitened = whiten(data.points, covariance)
+    rows, chances = thin(data.weights, max(2**16 / k, 128), seed=1)
+    search = NeighbourSearch(whitened, "euclidean")
+    distances, indices = search.nearest(whitened[rows], k, leave_out=rows, n_threads=n_threads)
+    # Neighbours fade out towards the last, so that it does not matter how ties are broken.
+    weights = 1.001 - (distances / np.maximum(distances[:, -1:], 1e-150)) ** 2
+    weights *= data.weights[indices]
+    weights *= (data.weights[rows] / chances / weights.sum(axis=1))[:, None]
+    steps = (data.points[indices] - data.points[rows, None]).reshape(-1, d)
+    mean, local = moments.moments(steps, weights.ravel(), 1)
+    local += np.outer(mean, mean) + np.diag(floors**2)
+    return local if has_full_rank(local) else None
