@@ -3,7 +3,6 @@
 Varadhan and Roland's SQUAREM takes two EM steps, leaps along the curve through the three states,
 and takes one more step from there. A leap that loses likelihood is undone.
 """
-from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
@@ -11,7 +10,7 @@ from libc.string cimport memcpy, memset
 from em_steps cimport Constraint, add_tile, maximise, prepare
 from gaussian_tiles cimport TILE, Shape, aligned, load_tile, shape_of
 from lanes cimport round_up
-from parallel cimport run_tasks
+from parallel cimport heartbeat, run_tasks, seconds
 
 import numpy as np
 
@@ -239,6 +238,7 @@ def improve(
         run.longest_leap = 4.0
         memcpy(run.state, &states[index, 0, 0], size * sizeof(double))
 
+    cdef double last_beat = seconds()
     run_tasks(prepare_task, &job, n_runs, n_threads)
     while True:
         i = 0
@@ -255,7 +255,9 @@ def improve(
         job.first_chunk = 0
         while job.first_chunk * job.chunk_rows < job.n:
             run_tasks(sum_task, &job, n_active * job.n_parts, n_threads)
-            PyErr_CheckSignals()
+            if not 0.0 <= seconds() - last_beat < 0.04:  # a round is too short for its own
+                heartbeat(<double>job.runs[active[0]].steps / max_steps)
+                last_beat = seconds()
             job.first_chunk += job.n_parts
         run_tasks(step_task, &job, n_active, n_threads)
 

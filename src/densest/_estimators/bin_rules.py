@@ -21,7 +21,7 @@ class SortedColumn:
     """The values of one column that lie in range, with their weights."""
 
     def __init__(self, values: Floats, weights: Floats | None) -> None:
-        if weights is None:
+        if weights is None or weights.min() == weights.max():
             self.values, self.weights, self.size = np.sort(values), None, float(len(values))
         else:
             order = np.argsort(values)

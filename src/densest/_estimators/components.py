@@ -83,7 +83,7 @@ class GaussianFamily(SmoothDistribution):
 
     @derived
     def _factors(self) -> Floats:
-        return np.linalg.cholesky(self._components.covariances)
+        return np.asarray(np.linalg.cholesky(self._components.covariances), np.float64)
 
     def _log_density(self, queries: Floats) -> Floats:
         return self._sum.log_density(queries, self._threads)

@@ -13,9 +13,11 @@ from densest._base.distribution import read_generator
 from densest._base.estimator import public
 from densest._base.tables import Samples, read_weights
 from densest._estimators.components import Components, GaussianFamily
-from densest._estimators.mixture_fit import FORMS, MixtureFit, parameter_count
+from densest._estimators.mixture_race import UNLIMITED, Settings
+from densest._estimators.mixture_search import fit_mixture, parameter_count
 from densest._types import Data, Floats, Ints
 
+FORMS = ("full", "tied", "diag", "spherical")
 CLIMBS_PER_COMPONENT = 8
 
 
@@ -122,8 +124,8 @@ class GaussianMixture(GaussianFamily):
         if not 0 <= tol < math.inf:
             raise ValueError(f"tol must be finite and not negative, not {tol}.")
         generator = read_generator(0 if self.random_state is None else self.random_state)
-        fit = MixtureFit(samples, count, form, max_iter, tol, generator, self._threads)
-        components, n_iter, converged = fit.run(n_init)
+        settings = Settings(form, min(max_iter, UNLIMITED), tol, generator, self._threads)
+        components, n_iter, converged = fit_mixture(samples, count, n_init, settings)
         if tol > 0 and not converged:
             warnings.warn(
                 f"GaussianMixture did not converge in max_iter={max_iter} steps. Raise max_iter "

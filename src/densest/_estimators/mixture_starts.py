@@ -1,4 +1,4 @@
-"""States from which EM can start: from k-means, or by splitting the components of a fit."""
+"""States from which EM can start: from k-means, at random, or by splitting a fit's components."""
 
 import numpy as np
 
@@ -35,6 +35,24 @@ def kmeans_states(
     states[..., 0] = 1 / k
     states[..., 1 : 1 + d] = clusters[..., 1 : 1 + d] * scales
     diagonals(states, d)[:] = variances[:, None, None] * scales**2
+    return states
+
+
+def random_states(
+    points: Floats,
+    weights: Floats,
+    scales: Floats,
+    shape: tuple[int, int, int],
+    generator: np.random.Generator,
+) -> Floats:
+    """States of `shape` with broad components on random rows, for clusters that are not round."""
+    (starts, k, _), d = shape, len(scales)
+    cumulative = np.cumsum(weights)
+    rows = np.searchsorted(cumulative, generator.random((starts, k)) * cumulative[-1])
+    states = np.zeros(shape)
+    states[..., 0] = 1 / k
+    states[..., 1 : 1 + d] = points[rows]
+    diagonals(states, d)[:] = scales**2 * generator.uniform(0.2, 1, (starts, k, 1))
     return states
 
 
