@@ -47,8 +47,10 @@ cdef inline void invert_triangle(double* a, Py_ssize_t d) noexcept nogil:
         a[i * d + i] = inverse
 
 
-cdef inline void orthogonalise(double* rows, Py_ssize_t d, double* squares) noexcept nogil:
-    """Rotate the rows of a whole matrix G until they are orthogonal (one-sided Jacobi).
+cdef inline void orthogonalise(
+    double* rows, Py_ssize_t count, Py_ssize_t d, double* squares
+) noexcept nogil:
+    """Rotate the rows of a (count, d) matrix G until they are orthogonal (one-sided Jacobi).
 
     They are then the eigenvectors of GᵀG, and their squared lengths are its eigenvalues.
     """
@@ -57,9 +59,9 @@ cdef inline void orthogonalise(double* rows, Py_ssize_t d, double* squares) noex
     cdef bint rotated
     for _ in range(30):
         rotated = False
-        for i in range(d):
+        for i in range(count):
             squares[i] = dot(rows + i * d, rows + i * d, d)
-        for i in range(d):
+        for i in range(count):
             for j in range(i):
                 product = dot(rows + i * d, rows + j * d, d)
                 if product * product <= 1e-20 * squares[i] * squares[j]:
@@ -79,16 +81,48 @@ cdef inline void orthogonalise(double* rows, Py_ssize_t d, double* squares) noex
             break
 
 
-cdef inline bint shifted_cholesky(
-    const double* covariance, const double* floor, double shift, Py_ssize_t d, double* factor
+cdef inline double in_floors(
+    const double* covariance, const double* floor, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
-    """The factor of the covariance in units of the standard deviations `floor`, plus shift I."""
-    cdef Py_ssize_t i, j
+    return covariance[max(i, j) * d + min(i, j)] / (floor[i] * floor[j])
+
+
+cdef inline Py_ssize_t pivoted_root(
+    const double* covariance, const double* floor, Py_ssize_t d, double* rows, double* rest
+) noexcept nogil:
+    """The rank r of a covariance in units of the floor, and r whole rows G with GᵀG equal to it.
+
+    -1 if it is far from semidefinite. This is Cholesky's method with the largest pivot first.
+    """
+    cdef Py_ssize_t rank, pivot, i, m
+    cdef double whole, coefficient
+    cdef double* row
     for i in range(d):
-        for j in range(i + 1):
-            factor[i * d + j] = covariance[i * d + j] / (floor[i] * floor[j])
-        factor[i * d + i] += shift
-    return cholesky(factor, d, 0.0)
+        rest[i] = in_floors(covariance, floor, d, i, i)
+    for rank in range(d):
+        pivot = 0
+        for i in range(d):
+            whole = in_floors(covariance, floor, d, i, i)
+            if not rest[i] > -1.0 - 1e-12 * whole:
+                return -1
+            if rest[i] < 1e-12 + 1e-14 * whole:
+                rest[i] = 0.0
+            pivot = i if rest[i] > rest[pivot] else pivot
+        if rest[pivot] == 0.0:
+            return rank
+        row = rows + rank * d
+        for i in range(d):
+            row[i] = in_floors(covariance, floor, d, pivot, i)
+        for m in range(rank):
+            coefficient = rows[m * d + pivot]
+            for i in range(d):
+                row[i] -= coefficient * rows[m * d + i]
+        coefficient = 1.0 / sqrt(rest[pivot])
+        for i in range(d):
+            row[i] = row[i] * coefficient if rest[i] > 0.0 else 0.0
+            rest[i] -= row[i] * row[i]
+        rest[pivot] = 0.0
+    return d
 
 
 cdef inline bint raise_to_floor(
@@ -99,25 +133,27 @@ cdef inline bint raise_to_floor(
     In units of the floor, that raises each eigenvalue to 1. `work` holds d² + d numbers.
     Fails, with nothing changed, if the covariance is far from semidefinite.
     """
-    cdef Py_ssize_t i, j, m
+    cdef Py_ssize_t rank, i, j, m
     cdef double* squares = work + d * d
     cdef double coefficient
-    if shifted_cholesky(covariance, floor, -1.0, d, work):
-        return True
-    if not shifted_cholesky(covariance, floor, 1.0, d, work):
-        return False
     for i in range(d):
-        for j in range(i):
-            work[j * d + i], work[i * d + j] = work[i * d + j], 0.0
-    orthogonalise(work, d, squares)
+        for j in range(i + 1):
+            work[i * d + j] = covariance[i * d + j]
+        work[i * d + i] -= floor[i] * floor[i]
+    if cholesky(work, d, 0.0):
+        return True
+    rank = pivoted_root(covariance, floor, d, work, squares)
+    if rank < 0:
+        return False
+    orthogonalise(work, rank, d, squares)
     for i in range(d):
         for j in range(i):
             covariance[i * d + j] = 0.0
         covariance[i * d + i] = floor[i] * floor[i]
-    for m in range(d):
-        for i in range(d if squares[m] > 2.0 else 0):  # the shift added 1 to each eigenvalue
+    for m in range(rank):
+        for i in range(d if squares[m] > 1.0 else 0):
             work[m * d + i] *= floor[i]
-            coefficient = (1.0 - 2.0 / squares[m]) * work[m * d + i]
+            coefficient = (1.0 - 1.0 / squares[m]) * work[m * d + i]
             for j in range(i + 1):
                 covariance[i * d + j] += coefficient * work[m * d + j]
     return True

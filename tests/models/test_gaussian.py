@@ -201,7 +201,7 @@ def test_column_names_follow_marginals_and_conditionals():
 @pytest.mark.parametrize("seed", range(20))
 def test_degenerate_data_always_gets_the_same_error(seed):
     x = correlated(10 + 50 * seed, 2, seed)
-    with pytest.raises(ValueError, match="column 2 is collinear.*weak"):
+    with pytest.raises(ValueError, match=r"column 2 is collinear.*weak"):
         ds.Gaussian().fit(np.c_[x, 3 * x[:, 0] + seed])
     with pytest.raises(ValueError, match="column 2 of X is constant"):
         ds.Gaussian("diag").fit(np.c_[x, np.full(len(x), 0.1 * seed)])

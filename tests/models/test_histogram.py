@@ -85,6 +85,15 @@ def test_rules_match_numpy(rule, limits):
         assert_array_equal(ds.Histogram(rule, range=limits).fit(x).edges_[0], expected)
 
 
+@pytest.mark.parametrize("rule", ["fd", "scott"])
+def test_weighted_rules_use_the_effective_size(rule):
+    x = np.random.default_rng(0).uniform(-4, 4, 50_000)
+    weights = stats.norm.pdf(x)
+    size = weights.sum() ** 2 / (weights**2).sum()
+    width = np.diff(ds.Histogram(rule).fit(x, sample_weight=weights).edges_[0])[0]
+    assert width == pytest.approx({"fd": 2.698, "scott": 3.491}[rule] / size ** (1 / 3), rel=0.03)
+
+
 def test_auto_widths_above_one_column():
     X = normal(5000, 3) * [1, 1e-6, 1e6]
     widths = 3.5 * X.std(axis=0) * 5000 ** (-1 / 5)
@@ -184,7 +193,7 @@ def test_tails_and_quantiles(n):
     assert_allclose(model.cdf(points), reference.cdf(points), atol=1e-14)
     assert_allclose(model.sf(points), reference.sf(points), atol=1e-14)
     assert_allclose(model.cdf(model.ppf(shares)), shares, rtol=1e-11)
-    assert stats.kstest(model.sample(3000, random_state=0)[:, 0], reference.cdf).pvalue > 0.01
+    assert stats.kstest(model.sample(100_000, random_state=0)[:, 0], reference.cdf).pvalue > 0.01
 
 
 @pytest.mark.parametrize("n", [15, 500])

@@ -131,7 +131,7 @@ def test_collinear_columns_and_wide_tables_still_have_a_density():
     x = clusters(600, 1, k=2, gap=8)
     model = ds.GaussianMixture().fit(x * [1, 3])
     assert_allclose(model.means_[:, 0], ds.GaussianMixture(2).fit(x).means_[:, 0], atol=1e-3)
-    X = clusters(90, 200, k=2)
+    X = clusters(50, 200, k=2)
     assert np.isfinite(ds.GaussianMixture(2).fit(X).logpdf(X + 1)).all()
 
 

@@ -21,8 +21,12 @@ def find_edges(
     weights: Floats | None,
     names: Names | None,
     n_threads: int | None,
+    growth: float = 1.0,
 ) -> list[Floats]:
-    """The table is read, and so checked, only where the edges depend on it."""
+    """The table is read, and so checked, only where the edges depend on it.
+
+    It may be a random part of the data, whose effective size is then `growth` times its own.
+    """
     d = table.shape[1]
     choices = [
         _read_choice(choice, column_label(index, names))
@@ -64,7 +68,7 @@ def find_edges(
                     f"The rule {choice!r} finds no spread in {label} of X, which is constant over "
                     f"{len(table)} sample(s). Drop the column, or give its range, or a bin count."
                 )
-            edges.append(rule_edges(choice, column, d, ends[:, index]))
+            edges.append(rule_edges(choice, column, d, ends[:, index], growth))
         else:
             edges.append(_even(choice, low, high, label) if isinstance(choice, int) else choice)
     return edges

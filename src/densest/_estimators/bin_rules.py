@@ -1,6 +1,7 @@
 """Rules for the width of a histogram's bins: NumPy's, extended to weights and to many columns."""
 
 import math
+from functools import cached_property
 
 import numpy as np
 
@@ -34,13 +35,22 @@ class SortedColumn:
     def is_constant(self) -> bool:
         return self.span <= LAST_BITS * abs(self.high)
 
+    @cached_property
+    def weight_below(self) -> Floats:
+        """The weight before each value, and last the total."""
+        if self.weights is None:
+            return np.arange(len(self.values) + 1.0)
+        return np.append(0, np.cumsum(self.weights))
+
     def quantile(self, share: float) -> float:
         if self.weights is None:
             position = share * (len(self.values) - 1)
         else:
-            middles = np.cumsum(self.weights) - self.weights / 2
-            target = (0.5 + share * (self.size - 1)) / self.size * self.weights.sum()
-            position = float(np.interp(target, middles, np.arange(len(middles))))
+            target = (0.5 + share * (self.size - 1)) / self.size * self.weight_below[-1]
+            first = max(int(np.searchsorted(self.weight_below, target)) - 2, 0)
+            near = self.weight_below[first : first + 4]
+            middles = (near[1:] + near[:-1]) / 2
+            position = first + float(np.interp(target, middles, np.arange(len(middles))))
         below, above = self.values[math.floor(position)], self.values[math.ceil(position)]
         part, gap = position % 1, above - below
         return float(below + gap * part if part < 0.5 else above - gap * (1 - part))
@@ -59,10 +69,10 @@ class SortedColumn:
 
     def rounding_step(self, least: float) -> float | None:
         """The step, if it is above `least`, of a lattice on which the values lie and repeat."""
-        tie = LAST_BITS * max(abs(self.low), abs(self.high))
+        bulk = max(abs(self.quantile(0.25)), abs(self.quantile(0.75)))
         for values in (self.values[:: 1 + len(self.values) // GLANCE_ROWS], self.values):
             gaps = values[1:] - values[:-1]
-            gaps = gaps[gaps > tie]
+            gaps = gaps[gaps > LAST_BITS * np.maximum(np.abs(values[1:]), bulk)]
             if gaps.min(initial=math.inf) <= least:
                 return None
         if not 0 < len(gaps) < len(self.values) / 2:
@@ -73,11 +83,11 @@ class SortedColumn:
         return float(gaps.min() * steps.sum() / np.rint(steps).sum())
 
 
-def rule_edges(rule: str, column: SortedColumn, d: int, ends: Floats) -> Floats:
+def rule_edges(rule: str, column: SortedColumn, d: int, ends: Floats, growth: float) -> Floats:
     """Edges for one of d columns; `ends` are the range, with ±inf where the data sets an end."""
     low = column.low if ends[0] == -math.inf else float(ends[0])
     high = column.high if ends[1] == math.inf else float(ends[1])
-    width = 0.0 if column.is_constant else _width(rule, column, d, low, high)
+    width = 0.0 if column.is_constant else _width(rule, column, d, low, high, growth)
     if width == 0:
         return np.array([low, high])
     # Bins of under one step leave gaps; up to two, they hold one value and two in turn.
@@ -92,8 +102,10 @@ def rule_edges(rule: str, column: SortedColumn, d: int, ends: Floats) -> Floats:
     return _increasing(np.linspace(low, high, math.ceil(count) + 1))
 
 
-def _width(rule: str, column: SortedColumn, d: int, low: float, high: float) -> float:
-    n, span = column.size, column.span
+def _width(
+    rule: str, column: SortedColumn, d: int, low: float, high: float, growth: float
+) -> float:
+    n, span = column.size * growth, column.span
     match rule:
         case "sqrt":
             return span / math.sqrt(n)
@@ -112,7 +124,7 @@ def _width(rule: str, column: SortedColumn, d: int, low: float, high: float) -> 
             skew = abs(third) / variance**1.5 / math.sqrt(6 * (n - 2) / ((n + 1) * (n + 3)))
             return span / (1 + math.log2(n) + math.log2(1 + skew))
         case "stone":
-            return span / _cross_validated_count(column, low, high)
+            return span / (_cross_validated_count(column, low, high) * growth ** (1 / 3))
     spread = column.interquartile_range()
     if d == 1:
         robust = 2 * spread * n ** (-1 / 3)
@@ -126,12 +138,11 @@ def _width(rule: str, column: SortedColumn, d: int, low: float, high: float) -> 
 
 def _cross_validated_count(column: SortedColumn, low: float, high: float) -> int:
     """Stone's rule: the count with the least leave-one-out estimate of the squared error."""
-    weights = np.ones(len(column.values)) if column.weights is None else column.weights
-    below = np.concatenate([[0], np.cumsum(weights)])
+    below = column.weight_below
 
     def error(count: int) -> float:
         cuts = np.searchsorted(column.values, np.linspace(low, high, count + 1))
-        cuts[-1] = len(weights)
+        cuts[-1] = len(column.values)
         shares = np.diff(below[cuts]) / below[-1]
         return (2 - (column.size + 1) * np.square(shares).sum()) * count
 

@@ -1,5 +1,7 @@
 """How narrow a mixture's components may be: no narrower than the data can resolve."""
 
+import math
+
 import numpy as np
 
 from densest._bandwidth.spread import LAST_BITS
@@ -47,12 +49,13 @@ def _resolution(ordered: Floats) -> float:
     resolution = _narrowest(values, run) / run
     if len(values) == len(ordered):
         return resolution
-    # An atom is spread over the room that as many of the other rows need where they are densest.
+    # An atom is spread evenly over the room that as many other rows need where they are densest.
+    # Its deviation is then that room over √12.
     copies = np.diff(firsts, prepend=-1, append=len(ordered) + 1)
     is_atom = copies[1:-1] > ATOM_OVER_NEIGHBOURS * np.maximum(copies[:-2], copies[2:])
     others = np.repeat(values[~is_atom], copies[1:-1][~is_atom])
     rows = min(copies[1:-1][is_atom].max(initial=0), len(others) // 4)
-    return max(resolution, _narrowest(others, rows)) if rows else resolution
+    return max(resolution, _narrowest(others, rows) / math.sqrt(3)) if rows else resolution
 
 
 def _narrowest(ordered: Floats, gaps: int) -> float:

@@ -76,7 +76,7 @@ class Search:
         """The best k components on all the rows; `known` is the winner of an earlier race."""
         if k == 1:
             return self.race.on_all_rows(self._single())
-        found = []
+        found: list[Candidate] = []
         for _ in range(self.n_init):
             best = self.race.winner(self._fresh_states(k, self._start_count(k)))
             if known is not None and not found:
