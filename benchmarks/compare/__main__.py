@@ -34,7 +34,9 @@ def select(groups, name):
 
 def main():
     parser, arguments = read_arguments()
-    if not arguments.smoke:
+    if arguments.smoke:
+        os.environ["DENSEST_BENCH_SMOKE"] = "1"
+    else:
         # These hold the peers' BLAS back, and it reads them when NumPy is imported.
         for variable in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE", "OPENBLAS_NUM_THREADS"):
             os.environ.pop(variable, None)
@@ -59,14 +61,12 @@ def main():
     warnings.filterwarnings("ignore", ".*did not converge")
     report.print_machine(arguments.shape)
     if arguments.picture:
-        picture.draw(arguments.picture, arguments.shape, arguments.smoke)
+        picture.draw(arguments.picture, arguments.shape)
         return
     misses = []
     for title, rows in groups.items():
         if rows := [row for row in rows if row in chosen]:
-            misses += report.print_group(
-                title, rows, arguments.shape, arguments.smoke, arguments.ours_only
-            )
+            misses += report.print_group(title, rows, arguments.shape, arguments.ours_only)
     if arguments.smoke:
         print(f"\nRan {len(chosen)} rows at a tiny size; the figures mean nothing.")
     else:

@@ -44,13 +44,18 @@ def _mixture_by_bic(p):
     return fits[np.argmin(scores)]
 
 
+def _jobs(p):
+    """Workers would only slow down the smallest problems."""
+    return CORES if p.n > 100 else None
+
+
 def _knn_classifier(p):
-    model = KNeighborsClassifier(p.k, n_jobs=CORES if p.n > 1000 else None)
+    model = KNeighborsClassifier(p.k, n_jobs=_jobs(p))
     return second_class(model.fit(p.X, p.labels))
 
 
 def _search(model, grid, p, labels=None):
-    return GridSearchCV(model, grid, n_jobs=CORES if p.n > 1000 else None).fit(p.X, labels)
+    return GridSearchCV(model, grid, n_jobs=_jobs(p)).fit(p.X, labels)
 
 
 def _kde_classifier(p):

@@ -14,9 +14,9 @@ RIVALS = {
 }
 
 
-def draw(path, shape, smoke):
+def draw(path, shape):
     workload = gaussian()
-    problem = workload.problem(shape, smoke)
+    problem = workload.problem(shape)
     runs = [time_ours(gaussian(rtol=rtol), problem) for rtol in (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)]
     checks = runs[-1][1]
     curves = {"densest (rtol 1e-2 to 1e-10)": [result for result, _ in runs]}

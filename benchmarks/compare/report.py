@@ -40,20 +40,20 @@ def print_machine(shape):
     print(f"data: {shape}\n```")
 
 
-def print_group(title, rows, shape, smoke, ours_only):
+def print_group(title, rows, shape, ours_only):
     """Print one table, and return the names of the rows that miss their target."""
     print(f"\n### {title}\n\n{_line(COLUMNS)}\n{_line(['---'] * len(COLUMNS))}")
     misses = []
     for row in rows:
         workload = JOBS[row.workload]
-        ours, checks, allowance = _ours(row.workload, shape, smoke, None)
+        ours, checks, allowance = _ours(row.workload, shape, None)
         rivals = []
         if row.baseline:
-            own, *_ = _ours(row.baseline, shape, smoke, row.baseline_threads)
+            own, *_ = _ours(row.baseline, shape, row.baseline_threads)
             name = "one thread" if row.baseline_threads else row.baseline
             rivals.append(Result(name, own.seconds, own.error))
         elif row.peers and not ours_only:
-            problem = workload.problem(shape, smoke)
+            problem = workload.problem(shape)
             for peer in row.peers:
                 best = min((rival.seconds for rival in rivals), default=math.inf)
                 rivals.append(time_peer(peer, workload, problem, checks, best))
@@ -76,9 +76,9 @@ def print_group(title, rows, shape, smoke, ours_only):
 
 
 @cache
-def _ours(name, shape, smoke, threads):
+def _ours(name, shape, threads):
     workload = JOBS[name]
-    problem = workload.problem(shape, smoke)
+    problem = workload.problem(shape)
     with threadpool_limits(threads, user_api="openmp"):
         result, checks = time_ours(workload, problem)
     return result, checks, 5 * (problem.X.nbytes + problem.Q.nbytes) + 256e6

@@ -9,7 +9,7 @@ from time import perf_counter
 
 from joblib import cpu_count
 
-from ..suite.workloads.workload import SMOKE_ROWS, Method
+from ..suite.workloads.workload import SMOKE_ROWS, Method, is_smoke_run
 
 CORES = cpu_count()
 REPEATS = 3
@@ -97,6 +97,8 @@ def time_peer(peer, workload, problem, checks, to_beat=math.inf):
 
 def best_time(call):
     """The best of three timings of a call that is already warm."""
+    if is_smoke_run():
+        return _timed(call)[0]
     times, number = [], 1
     while len(times) < REPEATS:
         start = perf_counter()

@@ -2,7 +2,6 @@
 
 from .workloads import WORKLOADS
 from .workloads.core import CLIFFS
-from .workloads.workload import is_smoke_run
 
 NAMES = [name for name in WORKLOADS if name not in CLIFFS or name.startswith("gaussian-d2")]
 # Errors below this are rounding, which any change to the order of a sum moves.
@@ -15,7 +14,7 @@ class _Workloads:
 
     def setup(self, name):
         workload = WORKLOADS[name]
-        self.problem = problem = workload.problem(smoke=is_smoke_run())
+        self.problem = problem = workload.problem()
         if workload.fitted:
             answer = workload.ours(problem)
             self.run = lambda: answer(problem.Q)

@@ -92,8 +92,8 @@ class Workload:
     log: bool = False
     leave_out: bool = False
 
-    def problem(self, shape="clusters", smoke=False):
-        n, m = (min(size, SMOKE_ROWS) if smoke else size for size in (self.n, self.m))
+    def problem(self, shape="clusters"):
+        n, m = (min(size, SMOKE_ROWS) if is_smoke_run() else size for size in (self.n, self.m))
         rows = _draw(self.shape or shape, n + m, self.d)
         problem = Problem(rows[:n], rows[n:], n ** (-1 / (self.d + 4)), self.settings)
         return self.alter(problem) if self.alter else problem
