@@ -1,6 +1,6 @@
 """`auto` above one column: the shape and scale with the best leave-one-out likelihood, guarded.
 
-Its constants were set on the tables that benchmarks/suite/bandwidth_quality.py lists as tuning.
+The constants here and in `shapes` were set on the tuning tables of the bandwidth_quality benchmark.
 """
 
 import math
@@ -50,7 +50,7 @@ def choose_shape_and_scale(
     baseline, allowed_tail_loss = criteria.log_densities(scott), tail_loss(scott)
 
     def scaled(covariance: Floats, start: float, optimism: float) -> _Candidate:
-        """`optimism` is how much longer squared distances will be for rows that did not shape it."""
+        """`optimism` is the factor on squared distances for rows that did not give the shape."""
         shape = Shape(covariance, floors)
 
         def loss(log_scale: float) -> float:
@@ -73,7 +73,7 @@ def choose_shape_and_scale(
         if local is not found:
             volumes = np.linalg.slogdet([found, local])[1]
             start = min(float(volumes[0] - volumes[1]) / (2 * d), 0.0)
-            best = _better(best, scaled(local, start, 1 + 0.6 * (d + 1) / spare))
+            best = _better(best, scaled(local, start, 1 + 0.5 * (d + 1) / spare))
     _, shape, log_scale = best
     return shape, _follow_scale(data, part, shape, log_scale, bulk, walls, d, n_threads)
 

@@ -49,7 +49,8 @@ def read_column(samples: Samples, index: int) -> Column:
 
     low, centre, high = (_quantile(distinct.points, share) for share in (0.25, 0.5, 0.75))
     scale = min(centre - low, high - centre) or high - low
-    step = min(float(gaps.min(where=is_new, initial=math.inf)) / scale, _FARTHEST)
+    least_gap = float((gaps if len(distinct.points) == len(values) else gaps[is_new]).min())
+    step = min(least_gap / scale, _FARTHEST)
     distinct.points = standardized(distinct.points, centre, scale)
     step = max(step, _heap_spacing(distinct.points, distinct.counts))
     floor = step / 2 * _MARGIN

@@ -27,7 +27,7 @@ _SMALLEST = 1e-15
 
 
 def plug_in_bandwidth(rule: str, column: Column, walls: Floats | None) -> float:
-    """The standardized bandwidth by `sj`, `isj`, or `auto`, which follows the smaller of the two."""
+    """The standardized bandwidth by `sj`, `isj`, or `auto`, which follows the smaller one."""
     assert column.distinct is not None
     distinct = discount_column(column.distinct, column.step)
     size = max(distinct.size, 2.0)

@@ -14,9 +14,10 @@ from densest._types import Flags, Floats
 
 # The bulk starts from the rows within this many robust scales of the centre in every column.
 _CORE = 10.0
-# It then takes in rows up to this many times as far out as its farthest, in its own standard
-# deviations; always those within √d plus the least reach, and none beyond the most.
-_GAP, _LEAST_REACH, _MOST_REACH = 3.0, 7.0, 25.0
+# It then takes in the rows within this many times the radius that holds 99% of it,
+_TAIL_REACH = 3.5
+# and at least those within √d plus this many of its standard deviations.
+_LEAST_REACH = 7.0
 
 
 class Shape:
@@ -65,7 +66,7 @@ class Bulk:
 def find_bulk(data: Distinct, steps: Floats) -> Bulk:
     """Grow the bulk outwards from a core that holds over 80% of the weight.
 
-    It follows a heavy tail, and stops at a wide gap.
+    It follows a heavy tail, but not a scatter of outliers around a light one.
     """
     d = len(steps)
     extents = abs(data.points).max(axis=1)
@@ -81,7 +82,8 @@ def find_bulk(data: Distinct, steps: Floats) -> Bulk:
         covariance[flat, flat] += 1 + 1e-28 * mean[flat] ** 2
         bulk = Bulk(mean, covariance, steps, core)
         radii, count = bulk.radii(data.points), int(inside.sum())
-        reach = max(min(_GAP * radii[inside].max(), _MOST_REACH), math.sqrt(d) + _LEAST_REACH)
+        tail = np.sort(radii[inside])[(count - 1) * 99 // 100]
+        reach = max(_TAIL_REACH * tail, math.sqrt(d) + _LEAST_REACH)
         # A covariance from few rows makes every other row look far.
         bulk.reach = reach * math.sqrt(count / max(count - 2 * d - 2, 1))
         inside |= radii <= bulk.reach

@@ -1,23 +1,26 @@
 """Equal rows: those that rounding made are separate samples, and the others are copies of one."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from densest._compiled import row_hashes
 from densest._engine.windows import WindowSum
-from densest._types import Flags, Floats
+from densest._types import Flags, Floats, Ints
 
 # Standardized rows that agree to this are equal.
 _RESOLUTION = 2.0**-40
 # With fewer effective distinct rows the data is discrete, and the rounding floor is guard enough.
 _FEWEST_DISTINCT = 10
+# So many copies of a row are no heap, whatever lies beside them.
+_SMALL_COUNT = 8
 
 
 @dataclass(slots=True)
 class Distinct:
-    """Distinct rows. Each stands for `counts` samples, with Σw in `weights` and Σw² in `squares`."""
+    """Distinct rows. Each stands for `counts` samples, with Σw `weights` and Σw² `squares`."""
 
     points: Floats
     counts: Floats
@@ -28,10 +31,6 @@ class Distinct:
     def size(self) -> float:
         """The effective sample size."""
         return float(self.weights.sum() ** 2 / self.squares.sum())
-
-    @property
-    def has_ties(self) -> bool:
-        return bool(self.counts.max() > 1)
 
     def select(self, rows: Flags) -> "Distinct":
         return Distinct(
@@ -78,51 +77,62 @@ def _without_ties(points: Floats, weights: Floats | None) -> Distinct:
 
 def discount_column(distinct: Distinct, step: float) -> Distinct:
     """Discount the ties of a sorted column that rounding to `step` does not explain."""
-    if not distinct.has_ties:
-        return distinct
     values, counts = distinct.points, distinct.counts
-    # Where ties are few, looking only at them is quick, and they cannot matter unless heaped.
-    if counts.max() <= 8 and counts.sum() < 1.002 * len(counts):
-        return distinct
-    below = np.concatenate(([0], np.cumsum(counts)))
-    on_lattice = sum(
-        below[np.searchsorted(values, values + (side + 0.1) * step)]
-        - below[np.searchsorted(values, values + (side - 0.1) * step)]
-        for side in (-1, 1)
-    )
-    # After a logarithm the step drifts, but still changes little from one gap to the next.
-    gaps = np.diff(values)
-    is_even = np.minimum(gaps[1:], gaps[:-1]) > 0.8 * np.maximum(gaps[1:], gaps[:-1])
-    is_even &= (counts[2:] > 1) & (counts[:-2] > 1)
-    drifting = np.zeros(len(values))
-    drifting[1:-1] = is_even * (counts[2:] + counts[:-2])
-    return _discount(distinct, np.maximum(on_lattice, drifting) / 2)
+
+    def beside(rows: Ints) -> Floats:
+        below = np.concatenate(([0], np.cumsum(counts)))
+        edges = values[rows] + step * np.array([[-1.1], [-0.9], [0.9], [1.1]])
+        on_lattice = np.diff(below[np.searchsorted(values, edges)], axis=0)[::2].mean(axis=0)
+        # After a logarithm the step drifts, but still changes little from one gap to the next.
+        sides = np.clip([rows - 1, rows + 1], 0, len(values) - 1)
+        gaps = abs(values[sides] - values[rows])
+        is_even = (gaps.min(axis=0) > 0.8 * gaps.max(axis=0)) & (counts[sides].min(axis=0) > 1)
+        return np.maximum(on_lattice, is_even * counts[sides].mean(axis=0))
+
+    return _discount(distinct, beside)
 
 
 def discount_rows(distinct: Distinct, steps: Floats, n_threads: int | None) -> Distinct:
     """Discount the equal rows of a table that rounding to `steps` does not explain."""
-    if not distinct.has_ties:
-        return distinct
-    # The window holds a row's cell and its two neighbours along the most finely rounded column.
-    widths = steps / 2
-    widths[np.argmin(steps)] *= 6
-    windows = WindowSum(distinct.points, widths, distinct.counts)
-    inside = windows.weight(distinct.points, n_threads=n_threads)
-    return _discount(distinct, (inside - distinct.counts) / 2)
+
+    def beside(rows: Ints) -> Floats:
+        # The window holds a row's cell and its two neighbours along the most finely rounded column.
+        widths = steps / 2
+        widths[np.argmin(steps)] *= 6
+        windows = WindowSum(distinct.points, widths, distinct.counts)
+        inside = windows.weight(distinct.points[rows], n_threads=n_threads)
+        return (inside - distinct.counts[rows]) / 2
+
+    return _discount(distinct, beside)
 
 
-def _discount(distinct: Distinct, beside: Floats) -> Distinct:
-    """Rounding alone gives a row about as many twins as each neighbouring cell has rows, `beside`.
+def _discount(distinct: Distinct, beside: Callable[[Ints], Floats]) -> Distinct:
+    """Rounding alone gives a row about as many twins as a cell `beside` it has rows.
 
     A lone heap far above that, such as the zeros of a zero-inflated column, is cut down. If the
     excess is general, as in an MCMC chain, each distinct row becomes one weighted sample.
     """
-    counts = np.where(distinct.counts > 4 * beside + 8, 1.5 * beside + 4, distinct.counts)
-    kept = counts / distinct.counts
-    capped = Distinct(distinct.points, counts, distinct.weights * kept, distinct.squares * kept)
-    n, tied_pairs = counts.sum(), (counts * (counts - 1)).sum()
-    by_chance = (counts * np.minimum(beside, 4 * counts + 8)).sum()
+    if distinct.counts.max() == 1:
+        return distinct
+    is_heap = distinct.counts > _SMALL_COUNT
+    stride = 1 + len(is_heap) // 8192
+    is_probed = is_heap.copy()
+    is_probed[::stride] = True
+    rows = np.flatnonzero(is_probed)
+    near, counts = beside(rows), distinct.counts[rows]
+    if (is_lone := counts > 4 * near + _SMALL_COUNT).any():
+        kept = np.ones(len(is_heap))
+        kept[rows[is_lone]] = (1.5 * near[is_lone] + _SMALL_COUNT / 2) / counts[is_lone]
+        sums = (kept * array for array in (distinct.counts, distinct.weights, distinct.squares))
+        distinct = Distinct(distinct.points, *sums)
+        counts = distinct.counts[rows]
+
+    n = distinct.counts.sum()
+    tied_pairs = np.einsum("i,i", distinct.counts, distinct.counts) - n
+    pairs_beside = counts * np.minimum(near, 4 * counts + _SMALL_COUNT)
+    by_chance = (pairs_beside * np.where(is_heap[rows], 1, stride)).sum()
+    # The excess must be more than a density's curvature gives, more than noise, and matter.
     allowed = max(0.3 * by_chance, 4 * math.sqrt(3 * by_chance + 1), 0.02 * n)
     if tied_pairs - by_chance > allowed and n**2 / (tied_pairs + n) >= _FEWEST_DISTINCT:
-        return capped.as_single_samples()
-    return capped
+        return distinct.as_single_samples()
+    return distinct
