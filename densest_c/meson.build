@@ -41,6 +41,7 @@ endif
 portable = files('common/runtime.pyx')
 hot = files('common/moments.pyx', 'common/tables.pyx')
 subdir('engine')
+subdir('grid')
 subdir('models')
 subdir('rules')
 subdir('shapes')
@@ -48,7 +49,7 @@ subdir('shapes')
 fs = import('fs')
 package = 'densest._compiled'
 cythonize = [cython, '-3', '-X', directives]
-foreach folder : ['common', 'engine']
+foreach folder : ['common', 'engine', 'grid']
   cythonize += ['-I', meson.current_source_dir() / folder]
 endforeach
 # One copy of Cython's memoryview code serves all modules.

@@ -1,1 +1,1 @@
-hot += files('balls.pyx', 'neighbours.pyx', 'sums.pyx', 'tree.pyx', 'windows.pyx')
+hot += files('tree.pyx', 'sums.pyx', 'windows.pyx', 'balls.pyx', 'neighbours.pyx')

@@ -28,6 +28,7 @@ cdef struct Build:
     const double* centre
     Whitening whitening
     const double* scales  # weigh the columns' widths; may be NULL
+    double leaf_width
     Py_ssize_t leaf_size, grain, capacity
     Py_ssize_t n_nodes  # may pass the capacity, in which case some nodes stay unsplit
     int64_t* pending
@@ -121,7 +122,7 @@ cdef bint split(Build* build, Py_ssize_t index, double* scratch, uint8_t* sides)
         width = (high[j] - low[j]) * (build.scales[j] if build.scales else 1.0)
         if high[j] > low[j] and width > widest:
             widest, axis, cut = width, j, mean
-    if axis < 0 or size <= build.leaf_size:
+    if axis < 0 or size <= build.leaf_size or widest <= build.leaf_width:
         node.axis = LEAF
         if axis < 0 and size >= FEWEST_COPIES and same_rows(build, node):
             node.axis = COPIES
@@ -171,34 +172,37 @@ cdef void grow_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
 cdef class Tree:
     """A k-d tree over the rows of `points`, or over A (row - centre) for a whitening matrix A.
 
+    A node is a leaf once it has at most `leaf_size` points, or is at most `leaf_width` wide.
     Its shape depends on the arguments alone; only the nodes' numbers depend on the threads.
     """
 
     cdef TreeView tree
     cdef readonly object view, order
-    cdef double[:, ::1] keys, boxes
+    cdef double[:, ::1] columns, boxes
     cdef int64_t[:, ::1] nodes
 
     def __init__(
         self, const double[:, ::1] points, Py_ssize_t leaf_size, int n_threads,
         const double[::1] scales=None,
         const double[::1] centre=None, const double[:, ::1] whitening=None,
+        double leaf_width=-1.0,
     ):
         cdef TreeView* tree = &self.tree
         cdef Py_ssize_t n = points.shape[0], d = points.shape[1], j, i
         # An odd number of cache lines keeps the columns out of each other's cache sets.
         tree.n, tree.d, tree.stride = n, d, round_up(n + MARGIN, 16) + 8
-        self.keys = np.empty((d, tree.stride))
+        self.columns = np.empty((d, tree.stride))
         order = np.empty(n + MARGIN, np.int64)
         cdef int64_t[::1] rows = order
         self.order = order[:n]
-        tree.keys, tree.order = &self.keys[0, 0], &rows[0]
+        tree.keys, tree.order = &self.columns[0, 0], &rows[0]
         for j in range(d):
             for i in range(n, tree.stride):
-                self.keys[j, i] = 0.0
+                self.columns[j, i] = 0.0
 
         cdef Build build
         build.tree, build.points, build.leaf_size = tree, &points[0, 0], leaf_size
+        build.leaf_width = leaf_width
         build.scales = &scales[0] if scales is not None else NULL
         build.whitening.matrix = NULL
         if whitening is not None:
@@ -314,7 +318,12 @@ cdef class Tree:
             out[index] = total
         return result
 
-    def ranges(self):
-        """Each node's first and end position, and whether it is a leaf of copies."""
-        nodes = np.asarray(self.nodes)[:self.tree.n_nodes]
-        return nodes[:, 0], nodes[:, 1], nodes[:, 3] == COPIES
+    def leaves(self):
+        """Each leaf's first and end position, its `(2, d)` box and its node, by position."""
+        nodes = self.in_order(LEAF)
+        table, boxes = np.asarray(self.nodes)[nodes], np.asarray(self.boxes)[nodes]
+        return table[:, 0], table[:, 1], boxes.reshape(len(nodes), 2, -1), nodes
+
+    def keys(self):
+        """The `(d, n)` coordinates, by position."""
+        return np.asarray(self.columns)[:, :self.tree.n]

@@ -7,7 +7,8 @@ import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._engine.tree_sum import Terms, TreeSum
+from densest._engine.terms import Terms
+from densest._engine.tree_sum import TreeSum
 
 
 def check(

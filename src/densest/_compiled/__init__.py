@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-import densest._compiled.runtime as runtime
+from densest._compiled import runtime as runtime
 
 # Long loops call this about 25 times a second with the share of their work that is done.
 progress_listener: ContextVar[Callable[[float], None] | None] = ContextVar(

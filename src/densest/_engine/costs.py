@@ -2,6 +2,10 @@
 
 import math
 
+import numpy as np
+
+from densest._types import Floats
+
 # A thread must have at least this much work to be worth waking.
 THREAD_START_NS = 40_000
 
@@ -55,3 +59,71 @@ def search_block_size(k: int) -> int:
 def dots_pay(d: int, tolerance: float) -> bool:
     """Whether dot products, in floats where they may be, beat differences (rows A2 and B4)."""
     return d >= 4 or tolerance >= 1e-4
+
+
+# The grid.
+
+GRID_CELLS = 11_000_000  # a cell takes 17 bytes
+LAYOUT_SAMPLES = 2048
+WALK_NS = 60  # what the tree costs for each point, before any pair
+PATCH_NS = 300_000  # the fixed cost of a patch
+MANY_QUERIES = 100_000
+LEVELS = {1: (10, 7, 4, 0), 2: (5, 3, 1, 0), 3: (1, 0)}  # each four levels halve the spacing
+REFINE_NS = {1: 0.2, 2: 2.0, 3: 10.0}  # for each sample: what a finer grid may cost
+
+LEAST_CROWD = 256
+CROWD_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}
+
+
+def grid_is_possible(n: int, d: int, tolerance: float) -> bool:
+    return d <= 3 and tolerance >= 3e-11 and n > 200
+
+
+def nominal_queries(m: int, n: int) -> int:
+    """A grid is kept, so a large model builds it even for a few queries."""
+    return max(m, n // 16)
+
+
+def grid_is_worth_planning(m: int, n: int, d: int) -> bool:
+    return m > 0 and nominal_queries(m, n) * n * pair_ns(d) > 2 * PATCH_NS
+
+
+def grid_room(n: int, d: int) -> float:
+    """The cells that a model's grid may have: 187 MB, and as much again as its samples take."""
+    return min(GRID_CELLS + n * d / 2, 2**30)
+
+
+def grid_point_ns(d: int) -> float:
+    """Spreading a sample, or gathering at a query (rows B1 to B3)."""
+    return (3, 8, 50)[d - 1]
+
+
+def grid_cell_ns(d: int, taps: float) -> float:
+    return 4 + d * taps * 0.08
+
+
+def grid_copies(cells: int, n: int) -> int:
+    """Each spreading thread has a grid of its own, which must be cleared and added."""
+    return max(2, min(2 * GRID_CELLS, 8 * n) // cells)
+
+
+def sum_window(d: int, tolerance: float) -> float:
+    """The edge of a cube, in standard deviations, that holds what the tree visits for a query."""
+    return (2.0, 1.9, 1.8)[d - 1] * math.sqrt(2 * (3 - math.log(tolerance)))
+
+
+def tree_query_ns(d: int, neighbours: Floats) -> Floats:
+    return 2 * WALK_NS + 100 * d + neighbours * pair_ns(d)
+
+
+def direct_beats_tree(m: int, n: int, d: int) -> bool:
+    return m * n * pair_ns(d) < tree_ns(n, d) * 0.7
+
+
+def crowd_width(d: int, valid: float) -> float:
+    return 1.6 * valid
+
+
+def crowd_query_ns(d: int, log_dominant: Floats, n: int) -> Floats:
+    """A tail query by the tree, given the logarithm of the number of terms near its largest."""
+    return np.minimum(n, np.exp(np.minimum(log_dominant, 40)) * (20, 100, 400)[d - 1]) * pair_ns(d)

@@ -62,11 +62,14 @@ class Index:
         self.is_flat = leaf_size >= self.n
         self._space = scales, centre, whitening
         self._positions: Ints | None = None
-        self.tree = self._grow(samples, leaf_size, n_threads)
+        self.tree = self.grow(samples, leaf_size, n_threads)
 
-    def _grow(self, points: Floats, leaf_size: int, n_threads: int | None) -> trees.Tree:
+    def grow(
+        self, points: Floats, leaf_size: int, n_threads: int | None, leaf_width: float = -1.0
+    ) -> trees.Tree:
+        """A tree of any points, in the coordinates of this one."""
         threads = threads_for(costs.tree_ns(*points.shape), n_threads)
-        return trees.Tree(points, leaf_size, threads, *self._space)
+        return trees.Tree(points, leaf_size, threads, *self._space, leaf_width)
 
     def by_position(self, values: Floats, padding: float = 0.0) -> Floats:
         """One value for each sample, in the tree's order."""
@@ -74,6 +77,12 @@ class Index:
         values.take(self.tree.order, out=ordered[: self.n], mode="clip")
         ordered[self.n :] = padding
         return ordered
+
+    @staticmethod
+    def positions_in(starts: Ints, stops: Ints) -> Ints:
+        """The positions in these ranges, one range after another."""
+        sizes = stops - starts
+        return np.arange(sizes.sum()) + np.repeat(stops - np.cumsum(sizes), sizes)
 
     def plan(
         self,
@@ -88,7 +97,7 @@ class Index:
         size = min(costs.block_size(m, self.n, self.d), largest_block)
         order = cuts = None
         if m > size and not self.is_flat:
-            nearby = self._grow(queries, size, n_threads)
+            nearby = self.grow(queries, size, n_threads)
             order, cuts = nearby.order, nearby.cuts(size)
         skips = None if leave_out is None else self._positions_of(leave_out)
         return Plan(order, cuts, skips, size, threads_for(m * query_ns, n_threads))

@@ -1,20 +1,26 @@
-"""Kernel sums with a bounded relative error at every query."""
+"""Kernel sums with a bounded relative error at every query. This module picks the route."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from densest._engine import costs
 from densest._engine.index import Once
 from densest._engine.kernels import Form, Kernel
-from densest._engine.tree_sum import Terms, TreeSum
+from densest._engine.terms import Terms
+from densest._engine.tree_sum import TreeSum
 from densest._types import Floats, Ints
+
+if TYPE_CHECKING:
+    from densest._engine.grid.grid_sum import GridSum
 
 
 class KernelSum:
     """S(q) = Σ w f^-d K(A (q - x) / f) over samples x, with weights w and factors f.
 
-    K has mass 1 and unit covariance, and the whitening matrix A is lower triangular.
+    K has mass 1 and unit covariance, and the whitening matrix A is lower triangular. The route
+    depends on the arguments and the queries alone; what is kept between calls changes only time.
     """
 
     def __init__(
@@ -28,10 +34,18 @@ class KernelSum:
         factors: Floats | None = None,
         box: Floats | None = None,
     ) -> None:
-        self._terms = Terms(samples, whitening, kernel, rtol, weights, factors)
+        self._terms = terms = Terms(samples, whitening, kernel, rtol, weights, factors)
         self._box = box
-        self._leaf_size = costs.sum_leaf_size(*samples.shape, kernel.is_compact)
+        n, d = samples.shape
+        self._leaf_size = costs.sum_leaf_size(n, d, kernel.is_compact)
+        self._may_use_grid = (
+            kernel.form == Form.GAUSSIAN
+            and factors is None
+            and costs.grid_is_possible(n, d, terms.tolerance)
+        )
+        self._grid: Once[GridSum] = Once()
         self._tree: Once[TreeSum] = Once()
+        self._flat: Once[TreeSum] = Once()
         self._cumulative: Once[TreeSum] = Once()
 
     def evaluate(
@@ -44,11 +58,49 @@ class KernelSum:
         log_floor: Floats | None = None,
         n_threads: int | None = None,
     ) -> Floats:
-        """exp(log_scale) S, or its logarithm. S is within rtol · max(S, exp(log_floor))."""
-        tree = self._tree.get(self._build_tree, n_threads)
-        values = tree.evaluate(queries, log, log_scale, leave_out, log_floor, n_threads)
-        if log and self._terms.kernel.form == Form.EXPONENTIAL:
-            self._mend_overflow(queries, values, leave_out, log_floor, n_threads)
+        """exp(log_scale) S, or its logarithm. S is within rtol · max(S, exp(log_floor)).
+
+        A query that leaves a sample out (-1 is none) need not be at that sample.
+        """
+        grid = self._grid_for(len(queries), n_threads) if self._may_use_grid else None
+        if grid is None:
+            tree = self._tree.get(self._build_tree, n_threads)
+            values = tree.evaluate(queries, log, log_scale, leave_out, log_floor, n_threads)
+            if log and self._terms.kernel.form == Form.EXPONENTIAL:
+                self._mend_overflow(queries, values, leave_out, log_floor, n_threads)
+            return values
+
+        own = None if leave_out is None else self._terms.own_terms(queries, leave_out)
+        values, n_refused = grid.evaluate(queries, log, log_scale, own, log_floor, n_threads)
+        if n_refused > costs.LEAST_CROWD:
+            from densest._engine.grid.tilt import tilted_logs
+
+            rows = np.flatnonzero(np.isnan(values))
+            tree = self._tree.get(self._build_tree, n_threads)
+            logs = log_scale + tilted_logs(
+                self._terms,
+                tree,
+                _at(queries, rows),
+                _at(own, rows),
+                _at(log_floor, rows),
+                n_threads,
+            )
+            with np.errstate(over="ignore"):
+                values[rows] = logs if log else np.exp(logs)
+        if n_refused:
+            rows = np.flatnonzero(np.isnan(values))
+            if costs.direct_beats_tree(n_refused, *self._terms.samples.shape):
+                tree = self._flat.get(self._build_flat, n_threads)
+            else:
+                tree = self._tree.get(self._build_tree, n_threads)
+            values[rows] = tree.evaluate(
+                _at(queries, rows),
+                log,
+                log_scale,
+                _at(leave_out, rows),
+                _at(log_floor, rows),
+                n_threads,
+            )
         return values
 
     def gradient(self, queries: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
@@ -57,7 +109,22 @@ class KernelSum:
 
     def below(self, queries: Floats, n_threads: int | None = None) -> Floats:
         """In one column, Σ w F(A (q - x) / f) for the kernel's distribution function F."""
-        return self._cumulative.get(self._build_cumulative, n_threads).below(queries, n_threads)
+        grid = self._grid_for(len(queries), n_threads) if self._may_use_grid else None
+        if grid is None:
+            return self._cumulative.get(self._build_cumulative, n_threads).below(queries, n_threads)
+        values, n_refused = grid.below(queries, n_threads)
+        if n_refused:
+            rows = np.flatnonzero(np.isnan(values))
+            tree = self._cumulative.get(self._build_cumulative, n_threads)
+            values[rows] = tree.below(queries[rows], n_threads)
+        return values
+
+    def _grid_for(self, m: int, n_threads: int | None) -> "GridSum | None":
+        n, d = self._terms.samples.shape
+        if not costs.grid_is_worth_planning(m, n, d):
+            return None
+        grid = self._grid.get(self._plan_grid, n_threads)
+        return grid if grid.pays_for(m) else None
 
     def _mend_overflow(
         self,
@@ -73,13 +140,28 @@ class KernelSum:
             if not lost.any():
                 return
             terms = replace(self._terms, whitening=self._terms.whitening * shrink)
-            rows = None if leave_out is None else leave_out[lost]
-            shrunk = TreeSum(terms, self._leaf_size, n_threads)
+            rows = np.flatnonzero(lost)
+            shrunk = TreeSum(terms, self._leaf_size, n_threads).evaluate(
+                queries[rows], True, 0.0, _at(leave_out, rows), None, n_threads
+            )
             with np.errstate(over="ignore"):
-                logs[lost] = shrunk.evaluate(queries[lost], True, 0, rows, None, n_threads) / shrink
+                logs[rows] = shrunk / shrink
 
-    def _build_tree(self, n_threads: int | None, cumulative: bool = False) -> TreeSum:
-        return TreeSum(self._terms, self._leaf_size, n_threads, cumulative)
+    def _plan_grid(self, n_threads: int | None) -> "GridSum":
+        from densest._engine.grid.grid_sum import GridSum
+
+        return GridSum(self._terms, self._box, n_threads)
+
+    def _build_tree(self, n_threads: int | None) -> TreeSum:
+        return TreeSum(self._terms, self._leaf_size, n_threads)
+
+    def _build_flat(self, n_threads: int | None) -> TreeSum:
+        return TreeSum(self._terms, len(self._terms.samples), n_threads)
 
     def _build_cumulative(self, n_threads: int | None) -> TreeSum:
-        return self._build_tree(n_threads, True)
+        return TreeSum(self._terms, self._leaf_size, n_threads, cumulative=True)
+
+
+def _at(values: Any, rows: Ints) -> Any:
+    """Some rows of an array, which may be None."""
+    return values if values is None or len(rows) == len(values) else values.take(rows, axis=0)

@@ -92,8 +92,7 @@ def _tail_polynomial(kernel: Kernel) -> Floats:
         return np.empty(0)
     from scipy.special import erfcx
 
-    def smooth_part(y: Floats) -> Floats:
-        r = 2 * (1 - y) / (1 + y)
-        return erfcx(r * math.sqrt(math.log(2))) * (2 + r) / 2
-
-    return np.asarray(chebyshev.cheb2poly(chebyshev.chebinterpolate(smooth_part, 23)), np.float64)
+    y = chebyshev.chebpts1(24)
+    r = 2 * (1 - y) / (1 + y)
+    smooth_part = erfcx(r * math.sqrt(math.log(2))) * (2 + r) / 2
+    return np.asarray(chebyshev.cheb2poly(chebyshev.chebfit(y, smooth_part, 23)), np.float64)

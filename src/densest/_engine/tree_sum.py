@@ -1,51 +1,17 @@
 """Kernel sums over the tree. docs/accuracy.md derives the shares of the tolerance used here."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from densest._compiled import sums
 from densest._engine import costs
 from densest._engine.index import Index
-from densest._engine.kernels import Form, Kernel
+from densest._engine.kernels import Form
 from densest._engine.shapes import cancellation_limit, shape_of
+from densest._engine.terms import EPSILON, Terms, amplification, robust_centre
 from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
-
-EPSILON = 2.0**-52
-ROUNDING_ONLY = 1e-12  # what rtol=0 stands for
-
-
-@dataclass(slots=True)
-class Terms:
-    """The terms of a sum: weight · factor^-d · K(whitening (query - sample) / factor)."""
-
-    samples: Floats
-    whitening: Floats
-    kernel: Kernel
-    rtol: float
-    weights: Floats | None
-    factors: Floats | None
-
-    @property
-    def tolerance(self) -> float:
-        return max(self.rtol, ROUNDING_ONLY)
-
-
-def amplification(whitening: Floats) -> float:
-    """‖|A| |A⁻¹|‖∞: by how much the rounding in A x can exceed that of its result."""
-    if np.count_nonzero(whitening) == len(whitening):
-        return 1.0
-    scaled = whitening / np.abs(whitening).max(axis=0)  # the columns' units cancel
-    return float((np.abs(scaled) @ np.abs(np.linalg.inv(scaled))).sum(axis=1).max())
-
-
-def robust_centre(samples: Floats) -> Floats:
-    """Near the median of each column, so that wild values do not move it."""
-    few = samples[:: 1 + len(samples) // 64].T.copy()
-    few.sort()
-    return few[:, few.shape[1] // 2].copy()
 
 
 class TreeSum:
@@ -56,12 +22,10 @@ class TreeSum:
     ) -> None:
         n, d = terms.samples.shape
         self._to_keys = terms.whitening / terms.kernel.radius(d)
-        centre = robust_centre(terms.samples)
-        index = self._index = Index(
-            terms.samples, leaf_size, n_threads, None, centre, self._to_keys
-        )
+        centre = self.centre = robust_centre(terms.samples)
+        index = self.index = Index(terms.samples, leaf_size, n_threads, None, centre, self._to_keys)
         self._query_ns = n * costs.pair_ns(d)
-        self._log_unit = 0.0 if cumulative else terms.kernel.log_peak(d)
+        self.log_unit = 0.0 if cumulative else terms.kernel.log_peak(d)
 
         amplitudes = depths = stretches = least = most = None
         deepest = 0.0
@@ -70,9 +34,9 @@ class TreeSum:
             least, most = index.tree.reduce(stretches, True), -index.tree.reduce(-stretches, True)
         if terms.weights is not None or (stretches is not None and not cumulative):
             amplitudes, depths, log_largest = _amplitudes(terms, index, cumulative)
-            self._log_unit += log_largest
+            self.log_unit += log_largest
             deepest = float(depths.max())
-        masses = index.tree.reduce(amplitudes)
+        self.masses, self.depths = index.tree.reduce(amplitudes), depths
 
         shape = shape_of(terms.kernel, d, cumulative, terms.factors is None and not index.is_flat)
         tolerance, gain = terms.tolerance, amplification(terms.whitening)
@@ -83,10 +47,11 @@ class TreeSum:
         ):
             dot_limit = 0.0
         narrowest = 1.0 if terms.factors is None else min(1.0, float(terms.factors.min()))
+        self.largest_key = narrowest * max(256.0, math.sqrt(tolerance / (EPSILON * gain)) / (8 * d))
         limits = (
             tolerance / 4,
             3 if tolerance >= 1e-3 else 5 if tolerance >= 1e-6 else 9,
-            max(256.0, math.sqrt(tolerance / (EPSILON * gain * d * d)) / 8) * narrowest,
+            self.largest_key,
             4 * (d + 2) * EPSILON * gain,
             dot_limit * 2.0**-29 if tolerance >= 1e-5 else 0.0,
             dot_limit,
@@ -100,7 +65,7 @@ class TreeSum:
             self._to_keys,
             shape,
             (amplitudes, depths, stretches),
-            (masses, least, most),
+            (self.masses, least, most),
             limits,
             threads_for(n * shape.n_moments, n_threads),
         )
@@ -117,14 +82,14 @@ class TreeSum:
     ) -> Floats:
         values = np.empty(len(queries))
         if len(queries):
-            plan = self._index.plan(queries, leave_out, self._query_ns, n_threads)
+            plan = self.index.plan(queries, leave_out, self._query_ns, n_threads)
             self._compiled.evaluate(
-                queries, plan, values, log, self._log_unit, log_scale, log_floor, pulls
+                queries, plan, values, log, self.log_unit, log_scale, log_floor, pulls
             )
         return values
 
     def below(self, queries: Floats, n_threads: int | None) -> Floats:
-        return self.evaluate(queries, False, 0.0, None, None, n_threads) * math.exp(self._log_unit)
+        return self.evaluate(queries, False, 0.0, None, None, n_threads) * math.exp(self.log_unit)
 
     def gradient(self, queries: Floats, n_threads: int | None) -> tuple[Floats, Floats]:
         pulls = np.empty_like(queries)

@@ -47,13 +47,15 @@ class NeighbourVotes(NeighbourSearch):
         """The labels by position; and for each leaf of copies, a row of its classes' weights."""
         index, space = self._built.get(self._build, n_threads)
         labels = self._labels[index.tree.order]
-        starts, stops, is_copies = index.tree.ranges()
-        starts, sizes = starts[is_copies], (stops - starts)[is_copies]
-        slots = np.repeat(np.arange(len(sizes)), sizes)
-        positions = np.arange(len(slots)) + (starts - np.cumsum(sizes) + sizes)[slots]
+        starts, stops, boxes, nodes = index.tree.leaves()
+        is_point = (boxes[:, 0] == boxes[:, 1]).all(axis=1)
+        starts, stops, nodes = starts[is_point], stops[is_point], nodes[is_point]
+        slots = np.zeros(nodes.max(initial=0) + 1, np.int64)
+        slots[nodes] = np.arange(len(nodes))
+        positions = index.positions_in(starts, stops)
         class_weights = np.bincount(
-            slots * self._n_classes + labels[positions],
+            np.repeat(slots[nodes], stops - starts) * self._n_classes + labels[positions],
             None if space.weights is None else space.weights[positions],
-            (len(sizes) + 1) * self._n_classes,
+            (len(nodes) + 1) * self._n_classes,
         )
-        return labels, np.cumsum(is_copies) - 1, class_weights.reshape(-1, self._n_classes) * 1.0
+        return labels, slots, class_weights.astype(np.float64).reshape(-1, self._n_classes)

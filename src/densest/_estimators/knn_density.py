@@ -179,7 +179,7 @@ def read_scales(scale: Data, samples: Samples, n_threads: int | None = None) -> 
             None if scale is None else options.positive_per_column(scale, "scale", d, samples.names)
         )
     options.choice(scale, "scale", ["std"])
-    for column in np.flatnonzero(constant_columns(samples)):
+    for column in np.flatnonzero(constant_columns(samples)).tolist():
         raise ValueError(
             f"scale='std' cannot be used: {samples.column(column)} is constant over "
             f"{len(samples.points)} sample(s). Drop it, or give the divisors as numbers."

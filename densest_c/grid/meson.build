@@ -1,0 +1,1 @@
+hot += files('ranges.pyx', 'spread.pyx', 'gather.pyx')

@@ -1,0 +1,60 @@
+"""The range of each column after whitening, without storing the whitened points."""
+from libc.math cimport INFINITY
+
+from coordinates cimport Whitening, transpose, whiten, whitening_of
+from lanes cimport LANES, f64v, first_lanes, load, max_of, min_of, splat, vmax, vmin, where_bits
+from parallel cimport run_tasks
+
+import numpy as np
+
+
+cdef enum:
+    STRIP = 256
+    TASK = 1 << 14
+
+
+cdef struct Job:
+    const double* points
+    const double* centre
+    Whitening whitening
+    Py_ssize_t n, d
+    double* boxes  # for each task: d lows, then d highs
+
+
+cdef void range_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Job job = (<Job*>work)[0]
+    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.n), count, j, v
+    cdef double[3 * STRIP] keys
+    cdef f64v[3] least, most
+    cdef f64v key
+    for j in range(job.d):
+        least[j], most[j] = splat(INFINITY), splat(-INFINITY)
+    while start < stop:
+        count = min(<Py_ssize_t>STRIP, stop - start)
+        transpose(job.points + start * job.d, count, job.d, keys, STRIP)
+        whiten(job.whitening, job.centre, keys, keys, count, job.d, STRIP)
+        for j in range(job.d):
+            for v in range((count + LANES - 1) // LANES):
+                key = where_bits(
+                    first_lanes(count - v * LANES), load(keys + j * STRIP + v * LANES),
+                    splat(keys[j * STRIP]))
+                least[j], most[j] = vmin(least[j], key), vmax(most[j], key)
+        start += STRIP
+    for j in range(job.d):
+        job.boxes[2 * job.d * task + j] = min_of(least[j])
+        job.boxes[2 * job.d * task + job.d + j] = max_of(most[j])
+
+
+def whitened_box(
+    const double[:, ::1] points, const double[::1] centre, const double[:, ::1] whitening,
+    int n_threads,
+):
+    """The lowest and the highest A (point - centre), `(2, d)`, for d <= 3."""
+    cdef Job job
+    job.points, job.centre, job.whitening = &points[0, 0], &centre[0], whitening_of(whitening)
+    job.n, job.d = points.shape[0], points.shape[1]
+    boxes = np.empty(((job.n - 1) // TASK + 1, 2, job.d))
+    cdef double[:, :, ::1] view = boxes
+    job.boxes = &view[0, 0, 0]
+    run_tasks(range_task, &job, view.shape[0], n_threads)
+    return np.array([boxes[:, 0].min(axis=0), boxes[:, 1].max(axis=0)])

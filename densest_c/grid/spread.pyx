@@ -1,0 +1,208 @@
+"""Puts samples on a grid, and convolves the grid along each axis."""
+from libc.stdint cimport uint8_t
+from libc.stdlib cimport calloc, free
+
+from lanes cimport LANES, add_to, bits_le, f64v, load, round_up, splat, store, vabs
+from lattice cimport (
+    ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
+    stencil_weight,
+)
+from parallel cimport run_tasks
+
+import numpy as np
+
+
+cdef enum:
+    ROUND = 1 << 18  # samples that a copy takes between checks for Ctrl-C
+    WIDE = 4 * LANES  # outputs that a convolution computes at once
+
+
+cdef struct Spread:
+    Lattice lattice
+    const double* samples
+    const double* weights
+    Py_ssize_t start, stop, n_copies
+    double* grids
+    Located* located
+
+
+cdef inline void spread_batch(
+    const Lattice* lattice, const Located* batch, const double* weights, double* grid, Py_ssize_t d
+) noexcept nogil:
+    cdef Located located = batch[0]
+    cdef Py_ssize_t plane = lattice.strides[0], line = lattice.strides[max(d - 2, 0)]
+    cdef Py_ssize_t k, i, a, b, part
+    cdef f64v[ORDER * PARTS] basis
+    cdef f64v[ORDER][PARTS] lines
+    cdef Stencil stencil
+    cdef double weight
+    cdef double* corner
+    for k in range(ORDER * PARTS):
+        basis[k] = load(lattice.basis + k * LANES)
+    for k in range(located.count):
+        i = located.order[k] if d > 1 and located.order else k
+        if located.cells[i] < 0:
+            continue
+        corner = grid + located.cells[i]
+        find_stencil(&stencil, basis, located.offsets + i, located.stride, d)
+        for part in range(PARTS):
+            lines[0][part] = stencil.weights[d - 1][part] * (weights[i] if weights else 1.0)
+        for b in range(ORDER - 1 if d > 1 else -1, -1, -1):
+            weight = stencil_weight(&stencil, d - 2, b)
+            for part in range(PARTS):
+                lines[b][part] = lines[0][part] * weight
+        for a in range(ORDER if d == 3 else 1):
+            weight = stencil_weight(&stencil, 0, a) if d == 3 else 1.0
+            for b in range(ORDER if d > 1 else 1):
+                for part in range(PARTS):
+                    add_to(corner + a * plane + b * line + part * LANES, lines[b][part] * weight)
+
+
+cdef inline void spread_part(Spread* job, Py_ssize_t copy, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t share = (job.stop - job.start - 1) // job.n_copies + 1
+    cdef Py_ssize_t start = job.start + copy * share, stop = min(start + share, job.stop)
+    cdef Located located = job.located[copy]
+    while start < stop:
+        locate(
+            &job.lattice, &located, job.samples + start * d, min(job.lattice.batch, stop - start), d)
+        spread_batch(
+            &job.lattice, &located, job.weights + start if job.weights else NULL,
+            job.grids + copy * job.lattice.n_cells, d)
+        start += job.lattice.batch
+    job.located[copy] = located
+
+
+cdef void spread_task(void* job, Py_ssize_t copy, int thread) noexcept nogil:
+    cdef Py_ssize_t d = (<Spread*>job).lattice.d
+    if d == 1:
+        spread_part(<Spread*>job, copy, 1)
+    elif d == 2:
+        spread_part(<Spread*>job, copy, 2)
+    else:
+        spread_part(<Spread*>job, copy, 3)
+
+
+def spread(frame, const double[:, ::1] samples, const double[::1] weights, double[:, ::1] grids):
+    """Add the samples that the frame serves to the `grids`, a fixed share and a thread to each.
+
+    Returns the least and the greatest place of any sample, `(2, d)`.
+    """
+    cdef Spread job
+    cdef Py_ssize_t n = samples.shape[0], d = samples.shape[1], copy, j
+    read_lattice(&job.lattice, frame)
+    job.samples, job.weights = &samples[0, 0], &weights[0] if weights is not None else NULL
+    job.grids, job.n_copies, job.stop = &grids[0, 0], grids.shape[0], 0
+    job.located = <Located*>calloc(job.n_copies, sizeof(Located))
+    if not job.located:
+        raise MemoryError
+    try:
+        for copy in range(job.n_copies):
+            allocate(job.located + copy, &job.lattice, n)
+        while job.stop < n:
+            job.start, job.stop = job.stop, min(n, job.stop + ROUND * job.n_copies)
+            run_tasks(spread_task, &job, job.n_copies, job.n_copies)
+        return np.array([
+            [min([job.located[copy].least[j] for copy in range(job.n_copies)]) for j in range(d)],
+            [max([job.located[copy].most[j] for copy in range(job.n_copies)]) for j in range(d)],
+        ])
+    finally:
+        for copy in range(job.n_copies):
+            free(job.located[copy].offsets)
+        free(job.located)
+
+
+cdef struct Convolution:
+    # The axis has `length` nodes, `inner` apart. A task takes `width` neighbouring lines.
+    double* grids
+    Py_ssize_t n_cells, length, inner, width, n_strips, n_taps
+    Py_ssize_t n_copies  # on the first axis, the copies to add up; afterwards 0
+    const double* taps  # for each of the two grids: the middle tap, then one side
+    double* buffers
+    Py_ssize_t buffer_size
+
+
+cdef inline Py_ssize_t address(const Convolution* job, Py_ssize_t at) noexcept nogil:
+    """From a place in the buffer to one in the strip."""
+    return at if job.inner == 1 else at // WIDE * job.inner + at % WIDE
+
+
+cdef void convolve_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Convolution job = (<Convolution*>work)[0]
+    cdef Py_ssize_t column = task % job.n_strips * WIDE, size = job.length * job.width
+    cdef Py_ssize_t halo = (job.n_taps - 1) * job.width, first = 0, last = 0, at, v, tap, grid, copy
+    cdef double* strip = job.grids + task // job.n_strips * job.length * job.inner + column
+    cdef double* buffer = job.buffers + thread * job.buffer_size + round_up(halo, 8)
+    cdef Py_ssize_t filled = WIDE if job.inner == 1 else job.inner - column
+    cdef f64v[4] sums
+    cdef f64v value
+    for grid in range(2):
+        if not (grid and job.n_copies):
+            first, last = size, 0
+            for v in range(size // LANES):
+                at = v * LANES
+                value = splat(0.0)
+                if at % WIDE < filled:
+                    for copy in range(grid, max(job.n_copies, grid + 1)):
+                        value = value + load(strip + copy * job.n_cells + address(&job, at))
+                store(buffer + at, value)
+                if bits_le(splat(5e-324), vabs(value)):
+                    first, last = min(first, at), at + LANES
+        # Empty lines, and the empty ends of lines, stay as they are.
+        at = max(first - halo, 0) // WIDE * WIDE
+        while first < last and at < min(last + halo, size):
+            for v in range(4):
+                sums[v] = splat(0.0)
+            for tap in range(job.n_taps - 1, 0, -1):
+                for v in range(4):
+                    sums[v] = sums[v] + job.taps[grid * job.n_taps + tap] * (
+                        load(buffer + at + v * LANES - tap * job.width)
+                        + load(buffer + at + v * LANES + tap * job.width))
+            for v in range(4):
+                if v * LANES < filled and at + v * LANES < size:
+                    store(
+                        strip + grid * job.n_cells + address(&job, at) + v * LANES,
+                        sums[v] + job.taps[grid * job.n_taps] * load(buffer + at + v * LANES))
+            at += WIDE
+
+
+def convolve(double[:, ::1] grids, shape, Py_ssize_t n_copies, const double[:, ::1] taps, int n_threads):
+    """Convolve the sum of the first `n_copies` grids with each row of `taps`, into grids 0 and 1.
+
+    The last axis is a multiple of 8 long.
+    """
+    cdef Convolution job
+    cdef double[::1] buffers
+    job.grids, job.n_cells, job.inner = &grids[0, 0], grids.shape[1], 1
+    job.taps, job.n_taps, job.n_copies = &taps[0, 0], taps.shape[1], n_copies
+    for job.length in reversed(shape):
+        job.width = 1 if job.inner == 1 else WIDE
+        job.n_strips = (job.inner + WIDE - 1) // WIDE
+        job.buffer_size = round_up((job.length + 2 * job.n_taps) * job.width + WIDE + 16, 8)
+        buffers = np.zeros(n_threads * job.buffer_size + 8)
+        job.buffers = &buffers[0] + -<size_t>&buffers[0] % 64 // 8
+        run_tasks(
+            convolve_task, &job, job.n_cells // (job.length * job.inner) * job.n_strips, n_threads)
+        job.inner, job.n_copies = job.inner * job.length, 0
+
+
+cdef struct Comparison:
+    const double* values
+    const double* uppers
+    uint8_t* safe
+    Py_ssize_t n_cells
+    double factor, margin
+
+
+cdef void compare_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
+    cdef Comparison job = (<Comparison*>work)[0]
+    cdef Py_ssize_t i
+    for i in range(task << 16, min((task + 1) << 16, job.n_cells)):
+        job.safe[i] = job.uppers[i] + job.margin <= job.factor * job.values[i]
+
+
+def compare(const double[:, ::1] grids, double factor, double margin, uint8_t[::1] safe, int n_threads):
+    """safe = grids[1] + margin <= factor * grids[0], without temporary arrays."""
+    cdef Comparison job
+    job.values, job.uppers, job.safe = &grids[0, 0], &grids[1, 0], &safe[0]
+    job.n_cells, job.factor, job.margin = grids.shape[1], factor, margin
+    run_tasks(compare_task, &job, (job.n_cells >> 16) + 1, n_threads)

@@ -1,0 +1,3 @@
+from densest._types import Floats
+
+def whitened_box(points: Floats, centre: Floats, whitening: Floats, n_threads: int) -> Floats: ...

@@ -1,0 +1,13 @@
+import numpy as np
+from numpy.typing import NDArray
+
+from densest._engine.grid.patch import Frame
+from densest._types import Floats
+
+def spread(frame: Frame, samples: Floats, weights: Floats | None, grids: Floats) -> Floats: ...
+def convolve(
+    grids: Floats, shape: tuple[int, ...], n_copies: int, taps: Floats, n_threads: int
+) -> None: ...
+def compare(
+    grids: Floats, factor: float, margin: float, safe: NDArray[np.uint8], n_threads: int
+) -> None: ...

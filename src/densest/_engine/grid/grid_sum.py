@@ -1,0 +1,102 @@
+"""A model's own grid: its patches, made when a call first needs them."""
+
+import math
+
+import numpy as np
+
+from densest._engine import costs
+from densest._engine.grid.layout import lay_out
+from densest._engine.grid.patch import Block, Patch
+from densest._engine.grid.stencil import design
+from densest._engine.index import Once
+from densest._engine.terms import Terms
+from densest._types import Floats
+
+
+class GridSum:
+    """Its methods give NaN for the queries that they refuse, and the number of those."""
+
+    def __init__(self, terms: Terms, box: Floats | None, n_threads: int | None) -> None:
+        self._terms = terms
+        self._log_peak = terms.kernel.log_peak(terms.samples.shape[1])
+        self._blocks, self._fixed_ns, self._saved_ns = lay_out(terms, box, n_threads)
+        self._patches: Once[list[Patch]] = Once()
+        self._cumulative: Once[list[Patch]] = Once()
+
+    def pays_for(self, m: int) -> bool:
+        n = len(self._terms.samples)
+        return costs.nominal_queries(m, n) * self._saved_ns > self._fixed_ns
+
+    def evaluate(
+        self,
+        queries: Floats,
+        log: bool,
+        log_scale: float,
+        own: Floats | None,
+        log_floor: Floats | None,
+        n_threads: int | None,
+    ) -> tuple[Floats, int]:
+        """As `KernelSum.evaluate`, with `own` the weights of the samples that are left out."""
+        patches = self._patches.get(self._build, n_threads)
+        if log or abs(log_scale) < 500:
+            return _first_to_accept(
+                patches, queries, log, self._log_peak, log_scale, own, log_floor, n_threads
+            )
+        logs, n_refused = self.evaluate(queries, True, log_scale, own, log_floor, n_threads)
+        with np.errstate(over="ignore"):  # the scale alone is out of range
+            return np.exp(logs), n_refused
+
+    def below(self, queries: Floats, n_threads: int | None) -> tuple[Floats, int]:
+        patches = self._cumulative.get(self._build_cumulative, n_threads)
+        return _first_to_accept(patches, queries, False, self._log_peak, 0.0, None, None, n_threads)
+
+    def _build(self, n_threads: int | None) -> list[Patch]:
+        terms = self._terms
+        return [
+            Patch(terms.samples, terms.weights, terms.whitening, block, terms.tolerance, n_threads)
+            for block in self._blocks
+        ]
+
+    def _build_cumulative(self, n_threads: int | None) -> list[Patch]:
+        terms, patches, scale = self._terms, [], self._terms.whitening[0, 0]
+        for centre, box, stencil in self._blocks:
+            reach = math.floor(stencil.reach * stencil.spacing + 1e-9)
+            # A sample beyond an end adds all or nothing, and does so too when moved to that end.
+            ends = centre + box / scale
+            samples = np.clip(terms.samples, *ends)
+            is_moved = [[terms.samples.min() < ends[0, 0]], [terms.samples.max() > ends[1, 0]]]
+            box, outwards = (ends - centre) * scale, np.array([[-1.0], [1.0]]) * (reach + 1)
+            served = box + np.where(is_moved, -outwards, outwards)
+            block = Block(centre, box + 2 * outwards, design(stencil.spacing, reach, True))
+            patches.append(
+                Patch(
+                    samples,
+                    terms.weights,
+                    terms.whitening,
+                    block,
+                    terms.tolerance,
+                    n_threads,
+                    integrated=served,
+                )
+            )
+        return patches
+
+
+def _first_to_accept(
+    patches: list[Patch],
+    queries: Floats,
+    log: bool,
+    log_unit: float,
+    log_scale: float,
+    own: Floats | None,
+    log_floor: Floats | None,
+    n_threads: int | None,
+) -> tuple[Floats, int]:
+    values, n_refused = patches[0].evaluate(
+        queries, log, log_unit, log_scale, own, log_floor, n_threads
+    )
+    for patch in patches[1:]:
+        if n_refused:
+            more, _ = patch.evaluate(queries, log, log_unit, log_scale, own, log_floor, n_threads)
+            n_refused = np.count_nonzero(np.isnan(np.fmin(values, more, out=values)))
+    return values, n_refused

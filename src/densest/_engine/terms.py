@@ -1,0 +1,52 @@
+"""What a kernel sum is made of, and facts about its coordinates that every route needs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from densest._engine.kernels import Kernel
+from densest._types import Floats, Ints
+
+EPSILON = 2.0**-52
+ROUNDING_ONLY = 1e-12  # what rtol=0 stands for
+
+
+@dataclass(slots=True)
+class Terms:
+    """The terms of a sum: weight · factor^-d · K(whitening (query - sample) / factor)."""
+
+    samples: Floats
+    whitening: Floats
+    kernel: Kernel
+    rtol: float
+    weights: Floats | None
+    factors: Floats | None
+
+    @property
+    def tolerance(self) -> float:
+        return max(self.rtol, ROUNDING_ONLY)
+
+    def own_terms(self, queries: Floats, rows: Ints) -> Floats:
+        """weight · exp(-|A (query - sample)|² / 2) for one sample each; row -1 gives 0."""
+        own = (rows >= 0) * 1.0 if self.weights is None else (rows >= 0) * self.weights.take(rows)
+        samples = self.samples.take(rows, axis=0)
+        if not np.array_equal(queries, samples):
+            with np.errstate(all="ignore"):
+                steps = np.einsum("qk,jk->qj", queries - samples, self.whitening)
+                own *= np.exp(-np.fmin(np.einsum("qj,qj->q", steps, steps), np.inf) / 2)
+        return own
+
+
+def amplification(whitening: Floats) -> float:
+    """‖|A| |A⁻¹|‖∞: by how much the rounding in A x can exceed that of its result."""
+    if np.count_nonzero(whitening) == len(whitening):
+        return 1.0
+    scaled = whitening / np.abs(whitening).max(axis=0)  # the columns' units cancel
+    return float((np.abs(scaled) @ np.abs(np.linalg.inv(scaled))).sum(axis=1).max())
+
+
+def robust_centre(samples: Floats) -> Floats:
+    """Near the median of each column, so that wild values do not move it."""
+    few = samples[:: 1 + len(samples) // 64].T.copy()
+    few.sort()
+    return few[:, few.shape[1] // 2].copy()
