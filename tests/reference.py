@@ -102,3 +102,20 @@ def assert_logs_within(actual, expected, rtol):
     allowed = max(rtol, 1e-12) + 1e-14 * np.abs(expected[finite])
     errors = np.abs(actual[finite] - expected[finite])
     assert (errors <= allowed).all(), f"the error is {(errors / allowed).max():.3g} times its bound"
+
+
+def assert_sum_within(actual, rtol, samples, queries, whitening, kernel, *terms):
+    """The promise for a kernel sum, given the arguments of `log_kernel_sum`.
+
+    At the edge of a compact kernel, the distances' rounding can show: there the result must lie
+    between the sums for distances that are shorter and longer by 2e-13.
+    """
+    expected = log_kernel_sum(samples, queries, whitening, kernel, *terms)
+    with np.errstate(invalid="ignore"):
+        if kernel in PROFILES and (np.abs(actual - expected) > max(rtol, 1e-12)).any():
+            low, high = (
+                log_kernel_sum(samples, queries, whitening * LONG(stretch), kernel, *terms)
+                for stretch in (1 + 2e-13, 1 - 2e-13)
+            )
+            expected = np.clip(actual, low, high)
+    assert_logs_within(actual, expected, rtol)

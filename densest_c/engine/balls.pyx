@@ -146,7 +146,9 @@ cdef void finish_balls(Search* search, uint64_t lanes) noexcept nogil:
     cdef int lane
     for lane in range(block.size):
         if lanes >> lane & 1:
-            job.radii[block.rows[lane]] = search.radius[lane] * search.unit
+            # A distance within the last bits of the coordinates is tied with 0.
+            job.radii[block.rows[lane]] = search.radius[lane] * search.unit * (
+                search.radius[lane] > search.blur[lane])
     if not job.search.weights:  # without a tie, k - 1 samples are inside and one is on the surface
         lanes &= state.tied
     if not lanes:

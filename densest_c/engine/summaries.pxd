@@ -97,7 +97,7 @@ cdef inline void find_moments(
 ) noexcept nogil:
     """Sum the model's features of a node's samples, about the centre of its box."""
     cdef const double* box = box_of(tree, node)
-    cdef Py_ssize_t d = tree.d, start = tree.nodes[node].start, stop = tree.nodes[node].stop, j, v
+    cdef Py_ssize_t d = tree.d, start = tree.nodes[node].start, stop = tree.nodes[node].stop, j
     cdef f64v[MAX_MOMENTS] features, parts, totals, lost
     cdef f64v weight, step
     cdef unsigned valid
@@ -107,7 +107,7 @@ cdef inline void find_moments(
     while start < stop:
         for moment in range(model.n_moments):
             parts[moment] = splat(0.0)
-        for v in range((min(stop - start, 16 * LANES) + LANES - 1) // LANES):
+        for _ in range((min(stop - start, 16 * LANES) + LANES - 1) // LANES):
             valid = first_lanes(stop - start)
             weight = load(model.amplitudes + start) if model.amplitudes else splat(1.0)
             weight = where_bits(valid, weight, splat(0.0))

@@ -19,8 +19,8 @@ from terms cimport add_chunk
 from tile cimport CHUNK, fill_ramp
 from vector_math cimport vexp2, vlog2
 from walk cimport (
-    BLOCK, EUCLIDEAN, Batch, Block, bits_at, first_vector, lanes_at_most, lanes_skipping, load_block,
-    measure_box, run_blocks, walk, walk_homes, without_vector,
+    BLOCK, EUCLIDEAN, Batch, Block, bits_at, first_vector, lanes_at_most, lanes_skipping,
+    load_block, measure_box, run_blocks, walk, walk_homes, without_vector,
 )
 
 import numpy as np
@@ -90,7 +90,9 @@ cdef uint64_t test_whole(Block* block, Py_ssize_t node, uint64_t lanes) noexcept
             lanes & ~within & ~lanes_at_most(block, block.points, box_of(block.tree, node)[1]))
     if not within:
         return 0
-    cdef uint64_t whole = within & (lanes_at_most(block, block.far, 1.0 / most) if compact else within)
+    cdef uint64_t whole = within
+    if compact:
+        whole &= lanes_at_most(block, block.far, 1.0 / most)
     if whole:
         whole &= ~lanes_skipping(block, block.tree.nodes[node].start, block.tree.nodes[node].stop)
     if model.form == QUADRATIC and model.power == 0 and not model.cumulative:
@@ -183,7 +185,8 @@ cdef inline void start_sum(Sum* state, const SumJob* job) noexcept nogil:
         state.floor[lane] = 1.0 if state.shift[lane] < INFINITY else 0.0
     memcpy(state.rows_in, state.block.points, d * BLOCK * sizeof(double))
     whiten(
-        model.whitening, model.centre, state.rows_in, state.block.points, state.block.size, d, BLOCK)
+        model.whitening, model.centre, state.rows_in, state.block.points, state.block.size, d,
+        BLOCK)
 
 
 cdef inline void finish_sum(Sum* state) noexcept nogil:

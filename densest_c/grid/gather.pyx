@@ -4,7 +4,9 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from lanes cimport LANES, bits_le, count_lanes, f64v, first_lanes, load, splat, store, sum_of, where_le
+from lanes cimport (
+    LANES, bits_le, count_lanes, f64v, first_lanes, load, splat, store, sum_of, where_le,
+)
 from lattice cimport (
     ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
     stencil_weight,
@@ -51,7 +53,8 @@ cdef inline double interpolate(
                 lines[b] = lines[b] + even if a else even
         even = lines[0]
         if d > 1:
-            even, odd = even * stencil_weight(stencil, d - 2, 0), lines[1] * stencil_weight(stencil, d - 2, 1)
+            even = even * stencil_weight(stencil, d - 2, 0)
+            odd = lines[1] * stencil_weight(stencil, d - 2, 1)
             for b in range(1, ORDER // 2):
                 even = even + lines[2 * b] * stencil_weight(stencil, d - 2, 2 * b)
                 odd = odd + lines[2 * b + 1] * stencil_weight(stencil, d - 2, 2 * b + 1)
@@ -161,7 +164,8 @@ cdef class Gatherer:
         """Fill `out` for at least one query, with NaN where refused; return how many were."""
         cdef Job job
         cdef int thread
-        job.field, job.queries, job.m, job.out = &self.field, &queries[0, 0], queries.shape[0], &out[0]
+        job.field, job.out = &self.field, &out[0]
+        job.queries, job.m = &queries[0, 0], queries.shape[0]
         job.log, job.log_unit, job.log_scale, job.n_refused = log, log_unit, log_scale, 0
         job.own = &own[0] if own is not None else NULL
         job.log_floors = &log_floors[0] if log_floors is not None else NULL

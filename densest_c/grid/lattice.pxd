@@ -59,7 +59,8 @@ cdef inline int read_lattice(Lattice* lattice, frame) except -1:
         lattice.tile_strides[j] = lattice.n_tiles
         lattice.n_cells *= lattice.shape[j]
         lattice.n_tiles *= lattice.shape[j] // <Py_ssize_t>lattice.tile_cells + 2
-        lattice.origin[j], lattice.low[j], lattice.high[j] = places[0, j], places[1, j], places[2, j]
+        lattice.origin[j] = places[0, j]
+        lattice.low[j], lattice.high[j] = places[1, j], places[2, j]
     for j in range(ORDER * ORDER):
         lattice.basis[j] = basis[j // ORDER, j % ORDER]
     if lattice.n_cells <= CACHED_CELLS or lattice.d == 1:
@@ -136,8 +137,8 @@ cdef inline void locate(
     """Afterwards visit `located.count` points: those in `order`, or all that have a cell."""
     cdef Py_ssize_t strip, i
     for strip in range((count + STRIP - 1) // STRIP):
-        locate_strip(
-            lattice, located, points, strip * STRIP, min(<Py_ssize_t>STRIP, count - strip * STRIP), d)
+        i = strip * STRIP
+        locate_strip(lattice, located, points, i, min(<Py_ssize_t>STRIP, count - i), d)
     located.count = count
     if not located.order:
         return

@@ -60,11 +60,11 @@ cdef inline void spread_batch(
 
 cdef inline void spread_part(Spread* job, Py_ssize_t copy, Py_ssize_t d) noexcept nogil:
     cdef Py_ssize_t share = (job.stop - job.start - 1) // job.n_copies + 1
-    cdef Py_ssize_t start = job.start + copy * share, stop = min(start + share, job.stop)
+    cdef Py_ssize_t start = job.start + copy * share, stop = min(start + share, job.stop), count
     cdef Located located = job.located[copy]
     while start < stop:
-        locate(
-            &job.lattice, &located, job.samples + start * d, min(job.lattice.batch, stop - start), d)
+        count = min(job.lattice.batch, stop - start)
+        locate(&job.lattice, &located, job.samples + start * d, count, d)
         spread_batch(
             &job.lattice, &located, job.weights + start if job.weights else NULL,
             job.grids + copy * job.lattice.n_cells, d)
@@ -165,7 +165,9 @@ cdef void convolve_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
             at += WIDE
 
 
-def convolve(double[:, ::1] grids, shape, Py_ssize_t n_copies, const double[:, ::1] taps, int n_threads):
+def convolve(
+    double[:, ::1] grids, shape, Py_ssize_t n_copies, const double[:, ::1] taps, int n_threads
+):
     """Convolve the sum of the first `n_copies` grids with each row of `taps`, into grids 0 and 1.
 
     The last axis is a multiple of 8 long.
@@ -200,7 +202,9 @@ cdef void compare_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
         job.safe[i] = job.uppers[i] + job.margin <= job.factor * job.values[i]
 
 
-def compare(const double[:, ::1] grids, double factor, double margin, uint8_t[::1] safe, int n_threads):
+def compare(
+    const double[:, ::1] grids, double factor, double margin, uint8_t[::1] safe, int n_threads
+):
     """safe = grids[1] + margin <= factor * grids[0], without temporary arrays."""
     cdef Comparison job
     job.values, job.uppers, job.safe = &grids[0, 0], &grids[1, 0], &safe[0]

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
+import reference
+from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
 from scipy.interpolate import BSpline
 from scipy.special import ndtr
 
-import reference
-from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
 from densest._engine import costs
 from densest._engine.grid.layout import fineness
 from densest._engine.grid.patch import Block, Patch

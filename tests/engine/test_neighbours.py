@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-
 import reference
 from awkward_data import draw, queries_for, uneven_weights
+
 from densest._engine.neighbours import METRICS, NeighbourSearch
 from densest._engine.votes import NeighbourVotes
 

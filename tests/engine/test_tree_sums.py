@@ -1,10 +1,10 @@
 import mpmath
 import numpy as np
 import pytest
-from scipy.special import ndtr
-
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
+from scipy.special import ndtr
+
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
 from densest._engine.terms import Terms
@@ -16,9 +16,9 @@ def check(
 ):
     terms = Terms(samples, whitening, KERNELS[kernel], rtol, weights, factors)
     actual = TreeSum(terms, leaf_size, 2).evaluate(queries, True, 0.0, out, None, 2)
-    expected = reference.log_kernel_sum(samples, queries, whitening, kernel, weights, factors, out)
-    # A sum of terms at the very edge of a compact kernel magnifies the distances' rounding.
-    reference.assert_logs_within(actual, expected, max(rtol, 1e-9 * KERNELS[kernel].is_compact))
+    reference.assert_sum_within(
+        actual, rtol, samples, queries, whitening, kernel, weights, factors, out
+    )
 
 
 @pytest.mark.parametrize("kernel", reference.KERNELS)

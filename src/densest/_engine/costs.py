@@ -64,6 +64,7 @@ def dots_pay(d: int, tolerance: float) -> bool:
 # The grid.
 
 GRID_CELLS = 11_000_000  # a cell takes 17 bytes
+SMALLEST_GRID_MODEL = 200
 LAYOUT_SAMPLES = 2048
 WALK_NS = 60  # what the tree costs for each point, before any pair
 PATCH_NS = 300_000  # the fixed cost of a patch
@@ -76,7 +77,7 @@ CROWD_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}
 
 
 def grid_is_possible(n: int, d: int, tolerance: float) -> bool:
-    return d <= 3 and tolerance >= 3e-11 and n > 200
+    return d <= 3 and tolerance >= 3e-11 and n >= SMALLEST_GRID_MODEL
 
 
 def nominal_queries(m: int, n: int) -> int:

@@ -28,7 +28,7 @@ class Terms:
 
     def own_terms(self, queries: Floats, rows: Ints) -> Floats:
         """weight · exp(-|A (query - sample)|² / 2) for one sample each; row -1 gives 0."""
-        own = (rows >= 0) * 1.0 if self.weights is None else (rows >= 0) * self.weights.take(rows)
+        own = np.where(rows < 0, 0.0, 1.0 if self.weights is None else self.weights.take(rows))
         samples = self.samples.take(rows, axis=0)
         if not np.array_equal(queries, samples):
             with np.errstate(all="ignore"):

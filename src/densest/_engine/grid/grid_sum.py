@@ -98,5 +98,5 @@ def _first_to_accept(
     for patch in patches[1:]:
         if n_refused:
             more, _ = patch.evaluate(queries, log, log_unit, log_scale, own, log_floor, n_threads)
-            n_refused = np.count_nonzero(np.isnan(np.fmin(values, more, out=values)))
+            n_refused = int(np.isnan(np.fmin(values, more, out=values)).sum())
     return values, n_refused

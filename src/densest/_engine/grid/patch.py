@@ -43,7 +43,7 @@ class Patch:
     """Σ w exp(-|A (q - x)|² / 2) over the samples, for queries in a block.
 
     `omitted` bounds what samples that were not passed can add. Given `integrated`, the `(2, 1)`
-    range of queries to serve, and a stencil of cell means, the terms are integrated up to the query.
+    range of queries to serve, and a stencil of cell means, each term is integrated up to q.
     """
 
     def __init__(

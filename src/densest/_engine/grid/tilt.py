@@ -126,7 +126,7 @@ def _tilted_patch(
     reach = half + fine.reach + 2 * fine.spacing
     low = np.clip(boxes[matters, 0].min(axis=0) * _KEY - mean, -reach, -half)
     high = np.clip(boxes[matters, 1].max(axis=0) * _KEY - mean, half, reach)
-    box = np.array([low, high]) + [[-fine.spacing], [fine.spacing]]
+    box = np.array([low - fine.spacing, high + fine.spacing])
     block = Block(np.zeros_like(mean), box, design(fine.spacing, fine.reach))
     omitted = 1.01 * float(np.exp(exponents[~matters]).sum())
     identity = np.eye(len(mean))

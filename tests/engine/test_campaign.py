@@ -1,0 +1,138 @@
+"""Random cases against the direct reference, through the public interface.
+
+`DENSEST_CAMPAIGN=first:last` chooses the seeds; a failure names its seed.
+"""
+
+import math
+import os
+
+import numpy as np
+import pytest
+
+import densest as ds
+import reference
+from awkward_data import SHAPES, draw, queries_for, uneven_weights
+from densest._engine import costs, threads
+
+FIRST, LAST = map(int, os.environ.get("DENSEST_CAMPAIGN", "0:400").split(":"))
+
+
+def pick(rng, *choices):
+    return choices[rng.integers(len(choices))]
+
+
+def force_routes(rng, monkeypatch):
+    """Let small inputs reach the routes that are meant for large ones."""
+    leaf_size, block_size = pick(rng, 1, 5, 24, 130, 10**6), pick(rng, 1, 3, 17, 64)
+    for name in ("sum_leaf_size", "window_leaf_size", "search_leaf_size"):
+        monkeypatch.setattr(costs, name, lambda *_: leaf_size)
+    monkeypatch.setattr(costs, "block_size", lambda *_: block_size)
+    monkeypatch.setattr(threads, "THREAD_START_NS", pick(rng, 1, 10**9))
+    if rng.random() < 0.5:
+        monkeypatch.setattr(costs, "SMALLEST_GRID_MODEL", 0)
+        monkeypatch.setattr(costs, "nominal_queries", lambda *_: 10**12)
+        monkeypatch.setattr(costs, "MANY_QUERIES", 10**9)
+        monkeypatch.setattr(costs, "GRID_CELLS", 400_000)
+        monkeypatch.setattr(costs, "LEAST_CROWD", pick(rng, 2, 1000))
+        monkeypatch.setattr(costs, "CROWD_NS", {1: 0, 2: 0, 3: math.inf})
+
+
+def laid_out(array, rng):
+    """The same numbers, with other strides or the other byte order."""
+    return pick(
+        rng,
+        array,
+        np.asfortranarray(array),
+        np.repeat(array, 2, axis=0)[::2],
+        array[::-1].copy()[::-1],
+        array.astype(array.dtype.newbyteorder()),
+    )
+
+
+def check_kde(rng, samples, queries, weights, unit, n_threads):
+    n, d = samples.shape
+    kernel = pick(rng, "gaussian", pick(rng, *reference.KERNELS))
+    rtol = pick(rng, 0, 1e-10, 1e-8, 1e-6, 1e-6, 1e-4, 1e-3, 1e-2)
+    root = np.diag(rng.uniform(0.5, 2, d))
+    root += np.tril(rng.uniform(-1, 1, (d, d)), -1) * pick(rng, 0, 1 / d)
+    covariance = root @ root.T * (unit * pick(rng, 0.03, 0.3, 0.3, 1, 10)) ** 2
+    model = ds.KDE(covariance, kernel, rtol=rtol, n_threads=n_threads)
+    model.fit(laid_out(samples, rng), sample_weight=weights)
+    whitening = np.linalg.inv(np.linalg.cholesky(covariance))
+    weights = np.ones(n) if weights is None else weights
+    log_determinant = np.log(np.diag(whitening)).sum()
+    # The logarithm of the normalising factor is rounded too, which shows at extreme scales.
+    rtol = max(rtol, 1e-12 + 1e-15 * abs(log_determinant))
+
+    sums = model.logpdf(laid_out(queries, rng)) - (log_determinant - np.log(weights.sum()))
+    reference.assert_sum_within(sums, rtol, samples, queries, whitening, kernel, weights)
+    if np.count_nonzero(weights) > 1 and rng.random() < 0.3:
+        rows = rng.permutation(n)[:8]
+        rest = np.array([np.delete(weights, row).sum() for row in rows])
+        sums = model.loo_logpdf()[rows] - (log_determinant - np.log(rest))
+        terms = (weights, None, rows)
+        reference.assert_sum_within(sums, rtol, samples, samples[rows], whitening, kernel, *terms)
+
+
+def check_window(rng, samples, queries, weights, unit, n_threads):
+    width = unit * rng.choice([0.2, 1, 2, 6], samples.shape[1])
+    model = ds.ParzenWindow(width, n_threads=n_threads)
+    model.fit(laid_out(samples, rng), sample_weight=weights)
+    weights = np.ones(len(samples)) if weights is None else weights
+    inside = (np.abs(queries[:, None] - samples) <= width / 2).all(axis=2)
+    np.testing.assert_array_equal(model.count(queries), inside @ (weights > 0).astype(int))
+    with np.errstate(divide="ignore"):
+        expected = np.log(inside @ weights / weights.sum()) - np.log(width).sum()
+    reference.assert_logs_within(model.logpdf(laid_out(queries, rng)), expected, 0)
+
+
+def check_neighbours(rng, samples, queries, weights, unit, n_threads):
+    kept = samples if weights is None else samples[weights > 0]
+    if len(kept) > 1 and not np.ptp(kept, axis=0).any():
+        return
+    k = min(len(kept), pick(rng, 1, 2, 7, 30, 60, 200))
+    metric = pick(rng, "euclidean", "chebyshev", "manhattan")
+    scale = pick(rng, None, unit * rng.uniform(0.5, 2, samples.shape[1]))
+    model = ds.KNNDensity(k, metric=metric, scale=scale, n_threads=n_threads)
+    model.fit(laid_out(samples, rng), sample_weight=weights)
+    distances, rows = model.kneighbors(laid_out(queries, rng))
+    exact = reference.distances(samples, queries, metric, scale).astype(float)
+    np.testing.assert_allclose(distances, np.take_along_axis(exact, rows, axis=1), 1e-14)
+    exact = np.sort(exact if weights is None else exact[:, weights > 0])
+    np.testing.assert_allclose(distances, exact[:, :k], 1e-14)
+    assert all(len(set(row)) == k for row in rows.tolist())
+    blur = 1e-15 * (np.abs(queries) / (1 if scale is None else scale)).sum(axis=1)
+    assert (model.radius(queries) + blur >= distances[:, -1]).all()
+    assert (model.count(queries) >= (exact <= exact[:, [k - 1]]).sum(axis=1)).all()
+    assert not np.isnan(model.logpdf(queries)).any()
+
+
+def check_case(seed, monkeypatch):
+    rng = np.random.default_rng(seed)
+    force_routes(rng, monkeypatch)
+    n = int(np.exp(rng.uniform(0, math.log(700))))
+    d = pick(rng, 1, 1, 2, 2, 2, 3, 3, 4, 6, 11, 37)
+    samples = draw(pick(rng, *SHAPES), n, d, rng)
+    if rng.random() < 0.2:
+        samples = samples[rng.integers(1 + n // 10, size=n)]
+    queries = queries_for(samples, pick(rng, 1, 2, 9, 20, 70 if n * d < 500 else 5), rng)
+    weights = pick(rng, None, None, rng.random(n), uneven_weights(n, rng) ** 5)
+    if weights is not None and rng.random() < 0.3:
+        weights[1:] *= rng.random(n - 1) < 0.5
+    unit = pick(rng, 1.0, 0.1, 10 ** rng.uniform(-150, 150))
+    offset = pick(rng, 0, 0, 1e4, -1.7e9)
+    check = pick(rng, check_kde, check_kde, check_kde, check_window, check_neighbours)
+    check(
+        rng, (samples + offset) * unit, (queries + offset) * unit, weights, unit, pick(rng, 1, 2, 3)
+    )
+
+
+@pytest.mark.parametrize("first", range(FIRST, LAST, 100))
+def test_campaign(first):
+    for seed in range(first, min(first + 100, LAST)):
+        with pytest.MonkeyPatch.context() as monkeypatch:
+            try:
+                check_case(seed, monkeypatch)
+            except Exception as error:
+                error.add_note(f"DENSEST_CAMPAIGN={seed}:{seed + 1}")
+                raise
