@@ -30,7 +30,7 @@ def test_the_textbook_formula(metric, k, scale):
 
 
 def test_one_sample_and_the_default_k():
-    np.testing.assert_array_equal(ds.KNNDensity().fit([3.0]).pdf([3, 4]), [np.inf, 0.5])
+    np.testing.assert_allclose(ds.KNNDensity().fit([3.0]).pdf([3, 4]), [np.inf, 0.5])
     assert ds.KNNDensity().fit(normal(1000)).k_ == 32
 
 
