@@ -48,7 +48,7 @@ def read_column(samples: Samples, index: int) -> Column:
     distinct = merge_runs(values, weights, is_new)
 
     low, centre, high = (_quantile(distinct.points, share) for share in (0.25, 0.5, 0.75))
-    scale = min(centre - low, high - centre) or high - low
+    scale = min(centre - low, high - centre) or high - low or math.ulp(centre)
     least_gap = float((gaps if len(distinct.points) == len(values) else gaps[is_new]).min())
     step = min(least_gap / scale, _FARTHEST)
     distinct.points = standardized(distinct.points, centre, scale)

@@ -69,7 +69,8 @@ class LeaveOneOut:
         wide = _mean(np.exp(self._log_sums(whitening / math.sqrt(2)) + log_scale), self.shares)
         own = math.exp(_GAUSSIAN.log_peak(d) + log_scale) / size
         left_out = _mean(np.exp(self._log_sums(whitening) + log_scale), self.shares)
-        return 2 ** (-d / 2) * (wide / total + own) - 2 * left_out / (total * (1 - 1 / size))
+        others = total * max(1 - 1 / size, 1e-12)
+        return 2 ** (-d / 2) * (wide / total + own) - 2 * left_out / others
 
     def _log_sums(self, whitening: Floats) -> Floats:
         sums = KernelSum(self.data.points, whitening, _GAUSSIAN, self.rtol, weights=self._weights)

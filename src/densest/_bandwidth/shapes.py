@@ -25,12 +25,11 @@ class Shape:
 
     def __init__(self, covariance: Floats, floors: Floats) -> None:
         # Along these axes the shape is the identity and the floors are diagonal.
-        whitened = whitening_of(covariance) * floors
-        least, rotation = np.linalg.eigh(whitened @ whitened.T)
-        self._least = np.maximum(least, 0)
+        rotation, least, _ = np.linalg.svd(whitening_of(covariance) * floors)
+        self._least = least**2
         self._axes = np.linalg.cholesky(covariance) @ rotation
         # Below this the floors alone decide, or distances are lost in rounding.
-        self.least_log_scale = math.log(max(self._least[0], 1e-30)) / 2
+        self.least_log_scale = math.log(max(self._least[-1], 1e-30)) / 2
 
     def at(self, log_scale: float) -> Floats:
         variances = np.maximum(math.exp(2 * log_scale), self._least)
