@@ -34,7 +34,7 @@ sys.exit(status)
 def test_the_parents_tests_pass(package, name, tests, tmp_path):
     path = importlib.util.find_spec(f"{package}.tests.{tests}").origin
     settings = tmp_path / "pytest.ini"
-    # SciPy itself skips the tests marked xslow unless asked; they take minutes.
+    # SciPy itself skips the tests marked xslow unless asked; they take a minute.
     settings.write_text("[pytest]\nmarkers = xslow\naddopts = -q -m 'not xslow' --noconftest")
     arguments = [package, name, path, "-c", settings, "--basetemp", tmp_path / "files"]
     result = subprocess.run(
