@@ -30,7 +30,10 @@ def test_queries_match_scipy_far_into_the_tails(d, form):
     terms = log_terms(model, queries)
     shares = special.softmax(terms, axis=1)
     assert_allclose(model.logpdf(queries), special.logsumexp(terms, axis=1), rtol=1e-12)
-    assert_allclose(model.predict_proba(queries), shares, rtol=1e-9, atol=1e-290)
+    # A share is the exponential of a difference of terms, so it inherits their rounding.
+    condition = np.linalg.cond(model.covariances_).max()
+    rounding = 1e-12 + 4e-15 * condition * np.abs(terms).max(axis=1, keepdims=True)
+    assert (np.abs(model.predict_proba(queries) - shares) <= rounding * shares + 1e-290).all()
     assert_array_equal(model.predict(queries), terms.argmax(axis=1))
     pulls = np.einsum(
         "kij,mkj->mki", np.linalg.inv(model.covariances_), model.means_ - queries[:, None]
@@ -99,3 +102,17 @@ def test_modes_can_be_fewer_or_more_than_components():
     modes = ds.GaussianMixture(2).fit(crossing).modes()
     assert len(modes) == 3
     assert_allclose(modes[0], 0, atol=0.02)
+
+
+@pytest.mark.parametrize("form", ["full", "diag"])
+def test_marginals_and_conditionals_are_whole_models(form):
+    model = fitted(3, form)
+    for smaller in model.marginal([2, 0]), model.conditional({1: 5.0}):
+        modes = smaller.modes()
+        assert_allclose(smaller.grad_logpdf(modes), 0, atol=1e-6)
+        assert 0 < smaller.levels(0.5) < smaller.pdf(modes[0])
+
+
+def test_modes_beside_an_extreme_outlier():
+    x = np.append(np.random.default_rng(0).normal(size=200) * 1e-120, 1e10)
+    assert_allclose(ds.GaussianMixture(2).fit(x).modes()[:, 0], [x[:-1].mean(), 1e10])

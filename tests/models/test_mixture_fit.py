@@ -100,6 +100,7 @@ def test_an_outlier_gets_its_own_component(far):
     X = clusters(1000, 2, k=2)
     model = ds.GaussianMixture().fit(np.vstack([X, [far, far]]))
     assert model.n_components_ == 3
+    assert model.pdf([far, far]) < 0.01 * model.pdf(X).max()
     assert model.score(X) == pytest.approx(ds.GaussianMixture(2).fit(X).score(X), abs=0.002)
 
 
@@ -145,6 +146,13 @@ def test_weights_act_like_repeats_and_are_relative():
     size = repeats.sum() ** 2 / (repeats**2).sum()
     score = np.average(expected, weights=repeats)
     assert model.bic(X, repeats) == pytest.approx(17 * np.log(size) - 2 * size * score)
+
+
+def test_a_light_cluster_of_many_rows_keeps_its_own_spread():
+    heavy, light = clusters(300, 2, k=1), clusters(300, 2, k=1, seed=1) / 10 + 500
+    weights = np.repeat([1, 1e-3], 300)
+    model = ds.GaussianMixture(2).fit(np.vstack([heavy, light]), sample_weight=weights)
+    assert_allclose(model.covariances_[1], np.cov(light.T, ddof=0), rtol=1e-9)
 
 
 def test_zero_weights_drop_their_rows():

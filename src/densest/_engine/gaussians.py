@@ -23,7 +23,8 @@ class GaussianSum:
     def __init__(self, log_peaks: Floats, means: Floats, whitenings: Floats) -> None:
         self._k, self._d = means.shape
         matrices = whitenings.reshape(self._k, -1)
-        self._factors = np.concatenate([log_peaks[:, None], means, matrices], axis=1)
+        self._factors = np.empty((self._k, 1 + self._d + matrices.shape[1]))
+        np.concatenate([log_peaks[:, None], means, matrices], axis=1, out=self._factors)
         self._ns_per_row = self._k * NS_PER_TERM + self._factors.size * NS_PER_PRODUCT + self._d
 
     def log_density(self, queries: Floats, n_threads: int | None = None) -> Floats:

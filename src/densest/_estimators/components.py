@@ -29,7 +29,7 @@ class Components(NamedTuple):
 
     def marginal(self, kept: Ints) -> "Components":
         covariances = self.covariances[:, kept[:, None], kept]
-        return Components(self.log_weights.copy(), self.means[:, kept], covariances.copy())
+        return Components(self.log_weights.copy(), self.means[:, kept].copy(), covariances.copy())
 
     def conditional(self, kept: Ints, fixed: Ints, values: Floats) -> tuple["Components", Floats]:
         """The components given `values`, and each one's squared distance from those values."""
@@ -51,7 +51,8 @@ class Components(NamedTuple):
         log_weights -= log_weights.max()
         log_weights -= np.log(np.exp(log_weights).sum())
         covariances = np.einsum("kij,klj->kil", rest, rest)
-        return Components(log_weights, self.means[:, kept] + shifts, covariances), squares
+        means = np.ascontiguousarray(self.means[:, kept] + shifts)
+        return Components(log_weights, means, covariances), squares
 
     def whitened(self) -> tuple[Floats, Floats]:
         """The log of each weighted component's peak, and the whitenings for a `GaussianSum`."""

@@ -19,6 +19,7 @@ from densest._types import Data, Floats, Ints
 
 FORMS = ("full", "tied", "diag", "spherical")
 CLIMBS_PER_COMPONENT = 8
+REMOTE = 100  # a squared distance, in standard deviations, that is too far to start a climb at
 
 
 class ConvergenceWarning(UserWarning):
@@ -154,14 +155,18 @@ class GaussianMixture(GaussianFamily):
         k, d = means.shape
         steps = np.random.default_rng(0).standard_normal((k, CLIMBS_PER_COMPONENT, d))
         around = means[:, None] + np.einsum("kij,ksj->ksi", factors, steps)
-        starts = [*means, *around.reshape(-1, d), self.weights_ @ means]
-        origins = [*range(k), *np.arange(k).repeat(CLIMBS_PER_COMPONENT), self.weights_.argmax()]
+        starts = [*means, *around.reshape(-1, d)]
+        origins = [*range(k), *np.arange(k).repeat(CLIMBS_PER_COMPONENT)]
+        centre = (self.weights_ @ means)[None]
+        if self._log_density(centre)[0] > self._log_density(means).min() - REMOTE / 2:
+            starts.append(centre[0])
+            origins.append(self._labels(centre)[0])
         for first, second in combinations(range(k), 2):
             both = self.covariances_[first] + self.covariances_[second]
             scales = np.sqrt(both.diagonal())
             gap = (means[second] - means[first]) / scales
             pull = np.linalg.solve(both / np.outer(scales, scales), gap)
-            if gap @ pull < 100:  # the peak of their product, unless they hardly overlap
+            if np.abs(gap).max() < REMOTE and gap @ pull < REMOTE:  # the peak of their product
                 starts.append(means[first] + self.covariances_[first] @ (pull / scales))
                 origins.append(first)
         return local_maxima(

@@ -10,6 +10,7 @@ from densest._engine import em
 from densest._engine.gaussians import GaussianSum
 from densest._estimators.components import check_spread
 from densest._estimators.mixture_floor import deviation_floor
+from densest._estimators.mixture_starts import diagonals
 from densest._types import Floats, Ints
 
 # After each of these many steps, all but this share of the starts drop out.
@@ -94,6 +95,31 @@ class Race:
         if self.few is not self.rows:  # a subsample cannot tell less than a row's worth
             margin = max(margin, 1 / self.judges.size)
         return challenger if challenger.score > holder.score + margin else holder
+
+    def widened(self, state: Floats) -> Floats:
+        """Components on too few rows to have a spread borrow what they lack from the others.
+
+        At the floor's width, an outlier's component would be the highest peak of the density.
+        """
+        form, d = self.settings.form, len(self.mean)
+        points, weights, size = self.rows
+        needed = d if form == "full" else 1  # rows beside the first
+        rows = state[:, 0] * size
+        if form == "tied" or rows.min() > needed + 0.5:
+            return state
+        if weights is not None:  # each component's own (Σw)² / Σw²: it may have many light rows
+            squared = state[None].copy()
+            self._improve(Rows(points, weights**2, size), squared, 1)
+            rows *= state[:, 0] / squared[0, :, 0]
+        lacking = np.where(rows > needed + 0.5, 0, np.minimum(1 - (rows - 1) / needed, 1))
+        sound = np.where(lacking > 0, 0, state[:, 0])
+        state = state.copy()
+        if sound.any():
+            usual = np.einsum("k,ki->i", sound / sound.sum(), state[:, 1 + d :])
+            state[:, 1 + d :] += lacking[:, None] * usual
+        else:
+            diagonals(state, d)[:] += lacking[:, None] * (self.deviations / len(state)) ** 2
+        return state
 
     def _improve(self, rows: Rows, states: Floats, steps: int) -> em.Progress:
         form, _, tol, _, n_threads = self.settings

@@ -58,7 +58,7 @@ def fit_mixture(
         raise ValueError(
             "The likelihood of X is beyond float64. Drop the rows that lie extremely far out."
         )
-    state = best.state[np.argsort(best.state[:, 1], kind="stable")]
+    state = search.race.widened(best.state[np.argsort(best.state[:, 1], kind="stable")])
     components = Components(
         np.log(state[:, 0]), state[:, 1 : 1 + d].copy(), covariances_of(state, d)
     )
