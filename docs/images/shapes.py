@@ -9,7 +9,7 @@ from scipy import stats
 import densest as ds
 
 PANELS = [
-    ({"adaptive": True}, stats.t(2), (-8, 8), "Student's t"),
+    ({"adaptive": True}, stats.t(2), (-12, 12), "Student's t"),
     ({"bounds": (0, None)}, stats.halfnorm(), (-0.6, 3), "half-normal"),
     ({"period": 24}, stats.vonmises(2, loc=23, scale=24 / (2 * np.pi)), (0, 24), "hour of the day"),
     ({"log": True}, stats.lognorm(1), (-0.5, 6), "log-normal"),
@@ -26,7 +26,9 @@ for ax, (option, law, limits, label) in zip(axes.flat, PANELS, strict=True):
     ax.plot(x, ds.KDE().fit(X).pdf(x), color="tab:orange", linewidth=1, label="plain")
     ax.plot(x, ds.KDE(**option).fit(X).pdf(x), color="tab:blue", label=f"{name}={value}")
     ax.set(xlabel=label, xlim=limits, ylim=(0, None))
+    if "adaptive" in option:
+        ax.set(yscale="log", ylim=(2e-4, 3))
     ax.spines[["top", "right"]].set_visible(False)
-    ax.legend(frameon=False)
+    ax.legend(frameon=False, fontsize="small")
 figure.supylabel("density")
 figure.savefig(Path(__file__).with_suffix(".png"), dpi=100)

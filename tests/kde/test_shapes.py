@@ -186,13 +186,36 @@ def test_rules_work_on_the_logarithm():
 
 def test_local_factors_follow_the_square_root_law():
     X, weights = np.random.default_rng(5).standard_cauchy(200), rows(200, 1)[:, 0]
-    pilot = kde_logpdf(X, X, 0.25, weights=weights)
+    pilot = kde_logpdf(X, X, 1.5**2, weights=weights)
     expected = np.exp((np.average(pilot, weights=weights) - pilot) / 2).clip(0.2, 5)
     model = ds.KDE(0.5, adaptive=True).fit(X, sample_weight=weights)
     assert_allclose(model.local_factors_, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("law", [stats.t(3), stats.skewnorm(4), stats.laplace()])
+def test_adaptive_kernels_have_the_smaller_squared_error(law):
+    x, errors = np.linspace(-8, 8, 801), np.zeros(2)
+    for seed in range(20):
+        X = law.rvs(1000, random_state=seed)
+        errors += [
+            ((ds.KDE(adaptive=on).fit(X).pdf(x) - law.pdf(x)) ** 2).sum() for on in (True, False)
+        ]
+    assert errors[0] < errors[1]
+
+
+def test_an_adaptive_fit_can_be_repeated_from_its_covariance():
+    X = np.random.default_rng(7).poisson(2, 500)
+    first = ds.KDE(adaptive=True).fit(X)
+    assert_array_equal(ds.KDE(first.covariance_, adaptive=True).fit(X).pdf(X), first.pdf(X))
 
 
 @pytest.mark.parametrize("law", [stats.t(3), stats.lognorm(1)])
 def test_adaptive_kernels_beat_fixed_ones_on_long_tails(law):
     X, fresh = law.rvs(1000, random_state=0), law.rvs(4000, random_state=1)
     assert ds.KDE(adaptive=True).fit(X).score(fresh) > ds.KDE().fit(X).score(fresh)
+
+
+def test_adaptive_kernels_make_no_comb_of_rounded_data():
+    model = ds.KDE(adaptive=True).fit(np.random.default_rng(6).normal(0, 3, 20_000).round())
+    assert model.bandwidth_[0] * model.local_factors_.min() >= 0.5 - 1e-9
+    assert_allclose(model.pdf([0, 0.5]), stats.norm.pdf([0, 0.5], scale=3), rtol=0.06)

@@ -13,13 +13,13 @@ from densest._base.estimator import derived, public
 from densest._base.tables import Samples
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
+from densest._estimators.kde_parts import smoothing
 from densest._estimators.kde_parts.bumps import Bumps, box_of
 from densest._estimators.kde_parts.domain import Domain, as_parameters, read_limits
 from densest._estimators.kde_parts.draws import draw_bumps
 from densest._estimators.kde_parts.image_sum import ImageSum, sum_over
 from densest._estimators.kde_parts.peaks import modes_of
 from densest._estimators.kde_parts.slices import Slice
-from densest._estimators.kde_parts.smoothing import local_factors, read_covariance
 from densest._estimators.kde_parts.tails import Tails
 from densest._types import Flags, Floats, Ints
 
@@ -112,14 +112,20 @@ class KDE(SampleContours, SmoothDistribution):
         if limits is not None:
             domain = Domain(limits)
             domain.admit(samples)
-        covariance = read_covariance(self.bandwidth, adjust, samples, domain, self._threads)
+        if adaptive:
+            adjust *= smoothing.adaptive_widening(self.bandwidth, d)
+        covariance = smoothing.read_covariance(
+            self.bandwidth, adjust, samples, domain, self._threads
+        )
         state = _state(samples, covariance, kernel, rtol, limits)
         if adaptive:
-            pilot = KDE(n_threads=self._threads)._set_fitted(d, None, dict(state))
-            state["local_factors_"] = pilot._factors_as_pilot()
+            wider = _state(samples, smoothing.PILOT_WIDTH**2 * covariance, kernel, rtol, limits)
+            pilot = KDE(n_threads=self._threads)._set_fitted(d, None, wider)
+            least = smoothing.least_factor(samples, pilot._domain, state["bandwidth_"])
+            state["local_factors_"] = pilot._factors_as_pilot(least)
         return state
 
-    def _factors_as_pilot(self) -> Floats:
+    def _factors_as_pilot(self, least: float) -> Floats:
         samples = self._samples
         log_pilot = self._kernel_density(self._bumps.points, True)
         log_typical = float(np.average(log_pilot, weights=samples.weights))
@@ -127,7 +133,7 @@ class KDE(SampleContours, SmoothDistribution):
             points, inside = self._domain.enter(samples.dropped, self._threads)
             at_dropped = _scatter(self._kernel_density(points, True), inside, -np.inf)
             log_pilot = samples.per_row(log_pilot, at_dropped)
-        return local_factors(log_pilot, log_typical)
+        return smoothing.local_factors(log_pilot, log_typical, least)
 
     @derived
     def _domain(self) -> Domain:

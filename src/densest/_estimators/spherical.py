@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from densest._bandwidth import isotropic_bandwidth
 from densest._base import options
 from densest._base.climbing import local_maxima
 from densest._base.contours import SampleContours
@@ -84,7 +85,9 @@ class SphericalKDE(SampleContours, Peaked):
         samples.box = box_of(rows)
         if isinstance(self.bandwidth, str):
             options.choice(self.bandwidth, "bandwidth rule", ("auto",))
-            bandwidth = radius * globe.automatic_angle(samples, self._threads)
+            vectors = globe.to_vectors(rows)
+            on_sphere = Samples(vectors, samples.weights, box_of(vectors))
+            bandwidth = radius * isotropic_bandwidth(on_sphere, 2, self._threads)
         else:
             bandwidth = options.positive(self.bandwidth, "bandwidth")
         if not 1e-150 <= bandwidth / radius <= 1e150:

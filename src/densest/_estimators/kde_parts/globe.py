@@ -4,9 +4,6 @@ import math
 
 import numpy as np
 
-from densest._bandwidth import rule_covariance
-from densest._base.tables import Samples
-from densest._estimators.kde_parts.bumps import box_of
 from densest._types import Floats
 
 
@@ -60,19 +57,6 @@ def box_around(box: Floats, angle: float) -> Floats:
         west, east = -180, math.nextafter(180, 0)
     south, north = max(south - math.degrees(angle), -90), min(north + math.degrees(angle), 90)
     return np.array([[south, west], [north, east]], np.float64)
-
-
-def automatic_angle(samples: Samples, n_threads: int | None) -> float:
-    """The bandwidth in radians whose kernel covers the area of the plane's `auto` kernel."""
-    vectors = to_vectors(samples.points)
-    centre = np.average(vectors, axis=0, weights=samples.weights)
-    frame = np.linalg.svd(centre[None])[2] * (
-        1 if centre @ np.linalg.svd(centre[None])[2][0] > 0 else -1
-    )
-    local = np.einsum("ij,kj->ik", vectors, frame)
-    plane = local[:, 1:] * np.sqrt(2 / np.maximum(1 + local[:, :1], 1e-12))
-    covariance = rule_covariance("auto", Samples(plane, samples.weights, box_of(plane)), n_threads)
-    return float(np.linalg.det(covariance) ** 0.25)
 
 
 def _places(latitudes_in_radians: Floats, longitudes: Floats) -> Floats:

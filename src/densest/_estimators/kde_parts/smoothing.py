@@ -1,12 +1,11 @@
 """How much to smooth: the kernel's covariance, and each sample's factor."""
 
-import math
 import sys
 from typing import Any
 
 import numpy as np
 
-from densest._bandwidth import RULES, rule_covariance
+from densest._bandwidth import RULES, rounding_floors, rule_covariance
 from densest._base import options
 from densest._base.tables import Samples, as_floats, column_ranges
 from densest._compiled import moments
@@ -14,19 +13,34 @@ from densest._estimators.kde_parts.domain import PERIOD, Domain
 from densest._types import Floats
 
 FACTOR_LIMITS = (0.2, 5.0)
+# Both were chosen by the integrated squared error on skewed, long-tailed and Marron-Wand
+# densities. With either at 1, adaptive kernels are too narrow at the peaks.
+PILOT_WIDTH = 3.0
+ADAPTIVE_WIDTH = 1.2
 # With less of a column's variance to itself than this, a covariance is singular but for rounding.
 _LEAST_SHARE = 1e-14
 
 
 def read_covariance(
-    bandwidth: Any, adjust: float, samples: Samples, domain: Domain | None, n_threads: int | None
+    bandwidth: Any,
+    adjust: float,
+    samples: Samples,
+    domain: Domain | None,
+    n_threads: int | None,
+    size: float | None = None,
 ) -> Floats:
-    """The kernel's covariance, `adjust` included, as a new `(d, d)` array."""
+    """The kernel's covariance, `adjust` included, as a new `(d, d)` array.
+
+    `size` is the effective size of a larger whole that the samples were drawn from.
+    """
     d = samples.points.shape[1]
     if isinstance(bandwidth, str):
         rule = options.choice(bandwidth, "bandwidth rule", RULES)
-        seen = samples if domain is None else as_rules_see(samples, domain, n_threads)
-        covariance = rule_covariance(rule, seen, n_threads)
+        walls = None
+        if domain is not None:
+            samples = as_rules_see(samples, domain, n_threads)
+            walls = _walls(samples.box, domain)
+        covariance = rule_covariance(rule, samples, n_threads, walls=walls, size=size)
     else:
         if bandwidth is None or callable(bandwidth):
             raise TypeError(
@@ -43,7 +57,7 @@ def read_covariance(
         with np.errstate(over="ignore"):
             covariance = covariance * adjust * adjust
     for column, variance in enumerate(covariance.diagonal().tolist()):
-        if not sys.float_info.min <= variance < math.inf:
+        if not sys.float_info.min <= variance < sys.float_info.max / PILOT_WIDTH**2:
             raise ValueError(
                 f"The bandwidth for {samples.column(column)}, adjust included, is too "
                 f"{'small' if variance < 1 else 'large'} for float64 to hold its square. Rescale "
@@ -52,9 +66,20 @@ def read_covariance(
     return covariance
 
 
-def local_factors(log_pilot: Floats, log_typical: float) -> Floats:
+def adaptive_widening(bandwidth: Any, d: int) -> float:
+    """What multiplies the bandwidth of adaptive kernels, which have less bias than fixed ones."""
+    return ADAPTIVE_WIDTH if d == 1 and isinstance(bandwidth, str) and bandwidth == "auto" else 1.0
+
+
+def local_factors(log_pilot: Floats, log_typical: float, least: float = FACTOR_LIMITS[0]) -> Floats:
     """Abramson's square-root law, from the pilot density and its geometric mean at the samples."""
-    return np.exp(np.minimum((log_typical - log_pilot) / 2, 700)).clip(*FACTOR_LIMITS)
+    return np.exp(np.minimum((log_typical - log_pilot) / 2, 700)).clip(least, FACTOR_LIMITS[1])
+
+
+def least_factor(samples: Samples, domain: Domain, deviations: Floats) -> float:
+    """No factor may shrink the kernel's `deviations` below half a column's rounding step."""
+    floors = rounding_floors(as_rules_see(samples, domain, 1))
+    return float(np.clip((floors / deviations).max(), FACTOR_LIMITS[0], 1))
 
 
 def _read_matrix(matrix: Floats, d: int) -> Floats:
@@ -88,6 +113,14 @@ def as_rules_see(samples: Samples, domain: Domain, n_threads: int | None) -> Sam
         values, period = points[:, column], domain.table[PERIOD, column]
         values += period * (values < _best_cut(values, samples.weights, period))
     return Samples(points, samples.weights, column_ranges(points, None, n_threads), samples.names)
+
+
+def _walls(box: Floats, domain: Domain) -> Floats | None:
+    """Where the density goes on without a jump: at bounds, and where a circle was opened."""
+    if len(domain.imaged) == 0:
+        return None
+    slack = np.maximum(domain.table[PERIOD] - (box[1] - box[0]), 0) / 2
+    return np.where(domain.is_periodic, box + np.array([-slack, slack]), domain.table[:PERIOD])
 
 
 def _best_cut(values: Floats, weights: Floats | None, period: float) -> float:
