@@ -145,3 +145,9 @@ def test_draws_are_seeded_and_independent():
         model.sample(-1)
     with pytest.raises(TypeError, match="random_state"):
         model.sample(1, "seed")
+
+
+def test_quantiles_stay_inside_the_period():
+    model = ds.KDE(2.0, period=24).fit([23.0])
+    assert_array_equal(model.ppf([0, 1]), [0, np.nextafter(24, 0)])
+    assert_array_equal(model.cdf([-1, 0, 24, 25]), [0, 0, 1, 1])

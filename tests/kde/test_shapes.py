@@ -219,3 +219,9 @@ def test_adaptive_kernels_make_no_comb_of_rounded_data():
     model = ds.KDE(adaptive=True).fit(np.random.default_rng(6).normal(0, 3, 20_000).round())
     assert model.bandwidth_[0] * model.local_factors_.min() >= 0.5 - 1e-9
     assert_allclose(model.pdf([0, 0.5]), stats.norm.pdf([0, 0.5], scale=3), rtol=0.06)
+
+
+def test_the_largest_floats_as_bounds_are_open_sides():
+    model = ds.KDE(1.0, bounds=(-1e308, 1e308)).fit([1.0])
+    assert_allclose([model.pdf(0), model.cdf(0)], [stats.norm.pdf(1), stats.norm.sf(1)], rtol=1e-6)
+    assert_allclose(model.modes(), [[1]])

@@ -123,3 +123,8 @@ def test_swapped_columns_are_refused():
 def test_bad_input(settings, X, message):
     with pytest.raises(ValueError, match=message):
         ds.SphericalKDE(**settings).fit(X)
+
+
+def test_a_sphere_has_no_quantiles():
+    with pytest.raises(ValueError, match="no meaning"):
+        ds.SphericalKDE(10).fit([[0, 0]]).ppf(0.5)

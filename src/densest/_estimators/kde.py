@@ -213,7 +213,7 @@ class KDE(SampleContours, SmoothDistribution):
         bumps, ends = self._bumps, self._domain.limits
         if bumps.kernel.is_compact:
             ends = self._domain.cover(bumps.span(bumps.kernel.radius(1)))
-        return ends[0, 0], ends[1, 0]
+        return ends[0, 0], min(ends[1, 0], self._domain.closed[1, 0])
 
     def _extent(self) -> Floats:
         return self._visible_box

@@ -151,6 +151,9 @@ class SphericalKDE(SampleContours, Peaked):
         drops = -variance * np.log1p(generator.random(n) * math.expm1(-2 / variance))
         return globe.travel(centres, np.minimum(drops, 2), generator.uniform(0, 2 * math.pi, n))
 
+    def _require_one_column(self, call: str) -> None:
+        raise ValueError(f"{call} has no meaning on a sphere; levels gives regions of known mass.")
+
     def _log_unit_cell(self) -> float:
         return 2 * math.log(math.radians(self._radius))
 

@@ -29,6 +29,9 @@ class Domain:
         self.table = limits[:LOGGED].copy()
         with np.errstate(divide="ignore"):
             self.table[:PERIOD, self.logged] = np.log(limits[:PERIOD, self.logged])
+        # A bound near the end of float64 stands for an open side; its images would overflow.
+        is_open = (self.table[:PERIOD] * [[-1.0], [1.0]] > 1e300) & ~self.is_periodic
+        self.table[:PERIOD] = np.where(is_open, [[-np.inf], [np.inf]], self.table[:PERIOD])
         self.imaged: Ints = np.flatnonzero(np.isfinite(self.table[:PERIOD]).any(axis=0))
         # The closed range of the values that need no wrapping and are not outside.
         self.closed = limits[:PERIOD].copy()
