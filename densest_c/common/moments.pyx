@@ -83,8 +83,9 @@ def moments(const double[:, ::1] table, const double[::1] weights, int n_threads
     job.parts = total
     job.strips = total + n_parts * size
     cdef int sweep
+    cdef Py_ssize_t heaviest = 0 if weights is None else np.argmax(weights)
     for j in range(d):
-        mean[j] = table[0, j]
+        mean[j] = table[heaviest, j]
     for sweep in range(2):
         job.products = sweep
         scratch[:n_parts * size] = 0.0

@@ -6,11 +6,9 @@ from lanes cimport (
     LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, sum_of, where_bits,
 )
 from nodes cimport size_of, view_of
-from search cimport (
-    SHELL_FROM, Search, SearchJob, find_radii, measure, open_lanes, run_search, search_block,
-    set_blur, start_search, tied_above, tied_below, visit_leaf,
-)
 from walk cimport BLOCK, Block, lanes_le, lanes_skipping, walk, weight_of_copies
+
+include "search.pxi"
 
 
 cdef enum:  # the columns of `measures`

@@ -3,11 +3,9 @@ from libc.stdint cimport int64_t, uint64_t
 
 from lanes cimport LANES, bits_le, load, lowest_bit, splat
 from nodes cimport Node, view_of
-from search cimport (
-    SHELL_FROM, Search, SearchJob, as_distance, nth_candidate, run_search, search_block,
-    start_search, test_reach, tied_above, visit_leaf,
-)
 from walk cimport BLOCK, Block, walk
+
+include "search.pxi"
 
 
 cdef struct Job:

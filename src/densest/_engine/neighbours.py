@@ -12,7 +12,7 @@ from densest._engine.index import Index, Once, Plan
 from densest._types import Floats, Ints
 
 METRICS = ("euclidean", "chebyshev", "manhattan")  # in the order of `walk.pxd`
-_SHRINK = 2.0**-600  # as in `search.pxd`
+_SHRINK = 2.0**-600  # as in `search.pxi`
 
 
 class Balls(NamedTuple):
@@ -28,7 +28,7 @@ class Balls(NamedTuple):
 
 
 class Space(NamedTuple):
-    """How distances are measured; `search.pxd` reads it by position."""
+    """How distances are measured; `search.pxi` reads it by position."""
 
     metric: int
     multipliers: Floats

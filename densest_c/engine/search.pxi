@@ -1,4 +1,5 @@
 # Finds each query's k-th distance. What lies within it is then a second, cheap walk.
+# Included, not cimported, so that its larger functions need not be inlined.
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, ldexp, nextafter, sqrt
 from libc.stdint cimport uint64_t
@@ -108,8 +109,12 @@ cdef inline uint64_t measure(
     return measure_box(block, node, lanes, MANHATTAN, scales, 0.0, with_far, search.reach)
 
 
-cdef inline uint64_t test_reach(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef uint64_t test_reach(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
     return measure(<Search*>block, node, lanes, False)
+
+
+cdef void fill_tile(Search* search) noexcept nogil:
+    fill_distances(&search.tile, search.job.metric)
 
 
 cdef inline void visit_leaf(
@@ -133,7 +138,7 @@ cdef inline void visit_leaf(
         left = lanes
         while left:
             left = take_group(tile, left)
-            fill_distances(tile, search.job.metric)
+            fill_tile(search)
             for member in range(tile.size):
                 lane = tile.members[member]
                 if search.block.skipping:
@@ -152,13 +157,13 @@ cdef inline Py_ssize_t still_needed(const Search* search, int lane) noexcept nog
     return 1 if search.past_inside else search.job.k - search.n_inside[lane]
 
 
-cdef inline double nth_candidate(Search* search, int lane, Py_ssize_t rank) noexcept nogil:
+cdef double nth_candidate(Search* search, int lane, Py_ssize_t rank) noexcept nogil:
     return select(
         candidates_of(search, lane), search.n_candidates[lane], rank,
         search.candidates, search.candidates + search.job.room)
 
 
-cdef inline void tighten(Search* search, int lane) noexcept nogil:
+cdef void tighten(Search* search, int lane) noexcept nogil:
     """Lower a lane's reach to its k-th candidate so far, and drop those beyond."""
     cdef Py_ssize_t needed = still_needed(search, lane), count, i
     cdef double* values = candidates_of(search, lane)
@@ -212,11 +217,11 @@ cdef inline void offer_copies(
         tighten(search, lane)
 
 
-cdef inline void offer_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef void offer_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
     visit_leaf(<Search*>block, node, lanes, offer_row, offer_copies)
 
 
-cdef inline uint64_t test_shell(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef uint64_t test_shell(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
     """Count the nodes that lie wholly within `lower`."""
     cdef Search* search = <Search*>block
     lanes = measure(search, node, lanes, True)
@@ -240,7 +245,7 @@ cdef inline void open_lanes(Search* search, uint64_t lanes) noexcept nogil:
             search.limit[lane] = still_needed(search, lane)
 
 
-cdef inline uint64_t find_radii(Search* search, uint64_t lanes) noexcept nogil:
+cdef uint64_t find_radii(Search* search, uint64_t lanes) noexcept nogil:
     """Set `radius` for lanes that were opened, and return those with a tie on the surface."""
     cdef Block* block = &search.block
     cdef uint64_t tied = 0
@@ -266,7 +271,7 @@ cdef inline uint64_t find_radii(Search* search, uint64_t lanes) noexcept nogil:
     return tied
 
 
-cdef inline void bound_by_anchor(Search* search, uint64_t lanes, int anchor) noexcept nogil:
+cdef void bound_by_anchor(Search* search, uint64_t lanes, int anchor) noexcept nogil:
     """The radius is 1-Lipschitz, so near a solved query only a thin shell is in doubt."""
     cdef const double* points = search.block.points
     cdef double radius = search.radius[anchor], apart
