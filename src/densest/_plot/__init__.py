@@ -1,0 +1,112 @@
+"""Pictures of fitted models. matplotlib is imported by the first call."""
+
+from typing import Any
+
+import numpy as np
+
+from densest._base import options
+from densest._base.classifier import Classifier
+from densest._base.contours import Contours, read_intervals
+from densest._base.distribution import column_positions
+from densest._base.extras import needs_extra
+from densest._base.tables import as_floats
+from densest._estimators.spherical import SphericalKDE
+from densest._plot.view import View
+from densest._types import Data
+
+__all__ = ["plot"]
+
+
+def plot(
+    model: Any,
+    ax: Any = None,
+    *,
+    columns: Any = None,
+    coverage: Data = None,
+    limits: Any = None,
+    color: Any = None,
+    label: str | None = None,
+    fill: bool = True,
+    show_samples: bool = True,
+) -> Any:
+    """Draw a fitted model, and return the axes (for a corner plot, a square array of them).
+
+    A density of one column gives a curve, of two gives coverage contours, and of more gives a
+    corner plot. `SphericalKDE` gives a map, and a classifier gives its decision regions.
+
+    Parameters
+    ----------
+    model : a fitted density or classifier
+    ax : matplotlib axes, optional
+        Where to draw; by default, in a new figure. A corner plot divides one axes into panels, or
+        draws on the array that an earlier call returned.
+    columns : position, name or a list of those, optional
+        The columns to draw. A density shows their marginal. A classifier takes one or two (by
+        default the first two), and holds the others at their medians.
+    coverage : number or list of numbers in (0, 1), optional
+        The share of new data inside each contour; by default 0.5 and 0.9. On a curve these
+        regions are shaded, only if asked for.
+    limits : (low, high), or one such pair for each column drawn, optional
+        The range to draw. None leaves a limit to the model.
+    color : matplotlib colour, optional
+        By default, the next one of the axes' cycle. For a classifier, one for each class.
+    label : str, optional
+        The model's name in the legend, to tell apart several on one axes.
+    fill : bool
+        Shade under the curve, inside the contours, or over the regions.
+    show_samples : bool
+        Also draw up to 2,000 of the samples, where the model keeps them.
+    """
+    with needs_extra("plot", "densest.plot"):
+        from densest._plot import corner, densities, regions, sphere
+
+    if not isinstance(model, Contours | Classifier):
+        raise TypeError(
+            f"plot draws a densest density or classifier, not {type(model).__name__}. For a "
+            "search or a pipeline, pass the model inside, such as search.best_estimator_[-1]."
+        )
+    model._require_fitted()
+    shown = _read_columns(model, columns)
+    view = View(
+        columns=shown,
+        labels=[_column_name(model, column) for column in shown],
+        limits=read_intervals(limits, "limits", len(shown), None),
+        coverage=_read_coverage(coverage),
+        color=color,
+        label=label,
+        fill=options.flag(fill, "fill"),
+        show_samples=options.flag(show_samples, "show_samples"),
+    )
+    if isinstance(model, Classifier):
+        return regions.draw(model, ax, view)
+    if isinstance(model, SphericalKDE):
+        return sphere.draw(model, ax, view)
+    if len(shown) > 2:
+        return corner.draw(model, ax, view)
+    return densities.draw(model, ax, view)
+
+
+def _read_columns(model: Any, columns: Any) -> list[int]:
+    d = model.n_features_in_
+    if columns is None:
+        return list(range(min(d, 2) if isinstance(model, Classifier) else d))
+    listed = columns if np.ndim(columns) else [columns]
+    return column_positions(listed, "columns", d, model._names).tolist()
+
+
+def _column_name(model: Any, column: int) -> str:
+    if model._names is not None:
+        return str(model._names[column])
+    return "x" if model.n_features_in_ == 1 else f"column {column}"
+
+
+def _read_coverage(coverage: Data) -> list[float] | None:
+    """The shares, largest first."""
+    if coverage is None:
+        return None
+    shares = np.unique(as_floats(coverage, "coverage")[0])
+    if shares.size == 0 or not ((shares > 0) & (shares < 1)).all():
+        raise ValueError(
+            f"coverage is {coverage!r}; give shares between 0 and 1, such as [0.5, 0.9]."
+        )
+    return shares[::-1].tolist()

@@ -1,0 +1,105 @@
+"""Curves and coverage contours."""
+
+from typing import Any
+
+import numpy as np
+
+from densest._estimators.histogram import Histogram
+from densest._plot import canvas
+from densest._plot.marginals import marginals_of
+from densest._plot.view import (
+    DEFAULT_COVERAGE,
+    View,
+    bulk_range,
+    dots,
+    mesh,
+    nodes,
+    padded_range,
+    typical_points,
+)
+from densest._types import Floats
+
+CURVE_NODES = 1000
+CONTOUR_NODES = 240
+RUG_LINES = 300
+
+
+def draw(model: Any, ax: Any, view: View) -> Any:
+    shown = marginals_of(model)(view.columns)
+    if len(view.columns) == 1:
+        ax = canvas.axes_for(ax, (5.5, 3.4))
+        draw_curve(shown, ax, view, dots(model, view, RUG_LINES))
+        canvas.name_axes(ax, view.labels[0], "density")
+    else:
+        ax = canvas.axes_for(ax, (5.2, 4.2))
+        draw_coverage(shown, ax, view, dots(model, view))
+        canvas.name_axes(ax, *view.labels)
+    canvas.draw_legend(ax)
+    return ax
+
+
+def clipped(box: Floats, model: Any) -> Floats:
+    """`box`, less what lies past the model's bounds."""
+    extent = model._extent()
+    # A histogram's outermost edges are part of its outline.
+    low, high = padded_range(extent, 0.02) if isinstance(model, Histogram) else extent
+    inside = np.clip(box, low, high)
+    return np.where(inside[0] < inside[1], inside, [low, high])
+
+
+def draw_curve(model: Any, ax: Any, view: View, rug: Floats) -> None:
+    is_first, color = not ax.has_data(), canvas.color_for(ax, view)
+    typical = typical_points(model)
+    box = view.within(clipped(bulk_range(typical, 0.08), model))
+    x = nodes(box[:, 0], CURVE_NODES, typical)
+    if isinstance(model, Histogram):  # nodes on both sides of each edge make the steps upright
+        edges = model.edges_[0]
+        sides = np.concatenate([np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)])
+        x = np.union1d(box, sides[(sides > box[0]) & (sides < box[1])])
+    density = model.pdf(x)
+    density[np.isinf(density)] = np.nan
+    ax.plot(x, density, color=color, linewidth=1.5, label=view.label)
+    if view.coverage:
+        _shade_coverage(ax, x, density, view.coverage, model.levels(view.coverage), color, view)
+    elif view.fill:
+        ax.fill_between(x, density, color=color, alpha=0.12, linewidth=0)
+    canvas.draw_rug(ax, rug[:, 0], color)
+    canvas.show_range(ax, box, view, is_first)
+    ax.set_ylim(0, max(1.05 * np.nanmax(density), 0 if is_first else ax.get_ylim()[1]) or 1)
+
+
+def _shade_coverage(
+    ax: Any,
+    x: Floats,
+    density: Floats,
+    coverage: list[float],
+    levels: Floats,
+    color: Any,
+    view: View,
+) -> None:
+    depth = np.searchsorted(levels, density, "right")  # how many of the regions hold each node
+    for place, (share, shade) in enumerate(zip(coverage, canvas.shades(len(levels)), strict=True)):
+        inside = depth == place + 1
+        inside[1:] |= inside[:-1]  # reach the next node, so that the bands meet
+        name = canvas.share_label(share, view)
+        ax.fill_between(x, density, where=inside, color=color, alpha=shade, lw=0, label=name)
+
+
+def draw_coverage(model: Any, ax: Any, view: View, samples: Floats) -> None:
+    is_first, color = not ax.has_data(), canvas.color_for(ax, view)
+    coverage = view.coverage or DEFAULT_COVERAGE
+    levels = model.levels(coverage)
+    typical = typical_points(model)
+    covered = covered_points(model, typical, levels[0])
+    box = view.within(clipped(padded_range(covered, 0.15), model))
+    x, y = (nodes(box[:, axis], CONTOUR_NODES, covered[:, axis]) for axis in (0, 1))
+    canvas.draw_contours(ax, x, y, model.pdf(mesh(x, y)), coverage, levels, color, view)
+    canvas.keep_legend_off(ax, covered)
+    canvas.draw_dots(ax, samples, color if view.label else canvas.INK)
+    canvas.show_range(ax, box, view, is_first)
+
+
+def covered_points(model: Any, typical: Floats, level: float) -> Floats:
+    """The points inside the widest contour, which set the range to draw."""
+    density = model.pdf(typical)
+    return typical[density >= min(level, np.median(density))]

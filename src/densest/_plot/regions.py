@@ -1,0 +1,146 @@
+"""A classifier's decision regions."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.colors import is_color_like, to_rgba
+
+from densest._base.contours import Contours
+from densest._estimators.bayes_classifier import BayesClassifier
+from densest._plot import canvas
+from densest._plot.view import (
+    MOST_DOTS,
+    View,
+    bulk_range,
+    chosen_rows,
+    mesh,
+    typical_points,
+)
+from densest._types import Floats
+
+CURVE_NODES = 1000
+REGION_NODES = 400
+MARKERS = "o^sDvP<X>"
+
+
+def draw(model: Any, ax: Any, view: View) -> Any:
+    if view.coverage is not None or len(view.columns) > 2:
+        raise ValueError("A classifier's regions take one or two columns, and no coverage.")
+    colors = _class_colors(view.color, len(model.classes_))
+    typical, samples = _class_points(model)
+    is_slice = len(view.columns) < model.n_features_in_
+    if len(typical):
+        box = view.within(bulk_range(typical[:, view.columns], 0.1))
+    elif is_slice or np.isinf(view.limits).any():
+        raise ValueError(
+            "This classifier's densities do not tell where the data lies. Give limits, and fit "
+            "it to no more than two columns."
+        )
+    else:
+        box = view.limits
+
+    def placed(points: Floats) -> Floats:
+        queries = np.empty((*points.shape[:-1], model.n_features_in_))
+        if is_slice:
+            queries[...] = np.median(typical, axis=0)
+        queries[..., view.columns] = points
+        return queries
+
+    ax = canvas.axes_for(ax, (5.5, 3.4) if len(view.columns) == 1 else (5.2, 4.2))
+    is_first = not ax.has_data()
+    shown = [points[: len(points) * view.show_samples, view.columns] for points in samples]
+    if len(view.columns) == 1:
+        x = np.linspace(box[0, 0], box[1, 0], CURVE_NODES)
+        _draw_posteriors(model, ax, view, x, placed(x[:, None]), shown, colors)
+    else:
+        x, y = np.linspace(box[0], box[1], REGION_NODES).T
+        _draw_regions(model, ax, view, x, y, placed(mesh(x, y)), shown, colors)
+    canvas.show_range(ax, box, view, is_first)
+    if is_slice:
+        ax.set_title("other columns at their medians", loc="right", fontsize="small")
+    ax.legend(title=view.label, framealpha=0.85, edgecolor="none")
+    return ax
+
+
+def _draw_posteriors(
+    model: Any, ax: Any, view: View, x: Floats, queries: Floats, samples: list[Floats], colors: Any
+) -> None:
+    posterior, decided = model.predict_proba(queries), model._decide(queries)
+    for code, (name, color) in enumerate(zip(model.classes_, colors, strict=True)):
+        ax.plot(x, posterior[:, code], color=color, linewidth=1.5, label=_legend_entry(name))
+        if view.fill:
+            inside = decided == code
+            inside[1:] |= inside[:-1]  # reach the next node, so that the regions meet
+            ax.fill_between(x, -1, 2, where=inside, color=color, alpha=0.12, linewidth=0)
+        canvas.draw_rug(ax, samples[code][:, 0], color)
+    ax.set_ylim(-0.05, 1.03)
+    canvas.name_axes(ax, view.labels[0], "probability")
+
+
+def _draw_regions(
+    model: Any,
+    ax: Any,
+    view: View,
+    x: Floats,
+    y: Floats,
+    queries: Floats,
+    samples: list[Floats],
+    colors: Any,
+) -> None:
+    from scipy.ndimage import uniform_filter
+
+    decided = model._decide(queries.reshape(-1, queries.shape[-1])).reshape(len(y), len(x))
+    size = float(np.clip(300 / np.sqrt(1 + sum(map(len, samples))), 4, 20))
+    for code, (name, color) in enumerate(zip(model.classes_, colors, strict=True)):
+        # The mean over neighbouring nodes turns a staircase into a line, within a node of it.
+        inside = uniform_filter((decided == code).astype(float), 3, mode="nearest")
+        if view.fill and inside.max() > 0.5:
+            ax.contourf(x, y, inside, [0.5, 2], colors=[to_rgba(color, 0.18)], antialiased=True)
+        if inside.min() < 0.5 < inside.max():
+            ax.contour(x, y, inside, [0.5], colors=["0.35"], linewidths=0.7)
+        ax.scatter(
+            *samples[code].T,
+            s=size,
+            color=color,
+            marker=MARKERS[code % len(MARKERS)],
+            edgecolors="white",
+            linewidths=0.3,
+            label=_legend_entry(name),
+            zorder=2.5,
+        )
+    canvas.name_axes(ax, *view.labels)
+
+
+def _legend_entry(name: object) -> str:
+    return f" {name}" if str(name).startswith("_") else str(name)  # matplotlib hides "_name"
+
+
+def _class_colors(color: Any, n_classes: int) -> Any:
+    if color is None:
+        cycle = plt.rcParams["axes.prop_cycle"].by_key().get("color", [])
+        if n_classes <= len(cycle):
+            return cycle[:n_classes]
+        return plt.colormaps["turbo"](np.linspace(0.05, 0.95, n_classes))
+    if is_color_like(color) or len(color) != n_classes:
+        raise ValueError(f"color must hold one colour for each of {n_classes} classes: {color!r}.")
+    return color
+
+
+def _class_points(model: Any) -> tuple[Floats, list[Floats]]:
+    """Points that are spread as all the data is, and the samples to draw for each class."""
+    none = np.empty((0, model.n_features_in_))
+    if not isinstance(model, BayesClassifier):
+        rows = chosen_rows(model._samples, MOST_DOTS)
+        points, codes = model._samples.points[rows], model._codes[rows]
+        return points, [points[codes == code] for code in range(len(model.classes_))]
+    typical, samples = [none], []
+    for density, prior in zip(model.densities_, model.priors_, strict=True):
+        count = max(20, round(prior * MOST_DOTS))
+        kept = getattr(density, "_samples", None)
+        samples.append(none if kept is None else kept.points[chosen_rows(kept, count)])
+        if kept is not None:
+            typical.append(samples[-1])
+        elif isinstance(density, Contours):
+            typical.append(typical_points(density)[:count])
+    return np.concatenate(typical), samples
