@@ -140,9 +140,7 @@ class Estimator(scikit_learn.Protocol):
         if not self._fitted:
             raise scikit_learn.not_fitted_error(self)
         if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
-            from densest._base.lazy import answer_lazily
-
-            return answer_lazily(self, X, method, arguments)
+            return self._answer_lazily(X, method, arguments)
         queries, shape = read_queries(
             X, self.n_features_in_, self._names, type(self).__name__, self._threads
         )
@@ -151,6 +149,11 @@ class Estimator(scikit_learn.Protocol):
             return shaped(method(queries, *arguments), shape)
         with watch(f"{type(self).__name__} at {len(queries):,} points"):
             return shaped(method(queries, *arguments), shape)
+
+    def _answer_lazily(self, X: Data, method: Callable[..., Any], arguments: Any) -> Any:
+        from densest._base.lazy import answer_lazily
+
+        return answer_lazily(self, X, method, arguments)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name != "_cache"}

@@ -32,7 +32,12 @@ def answer_lazily(
     vars(frozen).update(vars(model))
     if isinstance(method, MethodType) and method.__self__ is model:
         method = MethodType(method.__func__, frozen)
-    example = method(np.empty((0, model.n_features_in_)), *arguments)
+    return map_queries(queries, method, arguments)
+
+
+def map_queries(queries: Any, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    """`method(rows, *arguments)` for each chunk of `lazy_queries`, in the queries' shape."""
+    example = method(np.empty((0, queries.shape[-1])), *arguments)
     trailing = example.shape[1:]
     outer = tuple(range(queries.ndim - 1))
     new_axes = dict(enumerate(trailing, queries.ndim))
@@ -57,8 +62,13 @@ class _Question:
 
 def _answer_chunk(chunk: Floats, question: _Question) -> Any:
     with as_task():
-        rows = question.method(chunk.reshape(-1, chunk.shape[-1]), *question.arguments)
+        rows = question.method(flat(chunk), *question.arguments)
     return rows.reshape(chunk.shape[:-1] + rows.shape[1:])
+
+
+def flat(chunk: Floats) -> Floats:
+    """A chunk as the engine takes it; one that came over the network may not be aligned."""
+    return np.require(chunk, np.float64, ["C", "A"]).reshape(-1, chunk.shape[-1])
 
 
 def shared(value: object, name: str) -> Any:
@@ -80,14 +90,14 @@ def as_task() -> Iterator[None]:
         default_threads.reset(threads)
 
 
-def lazy_table(X: Data) -> tuple[Any, Names | None]:
+def lazy_table(X: Data, argument: str = "X") -> tuple[Any, Names | None]:
     """A Dask array, frame or series as a Dask array, and a frame's column names."""
     if isinstance(X, da.Array):
-        as_floats(np.empty(0, X.dtype), "X")
+        as_floats(np.empty(0, X.dtype), argument)
         return X, None
     if not hasattr(X, "to_dask_array"):
-        raise TypeError(f"X must be a Dask array or frame, not {type(X).__name__}.")
-    return X.to_dask_array(), as_floats(X._meta, "X")[1]
+        raise TypeError(f"{argument} must be a Dask array or frame, not {type(X).__name__}.")
+    return X.to_dask_array(), as_floats(X._meta, argument)[1]
 
 
 def lazy_queries(X: Data, d: int, names: Names | None, model: str) -> Any:
@@ -118,7 +128,7 @@ def _check_chunk(chunk: Any, columns: Names | None, block_info: Any) -> Floats:
 
 
 @contextmanager
-def counting_rows_from(first_row: float, chunk: tuple[int, ...]) -> Iterator[None]:
+def counting_rows_from(first_row: float, chunk: tuple[int, ...] = ()) -> Iterator[None]:
     """Make an error about a chunk's row name the row of the whole array, or else the chunk."""
 
     def relocated(match: re.Match[str]) -> str:

@@ -1,0 +1,99 @@
+"""A histogram of sharded samples: their counts add, and only the total comes to the client."""
+
+import math
+from functools import partial, reduce
+from typing import Any
+
+import dask
+import numpy as np
+
+from densest._base.lazy import map_queries
+from densest._base.tables import Samples
+from densest._engine.cells import Tally, tally
+from densest._estimators.bin_edges import find_edges
+from densest._estimators.histogram import Histogram, histogram_state
+from densest._types import Floats
+from densest.distributed._gather import on_gathered
+from densest.distributed._shards import MERGED_AT_ONCE, changed
+from densest.distributed._source import Part, Source
+
+Counted = tuple[Tally, int]  # and the number of rows outside
+
+
+class ShardedHistogram:
+    def __init__(self, estimator: Histogram, source: Source) -> None:
+        source.survey()
+        choices = estimator.bins if isinstance(estimator.bins, list | tuple) else [estimator.bins]
+        if any(np.asarray(choice).dtype.kind in "UO" for choice in choices):
+            edges = on_gathered(source, partial(_edges, changed(estimator)))
+        else:  # the two corners of the box set the same edges as all the rows
+            edges = _edges(estimator, Samples(source.box, None, source.box, source.names), None)
+        power = math.frexp(source.peak)[1] if source.is_weighted else 0
+        counted = source.map(_count, edges, power)
+        while len(counted) > 1:
+            groups = range(0, len(counted), MERGED_AT_ONCE)
+            add = dask.delayed(partial(_add, edges))
+            counted = [add(*counted[start : start + MERGED_AT_ONCE]) for start in groups]
+        total, n_outside = counted[0].compute()
+        state = histogram_state(edges, total, n_outside, power)
+        self.whole: Histogram = changed(estimator)._set_fitted(source.d, None, state)
+        self.attributes = {name: state[name] for name in ("edges_", "n_outside_")}
+
+    def density(self, queries: Any, log: bool) -> Any:
+        return map_queries(queries, self.whole._density, (log,))
+
+
+def _edges(estimator: Histogram, samples: Samples, size: float | None) -> list[Floats]:
+    return find_edges(
+        estimator.bins,
+        estimator.range,
+        samples.points,
+        samples.weights,
+        samples.names,
+        estimator._threads,
+        growth=1.0 if size is None else size / samples.effective_size,
+    )
+
+
+def _tally(points: Floats, edges: list[Floats], weights: Floats | None) -> Tally:
+    counted = tally(points, edges, weights, 1)
+    assert counted is not None  # the points have been checked
+    return counted
+
+
+def _count(part: Part, edges: list[Floats], power: int) -> Counted:
+    points = part.samples.points
+    weights = None if part.given_weights is None else np.ldexp(part.given_weights, -power)
+    counted = rows = _tally(points, edges, weights)
+    if weights is not None and counted.mass[-1]:
+        rows = _tally(points, edges, None)
+    return counted, int(rows.mass[-1])
+
+
+def _add(edges: list[Floats], *counted: Counted) -> Counted:
+    tallies, n_outside = [each[0] for each in counted], sum(each[1] for each in counted)
+    cells, mass, squares = zip(*tallies, strict=True)
+    if all(each is None for each in cells):
+        summed = None if squares[0] is None else reduce(np.add, squares)
+        return Tally(None, reduce(np.add, mass), summed), n_outside
+    # Each occupied cell is counted again, as one row at its lowest corner.
+    occupied = [np.flatnonzero(each[:-1]) for each in mass]
+    shape = [len(axis) - 1 for axis in edges]
+    bins = np.concatenate(
+        [
+            np.column_stack(np.unravel_index(rows, shape)) if listed is None else listed[rows]
+            for listed, rows in zip(cells, occupied, strict=True)
+        ]
+    )
+    corners = np.column_stack([axis[column] for axis, column in zip(edges, bins.T, strict=True)])
+
+    def total(parts: tuple[Any, ...]) -> Tally:
+        values = np.concatenate([part[rows] for part, rows in zip(parts, occupied, strict=True)])
+        merged = _tally(corners, edges, values.astype(np.float64))
+        merged.mass[-1] = sum(part[-1] for part in parts)
+        return merged._replace(mass=merged.mass.astype(parts[0].dtype), squares=None)
+
+    merged = total(mass)
+    if squares[0] is not None:
+        merged = merged._replace(squares=total(squares).mass)
+    return merged, n_outside

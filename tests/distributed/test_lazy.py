@@ -1,0 +1,127 @@
+"""Dask queries of a model on one machine."""
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import densest as ds
+
+rng = np.random.default_rng(0)
+X, QUERIES = rng.normal(size=(400, 2)), rng.normal(size=(60, 2))
+LABELS = np.where(X[:, 0] > 0, "east", "west")
+
+
+@pytest.mark.parametrize(
+    ("model", "methods"),
+    [
+        (ds.KDE(rtol=0), "pdf logpdf score_samples grad_logpdf"),
+        (ds.ParzenWindow(), "pdf logpdf count"),
+        (ds.KNNDensity(), "pdf logpdf radius volume count"),
+        (ds.SphericalKDE(rtol=0), "pdf logpdf"),
+        (ds.Histogram(), "pdf logpdf"),
+        (ds.Gaussian(), "pdf logpdf grad_logpdf"),
+        (ds.GaussianMixture(2, random_state=0), "pdf predict predict_proba"),
+        (ds.BayesClassifier(ds.KDE(rtol=0)), "predict predict_proba predict_log_proba logpdf"),
+        (ds.KNNClassifier(), "predict predict_proba"),
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_lazy_answers_equal_the_plain_ones(model, methods):
+    model.fit(X, LABELS)
+    for name in methods.split():
+        lazy = getattr(model, name)(da.from_array(QUERIES, ((25, 0, 1, 34), 1)))
+        expected = getattr(model, name)(QUERIES)
+        assert isinstance(lazy, da.Array)
+        assert (lazy.shape, lazy.dtype) == (expected.shape, expected.dtype)
+        if expected.dtype.kind == "f":
+            assert_allclose(lazy.compute(), expected, rtol=1e-10, atol=1e-13)
+        else:
+            assert_array_equal(lazy.compute(), expected)
+
+
+@pytest.mark.parametrize(
+    ("d", "shape"), [(2, (4, 5, 2)), (2, (2,)), (2, (0, 2)), (1, (7,)), (1, (7, 1)), (1, (4, 3))]
+)
+def test_shapes_follow_the_same_rules(d, shape):
+    model, queries = ds.Gaussian().fit(X[:, :d]), rng.integers(-3, 3, shape)
+    for method in (model.logpdf, model.grad_logpdf):
+        lazy = method(da.from_array(queries, 2))
+        assert lazy.shape == np.shape(method(queries))
+        assert_allclose(lazy.compute(), method(queries), strict=True)
+
+
+def test_nothing_is_read_until_it_is_asked_for():
+    def unreadable(chunk):
+        raise OSError("read")
+
+    queries = da.zeros((10**12, 2), chunks=(10**9, 2)).map_blocks(unreadable, meta=X[:0])
+    assert ds.KDE().fit(X).pdf(queries).shape == (10**12,)
+
+
+def test_a_later_fit_does_not_change_an_earlier_answer():
+    model = ds.Gaussian().fit(X)
+    lazy, expected = model.pdf(da.from_array(QUERIES)), model.pdf(QUERIES)
+    model.fit(X + 5)
+    assert_allclose(lazy.compute(), expected)
+
+
+def test_frames_keep_their_names_and_need_no_known_length():
+    model = ds.Gaussian().fit(pd.DataFrame(X, columns=["a", "b"]))
+    frame = dd.from_pandas(pd.DataFrame(QUERIES, columns=["a", "b"]), npartitions=3)
+    assert_allclose(model.pdf(frame).compute(), model.pdf(QUERIES))
+    assert_allclose(
+        model.marginal("a").pdf(frame["a"]).compute(), model.marginal("a").pdf(QUERIES[:, 0])
+    )
+    with pytest.raises(ValueError, match=r"columns \['b', 'a'\]"):
+        model.pdf(frame[["b", "a"]])
+
+
+def test_errors_come_early_or_name_the_row_of_the_whole_array():
+    model, queries = ds.Gaussian().fit(X), QUERIES.copy()
+    with pytest.raises(ValueError, match="expecting 2 features"):
+        model.pdf(da.zeros((5, 3)))
+    with pytest.raises(ValueError, match="Complex"):
+        model.pdf(da.zeros((5, 2), dtype=complex))
+    queries[47, 1] = np.nan
+    with pytest.raises(ValueError, match="row 47, column 1"):
+        model.pdf(da.from_array(queries, 10)).compute()
+
+
+class Probe:
+    """A density that answers with its thread count."""
+
+    def fit(self, X):
+        self.inner = ds.KDE(1.0).fit(X)
+        return self
+
+    def score_samples(self, X):
+        return np.full(len(X), float(self.inner._threads or 0))
+
+
+def test_a_task_takes_one_thread_even_in_a_nested_model():
+    model = ds.BayesClassifier(Probe()).fit(X, LABELS)
+    assert_allclose(model.logpdf(QUERIES), 0, atol=1e-15)
+    assert_allclose(model.logpdf(da.from_array(QUERIES, 10)).compute(), 1)
+
+
+def test_the_model_travels_to_each_worker_once(client):
+    class Copy:
+        """Each class's density tells which copy of it answered."""
+
+        def fit(self, X):
+            return self
+
+        def score_samples(self, X):
+            return np.full(len(X), vars(self).setdefault("mark", np.random.default_rng().random()))
+
+    model = ds.BayesClassifier(Copy()).fit(X, LABELS)
+    marks = model.logpdf(da.from_array(QUERIES[:30], (1, 2))).compute()
+    assert len(np.unique(marks)) <= 2
+
+
+def test_workers_give_the_same_answer(client):
+    model = ds.KDE(rtol=0).fit(X)
+    assert_allclose(model.pdf(da.from_array(QUERIES, 7)).compute(), model.pdf(QUERIES), rtol=1e-11)
