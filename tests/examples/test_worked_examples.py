@@ -1,0 +1,56 @@
+"""Each worked example runs, and finds what docs/examples.md says it finds."""
+
+import runpy
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+TOP = Path(__file__).parents[2]
+
+
+@pytest.fixture
+def run(monkeypatch):
+    plt.switch_backend("agg")
+    monkeypatch.setattr(plt, "show", lambda: plt.gcf().canvas.draw())
+    yield lambda name: runpy.run_path(str(TOP / "examples" / f"{name}.py"))
+    plt.close("all")
+
+
+def test_scatter(run):
+    found = run("scatter")
+    left_out = np.exp(found["model"].loo_logpdf())
+    shares = [(left_out >= found[level]).mean() for level in ("half", "most")]
+    assert_allclose(shares, [0.5, 0.9], atol=0.02)
+
+
+def test_anomalies(run):
+    found = run("anomalies")
+    rows, suspects = found["rows"], found["suspects"]
+    assert set(rows.index[rows["depth"] == 0]) <= set(suspects.index)
+    assert suspects["copies"].max() == 2
+
+
+def test_posterior(run):
+    found = run("posterior")
+    # The same posterior by quadrature over both τ and the mean effect.
+    tau, mean = np.linspace(0.02, 39.98, 1000), np.linspace(-60, 80, 141)
+    spread = np.hypot(found["error"], tau[:, None, None])
+    density = stats.norm.pdf(found["effect"], mean[:, None], spread).prod(axis=2).sum(axis=1)
+    exact = np.interp([0.05, 0.5, 0.95], density.cumsum() / density.sum(), tau + 0.02)
+    assert_allclose([found[name] for name in ("low", "median", "high")], exact, atol=0.15)
+    assert 0 <= found["mode"] < 1.5  # the exact density is flat to 2% there
+    assert found["draws"].min() >= 0
+
+
+def test_classifier(run):
+    assert run("classifier")["accuracy"] > 0.95
+
+
+def test_hot_spots(run):
+    spots = run("hot_spots")["spots"][["latitude", "longitude"]]
+    greece, honshu = (39, 22), (37, 141)
+    assert_allclose(spots[:2], [greece, honshu], atol=2)
