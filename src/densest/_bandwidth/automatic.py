@@ -4,6 +4,7 @@ The constants here and in `shapes` were set on the tuning tables of the bandwidt
 """
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from densest._types import Floats
 _SHAPE_ROWS = 4096
 _GROWTH = 16
 _STEP = 0.2
-_LOCAL_ROUNDS = 4
 
 
 class _Candidate(NamedTuple):
@@ -38,12 +38,10 @@ def choose_shape_and_scale(
     criteria = _criteria_in_bulk(part, bulk, walls, n_threads)
     size, d = part.size, len(steps)
     radii = bulk.radii(part.points)
-    is_inside = bulk.holds(part.points, radii)
+    # Rows of negligible weight would crowd out the neighbours that count.
+    is_inside = bulk.holds(part.points, radii) & (part.weights > 1e-3 * part.weights.mean())
     inside = part.select(is_inside)
-    overshoot = _overshoot(inside, radii[is_inside], bulk)
-
-    def tail_loss(covariance: Floats) -> float:
-        return float((whiten(overshoot, covariance) ** 2).sum()) / (2 * size)
+    tail_loss = _tail_loss(inside, radii[is_inside], bulk)
 
     scott_scale = math.log(scott_factor(size, d))
     scott = Shape(bulk.full_or_diagonal(), floors).at(scott_scale)
@@ -55,7 +53,7 @@ def choose_shape_and_scale(
 
         def loss(log_scale: float) -> float:
             trial = shape.at(log_scale)
-            risk = max(tail_loss(trial) - allowed_tail_loss, 0) if overshoot.any() else 0
+            risk = max(tail_loss(trial) - allowed_tail_loss, 0)
             return criteria.cautious_loss(criteria.log_densities(trial) - baseline) + risk
 
         log_scale, least = nearest_minimum(loss, start, shape.least_log_scale, _STEP)
@@ -65,12 +63,9 @@ def choose_shape_and_scale(
     best = scaled(np.diag(bulk.covariance.diagonal()), scott_scale, 1.0)
     if (spare := size - d - 2) > 1 and has_full_rank(bulk.covariance):
         best = _better(best, scaled(bulk.covariance, scott_scale, 1 + 0.5 * (d - 1) / spare))
-        local = found = best.shape.at(best.log_scale)
-        for _ in range(_LOCAL_ROUNDS):
-            if (refined := local_covariance(inside, local, floors, n_threads)) is None:
-                break
-            local = refined
-        if local is not found:
+        found = best.shape.at(best.log_scale)
+        local = local_covariance(inside, found, floors, n_threads) if spare > d else None
+        if local is not None:
             volumes = np.linalg.slogdet([found, local])[1]
             start = min(float(volumes[0] - volumes[1]) / (2 * d), 0.0)
             best = _better(best, scaled(local, start, 1 + 0.5 * (d + 1) / spare))
@@ -82,16 +77,27 @@ def _better(simpler: _Candidate, other: _Candidate) -> _Candidate:
     return other if other.loss < simpler.loss - 1e-6 else simpler
 
 
-def _overshoot(data: Distinct, radii: Floats, bulk: Bulk) -> Floats:
-    """How far beyond all the samples a new row may fall, as a `(1, d)` vector.
+def _tail_loss(data: Distinct, radii: Floats, bulk: Bulk) -> Callable[[Floats], float]:
+    """What one new row that overshoots a heavy tail would cost, given the kernel's covariance.
 
-    Leaving rows out cannot show this: the two farthest rows of a heavy tail may be neighbours.
-    It is twice the distance by which the farthest lies beyond a normal sample's range.
+    Leaving rows out cannot show this, since the two farthest rows may be neighbours. The new row
+    is put twice as far beyond the farthest as that is beyond a normal sample's range: both as
+    seen from the nearest row in that range, and, if the tail is plainly heavy, from the mean.
     """
-    farthest = int(radii.argmax())
-    normal_range = math.sqrt(len(bulk.mean)) + 2.5
-    share = 2 - 2 * normal_range / max(float(radii[farthest]), normal_range)
-    return (data.points[[farthest]] - bulk.mean) * share
+    normal_range, radius = math.sqrt(len(bulk.mean)) + 2.5, float(radii.max())
+    if not radii.min() <= normal_range < radius:
+        return lambda covariance: 0.0
+    farthest = data.points[radii.argmax()]
+    share = 1 - normal_range / radius if radius > normal_range + 1.5 else 0
+    steps = 2 * np.vstack(
+        [share * (farthest - bulk.mean), farthest - data.points[radii <= normal_range]]
+    )
+
+    def loss(covariance: Floats) -> float:
+        squares = (whiten(steps, covariance) ** 2).sum(axis=1)
+        return float(max(squares[0], squares[1:].min())) / (2 * data.size)
+
+    return loss
 
 
 def _follow_scale(

@@ -96,14 +96,26 @@ def _heap_spacing(values: Floats, counts: Floats) -> float:
         is_heap = counts >= max(2, median_count / 3)
         heaps = values[is_heap]
         if len(heaps) > 2:
-            gaps = np.diff(heaps)
-            gaps = np.sort(gaps[gaps > 1e-3 * _upper_quartile(gaps)])
-            spacing = float(gaps[(len(gaps) - 1) // 2]) if len(gaps) else 0.0
-            if not _are_peaks(heaps, values[~is_heap], counts[~is_heap], spacing):
-                return spacing
+            spacing = _even_spacing(np.diff(heaps))
+            return (
+                0.0 if _are_peaks(heaps, values[~is_heap], counts[~is_heap], spacing) else spacing
+            )
+        if is_heap.all():
+            break
         # These are single values that many rows share, such as zero; the rest may be rounded.
-        values, counts = values[~is_heap], counts[~is_heap]
+        counts = np.minimum(counts, counts[~is_heap].max())
     return 0.0
+
+
+def _even_spacing(gaps: Floats) -> float:
+    """The median gap, if most gaps are multiples of it or, as after a logarithm, drift slowly."""
+    gaps = gaps[gaps > 1e-3 * _upper_quartile(gaps)]
+    if len(gaps) < 2:
+        return 0.0
+    spacing = float(np.sort(gaps)[(len(gaps) - 1) // 2])
+    is_multiple = abs(gaps / spacing - np.maximum(np.rint(gaps / spacing), 1)) < 0.15
+    is_like_next = np.minimum(gaps[1:], gaps[:-1]) > 0.55 * np.maximum(gaps[1:], gaps[:-1])
+    return spacing if is_multiple.mean() > 0.8 or is_like_next.mean() > 2 / 3 else 0.0
 
 
 def _are_peaks(heaps: Floats, others: Floats, counts: Floats, spacing: float) -> bool:

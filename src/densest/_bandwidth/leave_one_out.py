@@ -64,6 +64,7 @@ class LeaveOneOut:
         """∫ f̂² - 2 mean f̂₋ᵢ(xᵢ), times e^log_unit, which keeps it in range at any d."""
         whitening, d = whitening_of(covariance), len(covariance)
         log_scale = float(np.log(whitening.diagonal()).sum()) + log_unit
+        log_scale = min(log_scale, 600 - _GAUSSIAN.log_peak(d))  # far from any minimum
         total, size = float(self.data.weights.sum()), self.data.size
         # Two kernels convolve to one of twice the variance.
         wide = _mean(np.exp(self._log_sums(whitening / math.sqrt(2)) + log_scale), self.shares)

@@ -40,7 +40,7 @@ def plug_in_bandwidth(rule: str, column: Column, walls: Floats | None) -> float:
 
     scale = min(deviation, _interquartile_range(distinct, size) / 1.349 or deviation)
     sj = _sheather_jones(roughness, size, max(scale, _SMALLEST), floor, ceiling)
-    if rule == "sj":
+    if rule == "sj" or (rule == "auto" and sj is None):
         return sj or floor
     equation = _botev_equation(roughness, size)
     # Roots of the two rules are seldom far apart, and finer binning costs more.

@@ -18,6 +18,7 @@ _CORE = 10.0
 _TAIL_REACH = 3.5
 # and at least those within √d plus this many of its standard deviations.
 _LEAST_REACH = 7.0
+_LOCAL_ROUNDS = 4
 
 
 class Shape:
@@ -28,11 +29,11 @@ class Shape:
         rotation, least, _ = np.linalg.svd(whitening_of(covariance) * floors)
         self._least = least**2
         self._axes = np.linalg.cholesky(covariance) @ rotation
-        # Below this the floors alone decide, or distances are lost in rounding.
-        self.least_log_scale = math.log(max(self._least[-1], 1e-30)) / 2
+        # Below this the floors alone decide, or rounding in the axes or the distances would.
+        self.least_log_scale = math.log(max(least[-1], 1e-10 * least[0], 1e-15))
 
     def at(self, log_scale: float) -> Floats:
-        variances = np.maximum(math.exp(2 * log_scale), self._least)
+        variances = np.maximum(math.exp(2 * max(log_scale, self.least_log_scale)), self._least)
         return (self._axes * variances) @ self._axes.T
 
 
@@ -94,10 +95,25 @@ def find_bulk(data: Distinct, steps: Floats) -> Bulk:
 def local_covariance(
     data: Distinct, covariance: Floats, floors: Floats, n_threads: int | None
 ) -> Floats | None:
-    """The covariance of the steps from rows to their neighbours: the shape within clusters.
+    """The shape within clusters, refined from `covariance`; None if they are flat."""
+    # Clusters far apart in one column hide its scale from the neighbours, but not from its gaps.
+    ordered = np.sort(data.points, axis=0)
+    spans = ordered[1 + len(ordered) // 8 :] - ordered[: -1 - len(ordered) // 8]
+    widths = np.sort(spans, axis=0)[len(spans) // 2]
+    ratios = widths / np.sqrt(covariance.diagonal())
+    if ratios.max() > 30 * ratios.min() > 1e-30:
+        covariance = np.diag(widths**2)
+    local = None
+    for _ in range(_LOCAL_ROUNDS):
+        covariance = _step_covariance(data, covariance, n_threads) + np.diag(floors**2)
+        if not has_full_rank(covariance):
+            break
+        local = covariance
+    return local
 
-    Neighbours are found under `covariance`. None if the steps do not span every direction.
-    """
+
+def _step_covariance(data: Distinct, covariance: Floats, n_threads: int | None) -> Floats:
+    """The second moment of the steps from rows to their nearest neighbours under `covariance`."""
     n, d = data.points.shape
     k = min(max(round(math.sqrt(n)), 2 * d), n - 1)
     whitened = whiten(data.points, covariance)
@@ -110,5 +126,4 @@ def local_covariance(
     weights *= (data.weights[rows] / chances / weights.sum(axis=1))[:, None]
     steps = (data.points[indices] - data.points[rows, None]).reshape(-1, d)
     mean, local = moments.moments(steps, weights.ravel(), 1)
-    local += np.outer(mean, mean) + np.diag(floors**2)
-    return local if has_full_rank(local) else None
+    return local + np.outer(mean, mean)

@@ -1,0 +1,101 @@
+"""Each rule gives what its paper, SciPy or R gives."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+import textbook_rules as textbook
+from numpy.testing import assert_allclose
+from scipy.stats import gaussian_kde
+
+import densest as ds
+from densest._bandwidth import normal_reference, rule_covariance
+from densest._base.tables import read_samples
+
+FAITHFUL = Path(__file__).parents[2] / "examples/data/faithful.csv"
+
+
+def bandwidth(rule, X, weights=None, **options):
+    return ds.KDE(rule, **options).fit(X, sample_weight=weights).bandwidth_[0]
+
+
+def column(kind, n=120):
+    rng = np.random.default_rng(3)
+    x = rng.standard_normal(n)
+    return {"normal": x, "skewed": np.exp(x), "bimodal": x * 0.4 + 3 * (rng.random(n) < 0.4)}[kind]
+
+
+@pytest.mark.parametrize("rule", ["scott", "silverman"])
+@pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_reference_rules_equal_scipy(rule, d, weighted):
+    rng = np.random.default_rng(d)
+    X, weights = rng.standard_normal((40, d)) @ rng.random((d, d)), rng.random(40)
+    peer = gaussian_kde(X.T, rule, weights=weights if weighted else None)
+    model = ds.KDE(rule).fit(X, sample_weight=weights if weighted else None)
+    assert_allclose(model.covariance_, peer.covariance, rtol=1e-12)
+    data_covariance = peer.covariance / peer.factor**2
+    assert_allclose(normal_reference(rule, data_covariance, peer.neff), peer.covariance)
+
+
+@pytest.mark.parametrize(("rule", "in_r"), [("sj", 0.1395), ("lscv", 0.1021)])
+def test_old_faithful_matches_r(rule, in_r):
+    eruptions = np.loadtxt(FAITHFUL, delimiter=",", skiprows=1)[:, 0]
+    assert bandwidth(rule, eruptions) == pytest.approx(in_r, rel=0.01)
+
+
+@pytest.mark.parametrize("kind", ["normal", "skewed", "bimodal"])
+def test_plug_in_rules_solve_their_equations(kind):
+    x = column(kind)
+    sj, isj = textbook.sheather_jones(x), textbook.botev(x)
+    assert bandwidth("sj", x) == pytest.approx(sj, rel=2e-3)
+    assert bandwidth("isj", x) == pytest.approx(isj, rel=2e-3)
+    assert bandwidth("auto", x) == pytest.approx(0.95 * min(sj, isj), rel=2e-3)
+
+
+def test_isj_with_weights():
+    x = column("bimodal")
+    weights = np.exp(x / 3) * np.random.default_rng(0).random(len(x))
+    assert bandwidth("isj", x, weights) == pytest.approx(textbook.botev(x, weights), rel=2e-3)
+
+
+@pytest.mark.parametrize("rule", ["lscv", "mlcv"])
+@pytest.mark.parametrize("d", [1, 2, 5])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_cross_validation_finds_the_optimum(rule, d, weighted):
+    rng = np.random.default_rng(d)
+    X = rng.standard_normal((150, d)) @ rng.random((d, d)) + 4 * (rng.random((150, 1)) < 0.5)
+    weights = 0.2 + rng.random(150) if weighted else None
+    found = ds.KDE(rule).fit(X, sample_weight=weights).covariance_
+    assert_allclose(found, textbook.cross_validated(rule, X, weights), rtol=2e-3)
+
+
+@pytest.mark.parametrize("rule", ["lscv", "mlcv"])
+def test_ties_that_rounding_explains_stay_in_the_criterion(rule):
+    X = np.random.default_rng(1).standard_normal((400, 1)).round(1)
+    assert_allclose(ds.KDE(rule).fit(X).covariance_, textbook.cross_validated(rule, X), rtol=2e-3)
+
+
+@pytest.mark.parametrize("walls", [(0, np.inf), (-np.inf, 1), (0, 1)])
+def test_sj_sees_mirror_images(walls):
+    x = np.random.default_rng(2).beta(1, 3, 80)
+    covariance = rule_covariance("sj", read_samples(x), None, walls=np.array([walls], float).T)
+    expected = textbook.sheather_jones(x, [wall for wall in walls if np.isfinite(wall)])
+    assert np.sqrt(covariance[0, 0]) == pytest.approx(expected, rel=2e-3)
+
+
+@pytest.mark.parametrize(("rule", "d"), [("auto", 1), ("isj", 1), ("mlcv", 1), ("auto", 2)])
+def test_an_edge_at_a_wall_is_no_feature_to_resolve(rule, d):
+    samples = read_samples(np.random.default_rng(0).random((1500, d)))
+    walled = rule_covariance(rule, samples, None, walls=np.repeat([[0.0], [1.0]], d, axis=1))
+    assert walled[0, 0] > 4 * rule_covariance(rule, samples, None)[0, 0]
+
+
+@pytest.mark.parametrize(("rule", "d"), [("scott", 2), ("auto", 1), ("auto", 2), ("mlcv", 2)])
+def test_the_size_of_a_larger_whole_shrinks_the_kernel_down_to_its_floor(rule, d):
+    samples = read_samples(np.random.default_rng(0).standard_normal((300, d)).round(2))
+    whole = rule_covariance(rule, samples, None, size=300.0 * 2 ** (d + 4))
+    assert_allclose(whole, rule_covariance(rule, samples, None) / 4, rtol=1e-9, atol=1e-15)
+    if rule != "scott":
+        floored = rule_covariance(rule, samples, None, size=1e30)
+        assert_allclose(floored, 0.005**2 * np.eye(d), rtol=1e-6, atol=1e-15)
