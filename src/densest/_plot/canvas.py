@@ -83,11 +83,12 @@ def draw_contours(
             ax.contourf(x, y, density, [level, top], colors=[face], antialiased=True)
         if density.min() < level <= density.max():
             ax.contour(x, y, density, [level], colors=[color], linewidths=width)
-        name = share_label(share, view)
+        # The legend's entry is an empty mark, which needs no projection.
+        entry = {"label": share_label(share, view), "linewidth": width, "transform": ax.transAxes}
         if view.fill:
-            ax.fill([], [], facecolor=face, edgecolor=color, linewidth=width, label=name)
+            ax.fill([], [], facecolor=face, edgecolor=color, **entry)
         else:
-            ax.add_line(Line2D([], [], color=color, linewidth=width, label=name))
+            ax.add_line(Line2D([], [], color=color, **entry))
 
 
 def shades(count: int) -> list[float]:
