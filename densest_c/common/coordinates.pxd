@@ -32,6 +32,7 @@ cdef inline void transpose_columns(
 cdef inline void transpose(
     const double* rows, Py_ssize_t count, Py_ssize_t d, double* columns, Py_ssize_t stride
 ) noexcept nogil:
+    cdef Py_ssize_t i, j
     # With a constant width the compiler shuffles whole vectors.
     if d == 1:
         transpose_columns(rows, count, 1, columns, stride)
@@ -40,7 +41,9 @@ cdef inline void transpose(
     elif d == 3:
         transpose_columns(rows, count, 3, columns, stride)
     else:
-        transpose_columns(rows, count, d, columns, stride)
+        for j in range(d):
+            for i in range(count):
+                columns[j * stride + i] = rows[i * d + j]
 
 
 cdef inline void gather(

@@ -1,8 +1,10 @@
 """Weighted means and covariances, and the whitening matrix of a covariance."""
-from libc.math cimport sqrt
+from libc.math cimport fabs
 
+from coordinates cimport whitening_of
 from lanes cimport LANES, f64v, load, splat, sum_of
 from parallel cimport run_tasks
+from small_matrices cimport cholesky, invert_triangle
 
 import numpy as np
 
@@ -109,26 +111,32 @@ def whitening(const double[:, ::1] covariance, double least_share):
     None where a column keeps no more than `least_share` of its variance given those before it,
     a test of rank that does not depend on units.
     """
-    cdef Py_ssize_t d = covariance.shape[0], i, j, k
+    cdef Py_ssize_t d = covariance.shape[0], i, j
     result = np.zeros((d, d))
-    cdef double[:, ::1] a = result
-    cdef double value
-    for i in range(d):  # Cholesky's factor
+    cdef double[:, ::1] factor = result
+    for i in range(d):
         for j in range(i + 1):
-            value = covariance[i, j]
-            for k in range(j):
-                value -= a[i, k] * a[j, k]
-            if j < i:
-                a[i, j] = value / a[j, j]
-            elif value > least_share * covariance[i, i] and value > 0.0:
-                a[i, i] = sqrt(value)
-            else:
-                return None
-    for i in range(d):  # its inverse, in place
-        for j in range(i):
-            value = 0.0
-            for k in range(j, i):
-                value -= a[i, k] * a[k, j]
-            a[i, j] = value / a[i, i]
-        a[i, i] = 1.0 / a[i, i]
+            factor[i, j] = covariance[i, j]
+    if not cholesky(&factor[0, 0], d, least_share):
+        return None
+    invert_triangle(&factor[0, 0], d)
     return result
+
+
+def amplification(const double[:, ::1] whitening):
+    """‖|A| |A⁻¹|‖∞ of a whitening matrix: how far the rounding in A x can exceed its result's."""
+    cdef Py_ssize_t d = whitening.shape[0], i, j
+    cdef double largest = 1.0, total
+    if whitening_of(whitening).diagonal:
+        return 1.0
+    cdef double[:, ::1] inverse = np.array(whitening)
+    invert_triangle(&inverse[0, 0], d)
+    for i in range(d):  # each row's sum of sizes takes the place of its first entry
+        inverse[i, 0] = fabs(inverse[i, 0])
+        for j in range(1, i + 1):
+            inverse[i, 0] += fabs(inverse[i, j])
+        total = 0.0
+        for j in range(i + 1):
+            total += fabs(whitening[i, j]) * inverse[j, 0]
+        largest = max(largest, total)
+    return largest

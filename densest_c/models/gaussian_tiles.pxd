@@ -4,6 +4,7 @@ from libc.float cimport DBL_MAX
 from libc.math cimport M_LN2, M_LOG2E
 from libc.stdint cimport uintptr_t
 
+from coordinates cimport transpose
 from lanes cimport LANES, f64v, load, splat, store, vmax, where_le
 from vector_math cimport vexp2, vlog2
 
@@ -30,30 +31,12 @@ cdef inline double* aligned(double* memory) noexcept nogil:
     return <double*>((<uintptr_t>memory + 63) & ~<uintptr_t>63)
 
 
-cdef inline void transpose(
-    const double* rows, Py_ssize_t count, Py_ssize_t d, double* tile
-) noexcept nogil:
-    cdef Py_ssize_t i, j
-    for i in range(count):
-        for j in range(d):
-            tile[j * TILE + i] = rows[i * d + j]
-
-
 cdef inline void load_tile(
     const double* rows, Py_ssize_t count, Py_ssize_t d, double* tile
 ) noexcept nogil:
     """Copies of the first row fill the tile."""
     cdef Py_ssize_t i, j
-    if d == 1:  # with a constant width the compiler uses shuffles
-        transpose(rows, count, 1, tile)
-    elif d == 2:
-        transpose(rows, count, 2, tile)
-    elif d == 3:
-        transpose(rows, count, 3, tile)
-    else:
-        for j in range(d):
-            for i in range(count):
-                tile[j * TILE + i] = rows[i * d + j]
+    transpose(rows, count, d, tile, TILE)
     for j in range(d if count < TILE else 0):
         for i in range(count, TILE):
             tile[j * TILE + i] = rows[j]

@@ -37,14 +37,6 @@ class Terms:
         return own
 
 
-def amplification(whitening: Floats) -> float:
-    """‖|A| |A⁻¹|‖∞: by how much the rounding in A x can exceed that of its result."""
-    if np.count_nonzero(whitening) == len(whitening):
-        return 1.0
-    scaled = whitening / np.abs(whitening).max(axis=0)  # the columns' units cancel
-    return float((np.abs(scaled) @ np.abs(np.linalg.inv(scaled))).sum(axis=1).max())
-
-
 def robust_centre(samples: Floats) -> Floats:
     """Near the median of each column, so that wild values do not move it."""
     few = samples[:: 1 + len(samples) // 64].T.copy()

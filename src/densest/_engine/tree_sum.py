@@ -9,7 +9,7 @@ from densest._engine import costs
 from densest._engine.index import Index
 from densest._engine.kernels import Form
 from densest._engine.shapes import cancellation_limit, shape_of
-from densest._engine.terms import EPSILON, Terms, amplification, robust_centre
+from densest._engine.terms import EPSILON, Terms, robust_centre
 from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
 
@@ -39,7 +39,7 @@ class TreeSum:
         self.masses, self.depths = index.tree.reduce(amplitudes), depths
 
         shape = shape_of(terms.kernel, d, cumulative, terms.factors is None and not index.is_flat)
-        tolerance, gain = terms.tolerance, amplification(terms.whitening)
+        tolerance, gain = terms.tolerance(terms.whitening)
         # A dot product of d terms, its two squared lengths and the shift round d + 5 times.
         dot_limit = tolerance / 2 / (math.log(2) * (d + 5) * EPSILON / 2)
         if not (costs.dots_pay(d, tolerance) and shape.form == Form.GAUSSIAN) or (

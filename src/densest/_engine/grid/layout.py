@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import ranges
+from densest._compiled import moments, ranges
 from densest._engine import costs
 from densest._engine.grid.patch import Block
 from densest._engine.grid.stencil import design
-from densest._engine.terms import EPSILON, Terms, amplification, robust_centre
+from densest._engine.terms import EPSILON, Terms, robust_centre
 from densest._engine.threads import threads_for
 from densest._engine.windows import WindowSum
 from densest._types import Flags, Floats, Ints
@@ -98,7 +98,7 @@ def lay_out(terms: Terms, box: Floats | None, n_threads: int | None) -> Layout:
 def _widest_block(terms: Terms) -> float:
     """In a wider one, the rounding of the coordinates would use up the tolerance."""
     d = len(terms.whitening)
-    return terms.tolerance / (100 * d * (d + 3) * EPSILON * amplification(terms.whitening))
+    return terms.tolerance / (100 * d * (d + 3) * EPSILON * moments.amplification(terms.whitening))
 
 
 def _block(centre: Floats, box: Floats, fine: Fineness) -> Block:

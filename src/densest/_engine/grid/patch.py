@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import gather, spread
+from densest._compiled import gather, moments, spread
 from densest._engine import costs
 from densest._engine.grid.stencil import ORDER, Stencil, basis
-from densest._engine.terms import EPSILON, amplification
+from densest._engine.terms import EPSILON
 from densest._engine.threads import threads_for
 from densest._types import Floats
 
@@ -73,7 +73,7 @@ class Patch:
         mass = n if weights is None else float(weights.sum())
         margin = mass * stencil.beyond + omitted + 1e-280
         # A place is off by the rounding of A (x - centre), and an exponent by that times distance.
-        moved = (d + 3) * EPSILON * amplification(whitening) * np.abs(block.box).max()
+        moved = (d + 3) * EPSILON * moments.amplification(whitening) * np.abs(block.box).max()
         rounding = EPSILON * (batch + n / batch) + 4 * d * (
             stencil.rounding + moved * stencil.reach * stencil.spacing
         )

@@ -54,7 +54,9 @@ def design(spacing: float, reach: int, cell_mean: bool = False) -> Stencil:
     # The two B-splines carry some of the variance, so the taps are narrower than the kernel.
     narrowing = 1 - ORDER * spacing**2 / 6
     n_taps = math.ceil(cells * narrowing) + ORDER - 1
-    taps = _deconvolved(np.arange(n_taps, dtype=np.float64) * spacing, spacing, 2 * ORDER - cell_mean)
+    taps = _deconvolved(
+        np.arange(n_taps, dtype=np.float64) * spacing, spacing, 2 * ORDER - cell_mean
+    )
     kernel = _kernel_on_cells(spacing, cells, cell_mean)
     distances = np.arange(cells + 1) * spacing
     error = _range_on_cells(_spline_on_cells(taps, cells) / kernel - 1)
