@@ -29,7 +29,6 @@ cdef struct Job:
 
 cdef struct State:
     Search search
-    uint64_t tied
     double[BLOCK] inner  # the surface runs from here to `reach`
     double[BLOCK][N_MEASURES] measures
     Py_ssize_t[BLOCK] witness  # the position of a sample on the surface
@@ -108,15 +107,16 @@ cdef void tally(State* state, uint64_t lanes) noexcept nogil:
     walk(&search.block, 0, lanes, test_tally, tally_leaf, False)
 
 
-cdef void find_spacing(Search* search, uint64_t lanes) noexcept nogil:
-    """Count the copies of each lane's point, and put the distance past them in `radius`."""
+cdef void note_spacing(Search* search, uint64_t lanes) noexcept nogil:
+    """The spacing counts only if the surface is nothing but the copies of the lane's point."""
+    cdef State* state = <State*>search
     cdef int lane
-    search.past_inside = True
-    open_lanes(search, lanes)
-    for lane in range(search.block.size):
-        search.lower[lane] = tied_above(search, lane, 0.0)
-    find_radii(search, lanes)
-    search.past_inside = False
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        if search.n_inside[lane] == state.measures[lane][SURFACE] and (
+                search.radius[lane] < INFINITY):
+            state.measures[lane][SPACING] = search.radius[lane] * search.unit
 
 
 cdef void write_measures(State* state, uint64_t lanes) noexcept nogil:
@@ -148,7 +148,7 @@ cdef void finish_balls(Search* search, uint64_t lanes) noexcept nogil:
             job.radii[block.rows[lane]] = search.radius[lane] * search.unit * (
                 search.radius[lane] > search.blur[lane])
     if not job.search.weights:  # without a tie, k - 1 samples are inside and one is on the surface
-        lanes &= state.tied
+        lanes &= search.tied
     if not lanes:
         return
     tally(state, lanes)
@@ -161,21 +161,17 @@ cdef void finish_balls(Search* search, uint64_t lanes) noexcept nogil:
                 block.points[j * BLOCK + lane] = block.tree.keys[
                     j * block.tree.stride + state.witness[lane]]
     if maybe_copies:
-        set_blur(search)
-        find_spacing(search, maybe_copies)
-    while maybe_copies:
-        lane = lowest_bit(maybe_copies)
-        maybe_copies &= maybe_copies - 1
-        if search.n_inside[lane] == state.measures[lane][SURFACE] and (
-                search.radius[lane] < INFINITY):
-            state.measures[lane][SPACING] = search.radius[lane] * search.unit
+        search.past_inside = True
+        solve(search, maybe_copies, 0, False, note_spacing)
+        search.past_inside = False
     write_measures(state, lanes)
 
 
 cdef void ball_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef State state
     start_search(&state.search, <SearchJob*>job, index, thread)
-    search_block(&state.search, state.search.job.k >= SHELL_FROM, &state.tied, finish_balls)
+    cdef bint shells = state.search.job.k >= SHELL_FROM
+    solve(&state.search, state.search.block.lanes, 0, shells, finish_balls)
 
 
 cdef void tally_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
@@ -183,20 +179,28 @@ cdef void tally_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef Search* search = &state.search
     cdef int lane
     start_search(search, <SearchJob*>job, index, thread)
+    rescale(search, 0)
     for lane in range(search.block.size):
         search.radius[lane] = (<Job*>job).radii[search.block.rows[lane]] / search.unit
     tally(&state, search.block.lanes)
     write_measures(&state, search.block.lanes)
 
 
+cdef void write_spacing(Search* search, uint64_t lanes) noexcept nogil:
+    cdef Job* job = <Job*>search.job
+    cdef int lane
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        job.radii[search.block.rows[lane]] = search.radius[lane] * search.unit
+        job.measures[search.block.rows[lane] * N_MEASURES + SURFACE] = search.n_inside[lane]
+
+
 cdef void spacing_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef Search search
-    cdef int lane
     start_search(&search, <SearchJob*>job, index, thread)
-    find_spacing(&search, search.block.lanes)
-    for lane in range(search.block.size):
-        (<Job*>job).radii[search.block.rows[lane]] = search.radius[lane] * search.unit
-        (<Job*>job).measures[search.block.rows[lane] * N_MEASURES + SURFACE] = search.n_inside[lane]
+    search.past_inside = True
+    solve(&search, search.block.lanes, 0, False, write_spacing)
 
 
 def measure_balls(

@@ -1,4 +1,5 @@
 """The samples within each query's k-th distance: listed in order, or counted as votes."""
+from libc.math cimport hypot
 from libc.stdint cimport int64_t, uint64_t
 
 from lanes cimport LANES, bits_le, load, lowest_bit, splat
@@ -24,7 +25,6 @@ cdef struct Job:
 
 cdef struct State:
     Search search
-    uint64_t tied
     Py_ssize_t[BLOCK] n_listed
     double[BLOCK] nearest
 
@@ -71,13 +71,28 @@ cdef void sift_down(
     distances[at], indices[at] = distance, index
 
 
+cdef inline double true_distance(
+    const Search* search, int lane, double value, Py_ssize_t position
+) noexcept nogil:
+    """A square underflows if its sample is far nearer than the k-th."""
+    cdef const TreeView* tree = search.block.tree
+    cdef double distance = 0.0
+    cdef Py_ssize_t j
+    if value > 1e-290 or search.job.metric != EUCLIDEAN:
+        return as_distance(search, value) * search.unit
+    for j in range(tree.d):
+        distance = hypot(distance, search.job.scales[j] * (
+            tree.keys[j * tree.stride + position] - search.block.points[j * BLOCK + lane]))
+    return distance * search.job.unit
+
+
 cdef bint list_sample(State* state, int lane, double value, Py_ssize_t position) noexcept nogil:
     """Return whether the sample is among the first k so far."""
     cdef Job* job = <Job*>state.search.job
     cdef Py_ssize_t k = job.search.k, held = state.n_listed[lane], at
     cdef double* distances = job.distances + state.search.block.rows[lane] * k
     cdef int64_t* indices = job.indices + state.search.block.rows[lane] * k
-    cdef double distance = as_distance(&state.search, value) * state.search.unit
+    cdef double distance = true_distance(&state.search, lane, value, position)
     cdef int64_t index = job.search.batch.tree.order[position]
     if held < k:
         distances[held], indices[held] = distance, index
@@ -139,7 +154,8 @@ cdef void finish_lists(Search* search, uint64_t lanes) noexcept nogil:
 cdef void list_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef State state
     start_search(&state.search, <SearchJob*>job, index, thread)
-    search_block(&state.search, state.search.job.k >= SHELL_FROM, &state.tied, finish_lists)
+    cdef bint shells = state.search.job.k >= SHELL_FROM
+    solve(&state.search, state.search.block.lanes, 0, shells, finish_lists)
 
 
 def nearest(
@@ -241,7 +257,7 @@ cdef void finish_votes(Search* search, uint64_t lanes) noexcept nogil:
 cdef void vote_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef State state
     start_search(&state.search, <SearchJob*>job, index, thread)
-    search_block(&state.search, False, &state.tied, finish_votes)
+    solve(&state.search, state.search.block.lanes, 0, False, finish_votes)
 
 
 def votes(

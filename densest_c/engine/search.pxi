@@ -5,26 +5,27 @@ from libc.math cimport INFINITY, ldexp, nextafter, sqrt
 from libc.stdint cimport uint64_t
 
 from lanes cimport (
-    LANES, bits_le, compress, count_lanes, f64v, load, lowest_bit, splat, store, vsqrt,
+    LANES, bits_le, compress, count_lanes, f64v, load, lowest_bit, splat, store, vabs, vmin, vsqrt,
 )
 from nodes cimport COPIES, TreeView, size_of
 from selection cimport FEW, count_between, keep_at_most, select
 from tile cimport CHUNK, GROUP, PAIR, Tile, fill_distances, fill_ramp, take_group
 from walk cimport (
-    BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Batch, Block, Metric, lanes_le, lanes_skipping,
-    lengthen, load_block, measure_box, run_blocks, walk, walk_homes,
+    BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Batch, Block, Metric, lanes_at_most, lanes_le,
+    lanes_skipping, lengthen, load_block, measure_box, run_blocks, walk, walk_homes,
 )
 
 
 cdef enum:
     SHELL_FROM = 48  # the k from which one query's radius bounds its neighbours' radii usefully
-    SHRINK = 600  # the power of two that brings an overflowed distance back into range
+    RESCALE = 260  # the power of two by which distances move if their squares are out of range
 
 
 cdef struct SearchJob:
     Batch batch
     Metric metric
-    const double* scales  # d multipliers of the differences, then the same after SHRINK
+    const double* scales  # multiply the differences
+    const double* largest_blurs  # for each column, after `scales`
     bint unscaled  # Euclidean, with all multipliers 1
     double unit  # results are multiplied by this
     const double* weights  # by position, padded; may be NULL
@@ -43,6 +44,7 @@ cdef struct Search:
     Tile tile
     double[GROUP * CHUNK] rows
     bint past_inside  # look for the first sample beyond `lower`, not for the k-th of all
+    uint64_t tied  # the lanes with a tie on the surface
     uint64_t bounded  # the lanes with a `lower`
     double[BLOCK] lower  # samples up to here are only counted, in `n_inside`
     double[BLOCK] reach  # samples beyond here cannot matter
@@ -84,15 +86,24 @@ cdef inline double tied_below(const Search* search, int lane, double distance) n
     return as_value(search, distance - tie_margin(search, lane, distance))
 
 
-cdef inline void set_blur(Search* search) noexcept nogil:
+cdef void rescale(Search* search, int power) noexcept nogil:
+    """Set the scales, the unit and the blurs for the block's points."""
+    cdef const SearchJob* job = search.job
+    cdef double* scales = search.block.spare
+    cdef double factor = ldexp(1.0, power)
     cdef Py_ssize_t v, j
-    cdef f64v size
+    cdef f64v blur
+    for j in range(search.tile.d):
+        scales[j] = min(job.scales[j] * factor, DBL_MAX)
+    search.scales = search.tile.scales = NULL if job.unscaled and not power else scales
+    search.unit = job.unit / factor
     for v in range((search.block.size + LANES - 1) // LANES):
-        size = splat(0.0)
+        blur = splat(0.0)
         for j in range(search.tile.d):
-            size = lengthen(size, load(search.block.points + j * BLOCK + v * LANES) * (
-                3.0 * DBL_EPSILON * (search.scales[j] if search.scales else 1.0)), MANHATTAN)
-        store(search.blur + v * LANES, size)
+            blur = blur + vmin(
+                vabs(load(search.block.points + j * BLOCK + v * LANES)) * scales[j]
+                * (3.0 * DBL_EPSILON), splat(job.largest_blurs[j] * factor))
+        store(search.blur + v * LANES, blur)
 
 
 cdef inline uint64_t measure(
@@ -101,12 +112,12 @@ cdef inline uint64_t measure(
     cdef Block* block = &search.block
     cdef const double* scales = search.scales
     if not scales:
-        return measure_box(block, node, lanes, EUCLIDEAN, NULL, 0.0, with_far, search.reach)
+        return measure_box(block, node, lanes, EUCLIDEAN, NULL, NULL, with_far, search.reach)
     if search.job.metric == EUCLIDEAN:
-        return measure_box(block, node, lanes, EUCLIDEAN, scales, 0.0, with_far, search.reach)
+        return measure_box(block, node, lanes, EUCLIDEAN, scales, NULL, with_far, search.reach)
     if search.job.metric == CHEBYSHEV:
-        return measure_box(block, node, lanes, CHEBYSHEV, scales, 0.0, with_far, search.reach)
-    return measure_box(block, node, lanes, MANHATTAN, scales, 0.0, with_far, search.reach)
+        return measure_box(block, node, lanes, CHEBYSHEV, scales, NULL, with_far, search.reach)
+    return measure_box(block, node, lanes, MANHATTAN, scales, NULL, with_far, search.reach)
 
 
 cdef uint64_t test_reach(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
@@ -240,15 +251,15 @@ cdef inline void open_lanes(Search* search, uint64_t lanes) noexcept nogil:
     search.bounded = 0
     for lane in range(search.block.size):
         if lanes >> lane & 1:
-            search.lower[lane], search.reach[lane] = -1.0, DBL_MAX
+            search.lower[lane] = tied_above(search, lane, 0.0) if search.past_inside else -1.0
+            search.reach[lane] = DBL_MAX
             search.n_inside[lane] = search.n_candidates[lane] = 0
             search.limit[lane] = still_needed(search, lane)
 
 
-cdef uint64_t find_radii(Search* search, uint64_t lanes) noexcept nogil:
-    """Set `radius` for lanes that were opened, and return those with a tie on the surface."""
+cdef void find_radii(Search* search, uint64_t lanes) noexcept nogil:
+    """Set `radius` and `tied` for lanes that were opened."""
     cdef Block* block = &search.block
-    cdef uint64_t tied = 0
     cdef Py_ssize_t needed = 1 if search.past_inside else search.job.k
     cdef int lane
     cdef double radius
@@ -265,10 +276,19 @@ cdef uint64_t find_radii(Search* search, uint64_t lanes) noexcept nogil:
         search.radius[lane] = INFINITY
         if search.n_candidates[lane] >= needed:
             radius = search.radius[lane] = as_distance(search, nth_candidate(search, lane, needed))
-            tied |= <uint64_t>(1 < count_between(
+            search.tied |= <uint64_t>(1 < count_between(
                 candidates_of(search, lane), search.n_candidates[lane],
                 tied_below(search, lane, radius), tied_above(search, lane, radius))) << lane
-    return tied
+
+
+cdef inline int rank_offset(const Search* search, int lane) noexcept nogil:
+    """By how much a lane's k-th distance ranks later among all samples; -1 if that varies."""
+    cdef const TreeView* tree = search.block.tree
+    cdef Py_ssize_t skip = <Py_ssize_t>search.block.skips[lane] if search.block.skipping else -1, j
+    for j in range(tree.d if skip >= 0 else 0):
+        if tree.keys[j * tree.stride + skip] != search.block.points[j * BLOCK + lane]:
+            return -1
+    return skip >= 0
 
 
 cdef void bound_by_anchor(Search* search, uint64_t lanes, int anchor) noexcept nogil:
@@ -288,7 +308,8 @@ cdef void bound_by_anchor(Search* search, uint64_t lanes, int anchor) noexcept n
         store(distances + v * LANES, vsqrt(total) if search.job.metric == EUCLIDEAN else total)
     for lane in range(search.block.size):
         apart = distances[lane] + 8.0 * tie_margin(search, lane, radius)
-        if lanes >> lane & 1 and apart < 0.5 * radius < 1e150:
+        if lanes >> lane & 1 and 1e-140 < radius < 1e150 and apart < 0.5 * radius and (
+                0 <= rank_offset(search, lane) == rank_offset(search, anchor)):
             search.lower[lane] = as_value(search, radius - apart)
             search.reach[lane] = as_value(search, radius + apart)
             search.limit[lane] = search.job.k + search.job.k // 2
@@ -299,45 +320,46 @@ cdef inline void start_search(
     Search* search, SearchJob* job, Py_ssize_t index, int thread
 ) noexcept nogil:
     load_block(&search.block, &job.batch, index, thread)
-    search.job, search.candidates, search.past_inside = job, search.block.spare, False
-    search.scales, search.unit = NULL if job.unscaled else job.scales, job.unit
+    search.job, search.past_inside = job, False
     search.tile.d, search.tile.stride = job.batch.tree.d, job.batch.tree.stride
     search.tile.queries, search.tile.rows = search.block.points, search.rows
-    search.tile.scales = search.scales
-    set_blur(search)
+    search.candidates = search.block.spare + search.tile.d
 
 
-cdef inline void search_block(
-    Search* search, bint shells, uint64_t* tied, finish_t finish
+cdef void solve(
+    Search* search, uint64_t lanes, int power, bint shells, finish_t finish
 ) noexcept nogil:
-    """Find the block's radii, and `finish` its lanes. Without `shells`, the lanes' candidates
-    are all k nearest.
+    """Find the lanes' radii and `finish` them, at another scale where squares are out of range.
+
+    Without `shells`, a lane's candidates are all of its k nearest.
     """
-    cdef uint64_t lanes = search.block.lanes, overflowed, part
-    cdef int attempt, step, lane, anchor = search.block.size // 2
-    for attempt in range(2):
-        # With shells, the first step solves one query in the middle of the block.
-        tied[0] = 0
-        for step in range(2 if shells and not attempt and anchor > 1 else 1):
-            part = lanes
-            if shells and not attempt and anchor > 1:
-                part = (<uint64_t>1 << anchor) ^ (lanes if step else 0)
-            open_lanes(search, part)
-            if step:
-                bound_by_anchor(search, part, anchor)
-            tied[0] |= find_radii(search, part)
-        overflowed = 0
-        for lane in range(search.block.size):
-            overflowed |= <uint64_t>(lanes >> lane & 1 and search.radius[lane] > 1e153) << lane
-        if lanes & ~overflowed:
-            finish(search, lanes & ~overflowed)
-        if not overflowed:
-            return
-        lanes = overflowed
-        search.scales = search.tile.scales = search.job.scales + search.tile.d
-        search.unit = ldexp(search.job.unit, SHRINK)
-        set_blur(search)
-    search.job.overflowed = True
+    cdef uint64_t large = 0, small = 0, rest = lanes
+    cdef int anchor = search.block.size // 2
+    rescale(search, power)
+    search.tied = 0
+    if shells and anchor > 1:
+        rest ^= <uint64_t>1 << anchor
+        open_lanes(search, lanes ^ rest)
+        find_radii(search, lanes ^ rest)
+    open_lanes(search, rest)
+    if rest != lanes:
+        bound_by_anchor(search, rest, anchor)
+    find_radii(search, rest)
+    if search.job.metric == EUCLIDEAN and -2 * RESCALE < power <= 0:
+        large = lanes & ~lanes_at_most(&search.block, search.radius, 1e153)
+    if search.job.metric == EUCLIDEAN and 0 <= power < 3 * RESCALE:
+        small = lanes & lanes_at_most(&search.block, search.radius, 1e-140)
+        small &= lanes_at_most(&search.block, search.blur, 1e-140)
+    lanes &= ~(large | small)
+    if not search.past_inside and lanes & ~lanes_at_most(&search.block, search.radius, DBL_MAX):
+        search.job.overflowed = True
+        return
+    if lanes:
+        finish(search, lanes)
+    if large:
+        solve(search, large, power - RESCALE, False, finish)
+    if small:
+        solve(search, small, power + RESCALE, False, finish)
 
 
 cdef inline int run_search(
@@ -345,16 +367,18 @@ cdef inline int run_search(
     space, const double[:, ::1] queries, plan, Py_ssize_t k, Py_ssize_t spare,
 ) except -1:
     """Run tasks in a `Space`. Each lane's `spare` doubles follow the lists of candidates."""
-    cdef const double[::1] scales, weights, masses
+    cdef const double[::1] scales, largest_blurs, weights, masses
     cdef int metric
-    metric, scales, job.unscaled, job.unit, weights, masses = space
+    metric, scales, largest_blurs, job.unscaled, job.unit, weights, masses = space
     job.metric, job.scales, job.k, job.overflowed = <Metric>metric, &scales[0], k, False
+    job.largest_blurs = &largest_blurs[0]
     job.weights = &weights[0] if weights is not None else NULL
     job.masses = &masses[0] if masses is not None else NULL
     job.room = (k + k // 2 + 10 + max(k + 1, <Py_ssize_t>CHUNK) + FEW) // 8 * 8 + 8
     fill_ramp(job.ramp)
     cdef Py_ssize_t block_size = plan[3]
-    run_blocks(task, &job.batch, tree, queries, plan, (block_size + 2) * (job.room + spare))
+    run_blocks(
+        task, &job.batch, tree, queries, plan, tree.d + (block_size + 2) * (job.room + spare))
     if job.overflowed:
         raise ValueError(
             "The distance from a query to its k-th neighbour overflows float64; rescale the data.")

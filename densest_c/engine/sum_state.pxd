@@ -56,7 +56,7 @@ cdef struct Model:
     double pruning  # the relative error that skipped nodes may add up to
     int degree  # of the polynomial for 2^t
     double largest_key  # beyond this, whitened coordinates have lost too much
-    double key_error  # relative to the largest key
+    double key_error  # of a key of that size
     double float_limit, dot_limit  # on the sizes in a dot product, for floats and for doubles
     double deepest
     double cancellation  # how much larger a summary's parts may be than its least term
@@ -82,7 +82,8 @@ cdef struct Sum:
     double[GROUP * CHUNK] rows
     double[CHUNK] base, amplitudes
     double[BLOCK] total, shift, floor, spent, reach
-    double slack  # by which a key may be wrong; above 0, differences come from the original rows
+    # How wrong each column's keys may be. Unless NULL, differences come from the original rows.
+    double* slack
     double* rows_in  # the queries in the data's units, by column
     double* anchor  # a point near the queries: a key, or with slack an original row
     double* local  # the queries relative to it

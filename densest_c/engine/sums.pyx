@@ -1,6 +1,6 @@
 """Kernel sums over the tree: which nodes to skip, to add whole, or to add pair by pair."""
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, log2
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs, log2
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -150,12 +150,26 @@ cdef inline void centre_for_dots(Sum* state, uint64_t lanes) noexcept nogil:
     state.widest **= 0.5
 
 
+cdef inline void widen_boxes(Sum* state) noexcept nogil:
+    """Bound the error of the keys near the anchor, column by column."""
+    cdef const Model* model = state.model
+    cdef Py_ssize_t d = state.tile.d, j, k
+    cdef double size
+    state.slack = state.anchor + d
+    for j in range(d):
+        size = 0.0
+        for k in range(j + 1):
+            size += fabs(model.whitening.matrix[j * d + k]) * min(
+                fabs(state.anchor[k] - model.centre[k]), 1e308)
+        state.slack[j] = 2 * (d + 2) * DBL_EPSILON * min(size, 1e308) + model.key_error
+
+
 cdef void sum_lanes(Sum* state, uint64_t lanes) noexcept nogil:
     cdef Block* block = &state.block
     block.n_homes = block.largest_home = 0
     if block.tree.n_nodes == 1:
         add_leaf(block, 0, lanes)
-    elif state.model.shifted and state.model.summary == NO_SUMMARY:
+    elif state.model.shifted and (state.model.summary == NO_SUMMARY or state.slack):
         walk_homes(block, lanes, 2, test_unbounded, add_leaf)
         walk(block, 0, lanes, test_unbounded, add_leaf, True)
     else:
@@ -166,7 +180,7 @@ cdef inline void start_sum(Sum* state, const SumJob* job) noexcept nogil:
     cdef const Model* model = job.model
     cdef Py_ssize_t d = job.batch.tree.d, lane, j
     cdef double* spare = state.block.spare
-    state.job, state.model, state.slack = job, model, 0.0
+    state.job, state.model, state.slack = job, model, NULL
     state.tile.d, state.tile.scales, state.tile.rows = d, NULL, state.rows
     state.rows_in, state.local = spare, spare + d * BLOCK
     state.gradients = spare + 2 * d * BLOCK if job.gradients else NULL
@@ -235,7 +249,7 @@ cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
         whiten(model.whitening, state.anchor, state.rows_in, state.local, block.size, d, BLOCK)
         largest_coordinates(&state, state.local, local_sizes)
         lanes = remote & lanes_at_most(block, local_sizes, model.largest_key)
-        state.slack = model.key_error * key_sizes[anchor]
+        widen_boxes(&state)
         sum_lanes(&state, lanes)
         remote &= ~lanes
     finish_sum(&state)
@@ -256,10 +270,10 @@ cdef void moment_task(void* job, Py_ssize_t node, int thread) noexcept nogil:
     cdef Py_ssize_t j
     for j in range(tree.d):
         diagonal += (box[tree.d + j] - box[j]) * (box[tree.d + j] - box[j])
-    # A wider node never fits in a compact kernel, or would lose an exponential's far samples.
-    if diagonal <= (1e4 if model.summary == EDGES else 4.0):
+    out[0] = NAN
+    if model.summary == EDGES or diagonal <= 4.0:  # a wider node never fits in a compact kernel
         find_moments(model, tree, node, out)
-    else:
+    if model.summary == EDGES and min(out[0], out[1]) < 1e-280:  # underflow would show
         out[0] = NAN
 
 
@@ -321,4 +335,5 @@ cdef class TreeSum:
         job.log_unit, job.log_scale, job.log_floors = log_unit, log_scale, first_of(log_floors)
         job.gradients = &gradients[0, 0] if gradients is not None else NULL
         run_blocks(
-            sum_task, &job.batch, self.tree, queries, plan, 4 * d * BLOCK + (2 * d + 1) * CHUNK + d)
+            sum_task, &job.batch, self.tree, queries, plan,
+            4 * d * BLOCK + (2 * d + 1) * CHUNK + 2 * d)

@@ -179,11 +179,11 @@ cdef inline f64v lengthen(f64v distance, f64v step, Metric metric) noexcept nogi
 
 cdef inline uint64_t measure_box(
     Block* block, Py_ssize_t node, uint64_t lanes, Metric metric, const double* scales,
-    double slack, bint with_far, const double* reach,
+    const double* slack, bint with_far, const double* reach,
 ) noexcept nogil:
     """Set the lanes' least (and greatest) distance to a node; return those within `reach`.
 
-    Differences are multiplied by `scales`, unless NULL. The box is widened by `slack`.
+    Differences are multiplied by `scales`, and the box is widened by `slack`; either may be NULL.
     """
     cdef Py_ssize_t d = block.tree.d, at, j
     cdef const double* box = box_of(block.tree, node)
@@ -196,10 +196,11 @@ cdef inline uint64_t measure_box(
         for j in range(d):
             below = box[j] - load(block.points + j * BLOCK + at)
             above = load(block.points + j * BLOCK + at) - box[d + j]
-            gap = vmax(vmax(below, above) - slack, splat(0.0))
+            gap = vmax(vmax(below, above) - (slack[j] if slack else 0.0), splat(0.0))
             near = lengthen(near, gap * scales[j] if scales else gap, metric)
             if with_far:
-                span = vmax(-below, -above) + slack
+                span = vmax(-below, -above)
+                span = span + slack[j] if slack else span
                 far = lengthen(far, span * scales[j] if scales else span, metric)
         store(block.near + at, near)
         if with_far:

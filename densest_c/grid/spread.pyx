@@ -82,8 +82,11 @@ cdef void spread_task(void* job, Py_ssize_t copy, int thread) noexcept nogil:
         spread_part(<Spread*>job, copy, 3)
 
 
-def spread(frame, const double[:, ::1] samples, const double[::1] weights, double[:, ::1] grids):
-    """Add the samples that the frame serves to the `grids`, a fixed share and a thread to each.
+def spread(
+    frame, const double[:, ::1] samples, const double[::1] weights, double[:, ::1] grids,
+    int n_threads,
+):
+    """Add the samples that the frame serves to the `grids`, a fixed share to each.
 
     Returns the least and the greatest place of any sample, `(2, d)`.
     """
@@ -100,7 +103,7 @@ def spread(frame, const double[:, ::1] samples, const double[::1] weights, doubl
             allocate(job.located + copy, &job.lattice, n)
         while job.stop < n:
             job.start, job.stop = job.stop, min(n, job.stop + ROUND * job.n_copies)
-            run_tasks(spread_task, &job, job.n_copies, job.n_copies)
+            run_tasks(spread_task, &job, job.n_copies, n_threads)
         return np.array([
             [min([job.located[copy].least[j] for copy in range(job.n_copies)]) for j in range(d)],
             [max([job.located[copy].most[j] for copy in range(job.n_copies)]) for j in range(d)],

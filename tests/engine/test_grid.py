@@ -9,7 +9,7 @@ from densest._engine import costs
 from densest._engine.grid.layout import fineness
 from densest._engine.grid.patch import Block, Patch
 from densest._engine.grid.stencil import design
-from densest._engine.grid.tilt import tilted_logs
+from densest._engine.grid.tilt import Tilter
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
 from densest._engine.terms import Terms
@@ -129,9 +129,7 @@ def test_tilted_grids_serve_crowds_in_the_tails(monkeypatch, d, rtol, distance):
     queries, rows = 8 + rng.random((3000, d)) * 2, rng.integers(4000, size=3000)
     queries[:, 0] += distance
     terms = Terms(samples, whitening_for(d, 1, rng), GAUSSIAN, rtol, weights, None)
-    logs = tilted_logs(
-        terms, TreeSum(terms, 64, 1), queries, terms.own_terms(queries, rows), None, 2
-    )
+    logs = Tilter(terms, TreeSum(terms, 64, 1), 2).logs(queries, rows, None)
     accepted = np.flatnonzero(~np.isnan(logs))
     assert len(accepted) > 1500
     chosen = accepted[:: 1 + len(accepted) // 50]
@@ -168,3 +166,13 @@ def test_a_large_grid_is_visited_by_tiles_and_gives_the_same_bits_again():
     np.testing.assert_array_equal(total.evaluate(queries[:3]), first_small)
     one_thread = KernelSum(samples, np.eye(3) * 3, GAUSSIAN, 1e-6).evaluate(queries, n_threads=1)
     np.testing.assert_allclose(one_thread, logs, atol=1e-12)
+
+
+def test_a_left_out_term_that_underflows_is_still_left_out():
+    rng = np.random.default_rng(0)
+    samples, queries = np.r_[rng.random((100_000, 1)), [[1.05]]], 60 + rng.random((20_000, 1)) / 10
+    rows = np.full(20_000, 100_000)
+    logs = KernelSum(samples, np.eye(1), GAUSSIAN, 1e-6).evaluate(queries, leave_out=rows)
+    reference.assert_logs_within(
+        logs[:3], reference.log_kernel_sum(samples[:-1], queries[:3], np.eye(1)), 1e-6
+    )

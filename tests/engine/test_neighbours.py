@@ -115,3 +115,39 @@ def test_votes(by_distance, shape, leaves_out):
         np.testing.assert_allclose(
             votes[:, column], (voters @ np.eye(3)[labels]).astype(float), 1e-11
         )
+
+
+@pytest.mark.parametrize("k", [2, 60, 301])
+@pytest.mark.parametrize(("near", "far"), [(1e-161, 1), (1e-250, 1), (1, 1e200), (1, 1e300)])
+def test_tiny_and_huge_distances_in_one_table(k, near, far):
+    samples = np.vstack([draw("blob", 300, 2, np.random.default_rng(0)) * near, [far, far]])
+    exact = reference.distances(samples, samples[:100])
+    search = NeighbourSearch(samples, "euclidean")
+    distances, rows = search.nearest(samples[:100], k)
+    np.testing.assert_array_equal(rows, np.argsort(exact)[:, :k])
+    np.testing.assert_allclose(distances, np.sort(exact)[:, :k].astype(float), 1e-14)
+    np.testing.assert_allclose(search.balls(samples[:100], k).radius, distances[:, -1], 1e-14)
+
+
+def test_a_spacing_whose_square_overflows():
+    samples = np.array([[0, 0], [0, 0], [1e160, 0]])
+    assert NeighbourSearch(samples, "euclidean").balls(samples[:1], 2).spacing == 1e160
+
+
+@pytest.mark.parametrize("offset", [1.7e12, 1.7e15, 1.7e18])
+@pytest.mark.parametrize("days", [1, 3])
+def test_a_timestamp_column_does_not_tie_the_other_columns(offset, days):
+    rng = np.random.default_rng(0)
+    samples = np.column_stack([offset + 864e5 * rng.integers(days, size=300), rng.random(300)])
+    balls = NeighbourSearch(samples, "euclidean").balls(np.array([[offset, 0.4]]), 10)
+    assert (balls.inside, balls.surface) == (9, 1)
+
+
+@pytest.mark.parametrize("only", [True, False])
+def test_shells_allow_for_what_each_query_leaves_out(only):
+    samples = draw("blob", 300, 2, np.random.default_rng(0))
+    exact = reference.distances(samples, [[0, 0]])[0].astype(float)
+    leaves_out = (np.arange(512) % 64 == 32) == only
+    rows = np.where(leaves_out, exact.argmin(), -1)
+    radii = NeighbourSearch(samples, "euclidean").balls(np.zeros((512, 2)), 50, rows).radius
+    np.testing.assert_allclose(radii, np.sort(exact)[49 + leaves_out], 1e-14)

@@ -1,6 +1,7 @@
 import mpmath
 import numpy as np
 import pytest
+import densest as ds
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
 from scipy.special import ndtr
@@ -172,3 +173,33 @@ def test_cumulative_sums_keep_their_relative_accuracy(kernel, shape, adaptive):
     units = (queries - samples.T) * 3 / (factors if adaptive else 1)
     expected = distribution_function(kernel)(units) @ weights
     np.testing.assert_allclose(total.below(queries), expected, rtol=1e-11, atol=1e-300)
+
+
+def test_weights_near_underflow_beside_an_exponential():
+    samples = np.r_[0.0, np.linspace(2000, 2003, 1500)][:, None]
+    weights = np.r_[1, np.full(1500, 1e-315)]
+    check(samples, np.array([[2005.0]]), np.eye(1), "exponential", 1e-6, 64, weights)
+
+
+@pytest.mark.parametrize(("kernel", "d"), [("exponential", 1), ("gaussian", 2)])
+def test_widely_spread_samples_and_sentinels_are_pruned(kernel, d):
+    # Without pruning, this would take minutes.
+    samples = np.random.default_rng(0).uniform(0, 1e6 ** (1 / d), (500_000, d))
+    samples[:200_000, 0] = 1e20
+    logs = KernelSum(samples, np.eye(d), KERNELS[kernel], 0).evaluate(samples)
+    expected = reference.log_kernel_sum(samples, samples[[0, -1]], np.eye(d), kernel)
+    reference.assert_logs_within(logs[[0, -1]], expected, 0)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="long double is only double here")
+@pytest.mark.parametrize(("gap", "rtol"), [(1e-6, 0), (1e-8, 1e-10), (1e-12, 1e-6)])
+def test_a_nearly_singular_bandwidth(gap, rtol):
+    covariance = np.array([[1.3, 1.3 - gap], [1.3 - gap, 1.3]])
+    points = np.random.default_rng(0).multivariate_normal([0, 0], covariance, 6)
+    with mpmath.workdps(50):
+        matrix = mpmath.matrix(covariance.tolist())
+        squares = [(mpmath.matrix(x).T * matrix**-1 * mpmath.matrix(x))[0] for x in points.tolist()]
+        log_peak = -mpmath.log(2 * mpmath.pi * mpmath.sqrt(mpmath.det(matrix)))
+        expected = np.array([log_peak - square / 2 for square in squares], float)
+    logs = ds.KDE(covariance, rtol=rtol).fit([[0, 0]]).logpdf(points)
+    reference.assert_logs_within(logs, expected, rtol)

@@ -4,7 +4,9 @@ from numpy.typing import NDArray
 from densest._engine.grid.patch import Frame
 from densest._types import Floats
 
-def spread(frame: Frame, samples: Floats, weights: Floats | None, grids: Floats) -> Floats: ...
+def spread(
+    frame: Frame, samples: Floats, weights: Floats | None, grids: Floats, n_threads: int
+) -> Floats: ...
 def convolve(
     grids: Floats, shape: tuple[int, ...], n_copies: int, taps: Floats, n_threads: int
 ) -> None: ...

@@ -73,18 +73,12 @@ class KernelSum:
         own = None if leave_out is None else self._terms.own_terms(queries, leave_out)
         values, n_refused = grid.evaluate(queries, log, log_scale, own, log_floor, n_threads)
         if n_refused > costs.LEAST_CROWD:
-            from densest._engine.grid.tilt import tilted_logs
+            from densest._engine.grid.tilt import Tilter
 
             rows = np.flatnonzero(np.isnan(values))
-            tree = self._tree.get(self._build_tree, n_threads)
-            logs = log_scale + tilted_logs(
-                self._terms,
-                tree,
-                _at(queries, rows),
-                _at(own, rows),
-                _at(log_floor, rows),
-                n_threads,
-            )
+            tilter = Tilter(self._terms, self._tree.get(self._build_tree, n_threads), n_threads)
+            logs = tilter.logs(_at(queries, rows), _at(leave_out, rows), _at(log_floor, rows))
+            logs += log_scale
             with np.errstate(over="ignore"):
                 values[rows] = logs if log else np.exp(logs)
         if n_refused:

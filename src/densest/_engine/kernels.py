@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from enum import IntEnum
+from fractions import Fraction
 from functools import cache
 
 import numpy as np
@@ -54,10 +55,10 @@ class Kernel:
             return math.lgamma(order / 2) - order / 2 * math.log(math.log(2)) - math.log(2)
         if self.form == Form.EXPONENTIAL:
             return math.lgamma(order) - order * math.log(math.log(2))
-        beta, total = 1 / order, 0.0
+        beta, total = Fraction(1, order), Fraction(0)  # in floats, the terms would cancel
         for degree, coefficient in enumerate(self.edge_polynomial, start=1):
-            total += coefficient * beta
-            beta *= degree / (order + degree)
+            total += Fraction(coefficient) * beta
+            beta *= Fraction(degree, order + degree)
         return math.log(total)
 
 

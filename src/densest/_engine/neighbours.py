@@ -12,7 +12,6 @@ from densest._engine.index import Index, Once, Plan
 from densest._types import Floats, Ints
 
 METRICS = ("euclidean", "chebyshev", "manhattan")  # in the order of `walk.pxd`
-_SHRINK = 2.0**-600  # as in `search.pxi`
 
 
 class Balls(NamedTuple):
@@ -32,6 +31,7 @@ class Space(NamedTuple):
 
     metric: int
     multipliers: Floats
+    largest_blurs: Floats
     unscaled: bool
     unit: float
     weights: Floats | None
@@ -39,7 +39,10 @@ class Space(NamedTuple):
 
 
 class NeighbourSearch:
-    """Distances are the metric's norm of `(query - sample) / scales`."""
+    """Distances are the metric's norm of `(query - sample) / scales`.
+
+    If the samples are a part of a larger whole, give its `box`, so that all parts see the same ties.
+    """
 
     def __init__(
         self,
@@ -47,7 +50,9 @@ class NeighbourSearch:
         metric: str,
         scales: Floats | None = None,
         weights: Floats | None = None,
+        box: Floats | None = None,
     ) -> None:
+        self._box = box
         self._samples, self._metric, self._scales, self._weights = samples, metric, scales, weights
         self._built: Once[tuple[Index, Space]] = Once()
 
@@ -105,14 +110,27 @@ class NeighbourSearch:
         d = self._samples.shape[1]
         multipliers = np.ones(d) if self._scales is None else 1 / self._scales
         index = Index(self._samples, costs.search_leaf_size(d), n_threads, multipliers)
+        low, high = index.tree.box() if self._box is None else self._box
+        extents = (high / 2 - low / 2) * multipliers
         # A power of two keeps the squares of tiny distances from underflowing.
-        low, high = index.tree.box()
-        extent = float(((high / 2 - low / 2) * multipliers).max())
-        unit = 2.0 ** max(math.frexp(extent)[1], -1000) if 0 < extent < 1e-30 else 1.0
-        multipliers = np.concatenate([multipliers / unit, multipliers / unit * _SHRINK])
+        widest = float(extents.max())
+        unit = 2.0 ** max(math.frexp(widest)[1], -1000) if 0 < widest < 1e-30 else 1.0
+        multipliers, blurs = multipliers / unit, _largest_blurs(extents / unit)
         # In one column the metrics agree, and this one needs no squares.
         metric = "chebyshev" if d == 1 else self._metric
         unscaled = metric == "euclidean" and self._scales is None and unit == 1
         weights = None if self._weights is None else index.by_position(self._weights)
         masses = None if weights is None else index.tree.reduce(weights)
-        return index, Space(METRICS.index(metric), multipliers, unscaled, unit, weights, masses)
+        return index, Space(
+            METRICS.index(metric), multipliers, blurs, unscaled, unit, weights, masses
+        )
+
+
+def _largest_blurs(half_extents: Floats) -> Floats:
+    """The last bits of a column with a huge offset must not tie distances in the other columns."""
+    widest = half_extents.argmax()
+    blurs = np.minimum(half_extents, 5e-7 * half_extents[widest])
+    others = np.delete(half_extents, widest).max(initial=0)
+    is_alone = others <= 1e-15 * half_extents[widest]
+    blurs[widest] = min(half_extents[widest], math.inf if is_alone else 5e-7 * others)
+    return 4 * np.minimum(blurs, 1e300)

@@ -13,7 +13,7 @@ from densest._engine.kernels import Form, Kernel
 from densest._types import Floats, Ints
 
 MAX_MOMENTS, MAX_POWER = 40, 3  # as in `sum_state.pxd`
-MOMENT_ROUNDING = 64 * 2.0**-53  # of a summary, relative to the sum of its parts' sizes
+MOMENT_ROUNDING = 128 * 2.0**-53  # of a summary, relative to the sum of its parts' sizes
 
 
 class Summary(IntEnum):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from densest._compiled import moments
 from densest._engine.kernels import Kernel
 from densest._types import Floats, Ints
 
@@ -26,15 +27,16 @@ class Terms:
     def tolerance(self) -> float:
         return max(self.rtol, ROUNDING_ONLY)
 
-    def own_terms(self, queries: Floats, rows: Ints) -> Floats:
+    def own_terms(self, queries: Floats, rows: Ints, log: bool = False) -> Floats:
         """weight · exp(-|A (query - sample)|² / 2) for one sample each; row -1 gives 0."""
-        own = np.where(rows < 0, 0.0, 1.0 if self.weights is None else self.weights.take(rows))
+        weights = np.where(rows < 0, 0.0, 1.0 if self.weights is None else self.weights.take(rows))
         samples = self.samples.take(rows, axis=0)
-        if not np.array_equal(queries, samples):
-            with np.errstate(all="ignore"):
-                steps = np.einsum("qk,jk->qj", queries - samples, self.whitening)
-                own *= np.exp(-np.fmin(np.einsum("qj,qj->q", steps, steps), np.inf) / 2)
-        return own
+        if not log and np.array_equal(queries, samples):
+            return weights
+        with np.errstate(all="ignore"):
+            steps = np.einsum("qk,jk->qj", queries - samples, self.whitening)
+            logs = np.log(weights) - np.fmin(np.einsum("qj,qj->q", steps, steps), np.inf) / 2
+        return logs if log else np.exp(logs)
 
 
 def robust_centre(samples: Floats) -> Floats:
@@ -42,3 +44,18 @@ def robust_centre(samples: Floats) -> Floats:
     few = samples[:: 1 + len(samples) // 64].T.copy()
     few.sort()
     return few[:, few.shape[1] // 2].copy()
+
+
+def accurate_whitening(covariance: Floats) -> Floats:
+    """The lower-triangular A with A C Aᵀ = I, for a positive definite C.
+
+    Factorising loses the condition number times a rounding, so a nearly singular C gets one step
+    of refinement in long double.
+    """
+    whitening = moments.whitening(covariance, 0.0)
+    assert whitening is not None
+    if moments.amplification(whitening) < 10 * len(whitening):
+        return whitening
+    wide = whitening.astype(np.longdouble)
+    correction = moments.whitening((wide @ covariance @ wide.T).astype(np.float64), 0.0)
+    return whitening if correction is None else (correction @ wide).astype(np.float64)

@@ -8,6 +8,8 @@ from pathlib import Path
 from densest._compiled import runtime
 from densest._engine.costs import THREAD_START_NS
 
+CORES = os.cpu_count() or 1
+
 
 def threads_for(nanoseconds: float, n_threads: int | None) -> int:
     """The threads for work of about this length on one core, given the user's `n_threads`."""
@@ -17,7 +19,7 @@ def threads_for(nanoseconds: float, n_threads: int | None) -> int:
     if n_threads is None:
         return min(useful, available_threads())
     # OpenMP ends the process if it cannot start a thread, so an absurd request is capped.
-    return min(useful, n_threads, 4 * (os.cpu_count() or 1))
+    return min(useful, n_threads, 4 * CORES)
 
 
 def available_threads() -> int:

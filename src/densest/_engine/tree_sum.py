@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densest._compiled import sums
+from densest._compiled import moments, sums
 from densest._engine import costs
 from densest._engine.index import Index
 from densest._engine.kernels import Form
@@ -39,7 +39,7 @@ class TreeSum:
         self.masses, self.depths = index.tree.reduce(amplitudes), depths
 
         shape = shape_of(terms.kernel, d, cumulative, terms.factors is None and not index.is_flat)
-        tolerance, gain = terms.tolerance(terms.whitening)
+        tolerance, gain = terms.tolerance, moments.amplification(terms.whitening)
         # A dot product of d terms, its two squared lengths and the shift round d + 5 times.
         dot_limit = tolerance / 2 / (math.log(2) * (d + 5) * EPSILON / 2)
         if not (costs.dots_pay(d, tolerance) and shape.form == Form.GAUSSIAN) or (
@@ -52,8 +52,8 @@ class TreeSum:
             tolerance / 4,
             3 if tolerance >= 1e-3 else 5 if tolerance >= 1e-6 else 9,
             self.largest_key,
-            4 * (d + 2) * EPSILON * gain,
-            dot_limit * 2.0**-29 if tolerance >= 1e-5 else 0.0,
+            4 * (d + 2) * EPSILON * gain * self.largest_key,
+            dot_limit * 2.0**-29 if tolerance >= 2e-5 else 0.0,
             dot_limit,
             deepest + 41,  # the shift may lag the least exponent by 40
             cancellation_limit(shape, tolerance / 2),

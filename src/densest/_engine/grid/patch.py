@@ -9,7 +9,7 @@ from densest._compiled import gather, moments, spread
 from densest._engine import costs
 from densest._engine.grid.stencil import ORDER, Stencil, basis
 from densest._engine.terms import EPSILON
-from densest._engine.threads import threads_for
+from densest._engine.threads import CORES, threads_for
 from densest._types import Floats
 
 _HEADROOM = 0.125  # the share of a sum that a left-out term may be, in a cell marked safe
@@ -123,18 +123,19 @@ def _convolved(
 ) -> tuple[Floats, Floats]:
     """The grids of values and of upper values, and the range of the samples' places."""
     (n, d), cells = samples.shape, math.prod(frame.shape)
-    copies = min(
-        threads_for(batch * costs.grid_point_ns(d), n_threads), costs.grid_copies(cells, n)
-    )
+    # The number of copies sets the order of the sums, so it must not follow the caller's threads.
+    spread_ns = batch * costs.grid_point_ns(d)
+    copies = min(threads_for(spread_ns, CORES), costs.grid_copies(cells, n))
+    threads = min(copies, threads_for(spread_ns, n_threads))
     grids = _aligned_zeros(max(2, copies), cells)
     if batch == n:
-        reached = spread.spread(frame, samples, weights, grids[:copies])
+        reached = spread.spread(frame, samples, weights, grids[:copies], threads)
     else:
         total, ranges = np.zeros(cells), []
         for start in range(0, n, batch):
             part = slice(start, start + batch)
             given = None if weights is None else weights[part]
-            ranges.append(spread.spread(frame, samples[part], given, grids[:copies]))
+            ranges.append(spread.spread(frame, samples[part], given, grids[:copies], threads))
             for grid in grids[:copies]:
                 total += grid
                 grid[:] = 0

@@ -54,9 +54,8 @@ def design(spacing: float, reach: int, cell_mean: bool = False) -> Stencil:
     # The two B-splines carry some of the variance, so the taps are narrower than the kernel.
     narrowing = 1 - ORDER * spacing**2 / 6
     n_taps = math.ceil(cells * narrowing) + ORDER - 1
-    taps = _deconvolved(
-        np.arange(n_taps, dtype=np.float64) * spacing, spacing, 2 * ORDER - cell_mean
-    )
+    taps = _deconvolved(np.arange(float(n_taps)) * spacing, spacing, 2 * ORDER - cell_mean)
+    assert (np.diff(taps, append=0) < 0).all(), "the bound beyond the reach needs falling taps"
     kernel = _kernel_on_cells(spacing, cells, cell_mean)
     distances = np.arange(cells + 1) * spacing
     error = _range_on_cells(_spline_on_cells(taps, cells) / kernel - 1)
@@ -69,10 +68,10 @@ def design(spacing: float, reach: int, cell_mean: bool = False) -> Stencil:
             np.arange(n_taps) / narrowing, np.arange(cells + 1), shortfall
         )
         covered = _range_on_cells(_spline_on_cells(envelope, cells) / kernel)[0]
-        assert min(taps.min(), covered.min()) > 0
+        assert covered.min() > 0
         shortfall = worst / covered
     envelope *= shortfall.max()
-    beyond = (1 + worst[-1]) * (1 + worst[0]) ** 2 * math.exp(-(((cells - 0.5) * spacing) ** 2) / 2)
+    beyond = (1 + worst[-1]) * (1 + worst[0]) ** 2 * math.exp(-(((cells - 1) * spacing) ** 2) / 2)
     rounding = _ROUNDING * (n_taps + 4 * ORDER * math.exp(reach * spacing))
     return Stencil(spacing, cells, np.array([taps, taps + envelope]), beyond, rounding)
 

@@ -2,134 +2,130 @@
 
 For any shift t, exp(-|q - x|²/2) is exp(-|q - t - x|²/2) times a factor in x and a factor in q.
 Moving a crowd onto the samples that dominate its sums, and folding the first factor into their
-weights, turns a tail into the bulk of another sum.
+weights, turns a tail into the bulk of another sum. Lengths here are in standard deviations.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from densest._engine import costs
-from densest._engine.grid.layout import Fineness, fineness
+from densest._engine.grid.layout import fineness
 from densest._engine.grid.patch import Block, Patch
 from densest._engine.grid.stencil import design
 from densest._engine.terms import EPSILON, Terms
 from densest._engine.tree_sum import TreeSum
 from densest._types import Floats, Ints
 
-_KEY = math.sqrt(2 * math.log(2))  # the tree's unit of length, in standard deviations
+_KEY = math.sqrt(2 * math.log(2))  # the tree's unit of length
 
 
-def tilted_logs(
-    terms: Terms,
-    tree: TreeSum,
-    queries: Floats,
-    own: Floats | None,
-    log_floor: Floats | None,
-    n_threads: int | None,
-) -> Floats:
-    """log(S - own), or NaN for the queries that are left to the tree."""
-    n, d = terms.samples.shape
-    logs = np.full(len(queries), np.nan)
-    fine = fineness(terms.tolerance, d, n, costs.LEVELS[d][0])
-    crowds = tree.index.grow(
-        queries, costs.LEAST_CROWD, n_threads, costs.crowd_width(d, fine.valid) / _KEY
-    )
-    starts, stops, boxes, _ = crowds.leaves()
-    is_crowd = (stops - starts > costs.LEAST_CROWD) & (
-        np.abs(boxes).max(axis=(1, 2)) < tree.largest_key
-    )
-    if not is_crowd.any():
+class Crowd(NamedTuple):
+    start: int  # its positions in the tree of queries
+    stop: int
+    middle: Floats
+    half: Floats  # of its box
+    shift: Floats  # from the mean of the samples, weighted by their terms, to the middle
+    log_sum: float  # the tilted sum at the middle, in units of the heaviest sample's peak
+
+
+class Tilter:
+    def __init__(self, terms: Terms, tree: TreeSum, n_threads: int | None) -> None:
+        self.terms, self.tree, self.n_threads = terms, tree, n_threads
+        self.n, self.d = terms.samples.shape
+        self.fine = fineness(terms.tolerance, self.d, self.n, costs.LEVELS[self.d][0])
+
+    def logs(self, queries: Floats, leave_out: Ints | None, log_floor: Floats | None) -> Floats:
+        """log S, or NaN for the queries that are left to the tree."""
+        logs = np.full(len(queries), np.nan)
+        width = costs.crowd_width(self.d, self.fine.valid) / _KEY
+        nearby = self.tree.index.grow(queries, costs.LEAST_CROWD, self.n_threads, width)
+        crowds = self._crowds(*nearby.leaves()[:3])
+        leaves = self.tree.index.tree.leaves() if crowds else ()
+        for crowd in crowds:
+            patch = self._patch(crowd, *leaves)
+            if patch is None:
+                continue
+            rows = nearby.order[crowd.start : crowd.stop]
+            moved = _relative(nearby.keys()[:, crowd.start : crowd.stop], crowd.middle)
+            log_units = np.einsum("qj,j->q", moved, -crowd.shift)
+            log_units += self.tree.log_unit + crowd.log_sum - crowd.shift @ crowd.shift / 2
+            own = None
+            if leave_out is not None:
+                log_own = self.terms.own_terms(queries[rows], leave_out[rows], log=True)
+                log_own += self.terms.kernel.log_peak(self.d) - log_units
+                own = np.exp(np.minimum(log_own, 700))
+            floors = None if log_floor is None else log_floor[rows] - log_units
+            log_units += patch.evaluate(moved, True, 0.0, 0.0, own, floors, self.n_threads)[0]
+            logs[rows] = log_units
         return logs
-    starts, stops, boxes = starts[is_crowd], stops[is_crowd], boxes[is_crowd] * _KEY
-    middles = boxes.mean(axis=1)
-    to_data = np.linalg.inv(terms.whitening)
-    probes, slopes = tree.gradient(
-        np.einsum("qk,jk->qj", middles, to_data) + tree.centre, n_threads
-    )
-    shifts = -np.einsum("qk,kj->qj", slopes, to_data)
-    # The tilted sum at a crowd's middle, in units of the heaviest sample's peak.
-    log_sums = probes - tree.log_unit + (shifts**2).sum(axis=1) / 2
-    direct_ns = (stops - starts) * costs.crowd_query_ns(
-        d, log_sums - math.log(tree.masses[0] / n), n
-    )
 
-    leaves = tree.index.tree.leaves()
-    for crowd in np.flatnonzero(direct_ns > costs.CROWD_NS[d]):
-        shift, half = shifts[crowd], boxes[crowd, 1] - middles[crowd]
-        patch = _tilted_patch(
-            terms,
-            tree,
-            leaves,
-            middles[crowd] - shift,
-            shift,
-            half,
-            log_sums[crowd],
-            fine,
-            n_threads,
+    def _crowds(self, starts: Ints, stops: Ints, boxes: Floats) -> list[Crowd]:
+        """The leaves of queries for which a grid is cheaper than the tree."""
+        tree = self.tree
+        is_crowd = stops - starts > costs.LEAST_CROWD
+        is_crowd &= np.abs(boxes).max(axis=(1, 2)) < tree.largest_key
+        starts, stops, boxes = starts[is_crowd], stops[is_crowd], boxes[is_crowd] * _KEY
+        middles = boxes.mean(axis=1)
+        to_data = np.linalg.inv(self.terms.whitening)
+        probes = np.einsum("qk,jk->qj", middles, to_data, order="C") + tree.centre
+        logs, slopes = tree.gradient(probes, self.n_threads)
+        shifts = -np.einsum("qk,kj->qj", slopes, to_data)
+        log_sums = logs - tree.log_unit + (shifts**2).sum(axis=1) / 2
+        log_dominant = log_sums - math.log(tree.masses[0] / self.n)
+        direct_ns = (stops - starts) * costs.crowd_query_ns(self.d, log_dominant, self.n)
+        return [
+            Crowd(starts[i], stops[i], middles[i], boxes[i, 1] - middles[i], shifts[i], log_sums[i])
+            for i in np.flatnonzero(direct_ns > costs.CROWD_NS[self.d])
+        ]
+
+    def _patch(
+        self, crowd: Crowd, starts: Ints, stops: Ints, boxes: Floats, nodes: Ints
+    ) -> Patch | None:
+        """A patch of the samples that matter to a crowd, relative to their tilted mean."""
+        tree, fine, tolerance = self.tree, self.fine, self.terms.tolerance
+        mean, shift, half = crowd.middle - crowd.shift, crowd.shift, crowd.half
+        # Each leaf's largest tilted term at any of the queries, column by column.
+        exponents = np.log(tree.masses[nodes]) - crowd.log_sum
+        for axis, (pull, room) in enumerate(zip(shift, half, strict=True)):
+            peak = (mean[axis] + pull + math.copysign(room, pull)) / _KEY
+            best = np.clip(peak, boxes[:, 0, axis], boxes[:, 1, axis]).clip(-1e100, 1e100)
+            best = best * _KEY - mean[axis]
+            exponents += pull * best - np.maximum(np.abs(best) - room, 0) ** 2 / 2
+        # By Jensen's inequality, no query's sum is below exp(-|half|² / 2).
+        matters = exponents > math.log(tolerance / (16 * len(nodes))) - half @ half / 2
+        positions = tree.index.positions_in(starts[matters], stops[matters])
+        samples = _relative(tree.index.tree.keys().take(positions, axis=1), mean)
+        log_weights = np.einsum("nj,j->n", samples, shift) - crowd.log_sum
+        if tree.depths is not None:
+            log_weights -= tree.depths[positions] * math.log(2)
+        # The shift multiplies the rounding of the keys. Weights far above the sum would drown it.
+        sizes = np.abs(mean) + np.abs(shift) + fine.reach
+        moved = 8 * EPSILON * np.abs(shift).sum() * sizes.max()
+        if not len(samples) or moved > tolerance / 16 or log_weights.max() > 600:
+            return None
+
+        reach = half + fine.reach + 2 * fine.spacing
+        low = np.clip(boxes[matters, 0].min(axis=0) * _KEY - mean, -reach, -half)
+        high = np.clip(boxes[matters, 1].max(axis=0) * _KEY - mean, half, reach)
+        box = np.array([low - fine.spacing, high + fine.spacing])
+        if fine.cells(box) > costs.GRID_CELLS / 4:
+            return None
+        return Patch(
+            samples,
+            np.exp(log_weights),
+            np.eye(self.d),
+            Block(np.zeros(self.d), box, design(fine.spacing, fine.reach)),
+            tolerance * 3 / 4,
+            self.n_threads,
+            omitted=1.01 * float(np.exp(exponents[~matters]).sum()),
         )
-        if patch is None:
-            continue
-        rows = crowds.order[starts[crowd] : stops[crowd]]
-        moved = (
-            np.ascontiguousarray(crowds.keys()[:, starts[crowd] : stops[crowd]].T) * _KEY
-            - middles[crowd]
-        )
-        log_units = (tree.log_unit + log_sums[crowd] - shift @ shift / 2) - np.einsum(
-            "qj,j->q", moved, shift
-        )
-        with np.errstate(over="ignore", divide="ignore"):
-            tilted_own = (
-                None
-                if own is None
-                else np.exp(np.log(own[rows]) + terms.kernel.log_peak(d) - log_units)
-            )
-        floors = None if log_floor is None else log_floor[rows] - log_units
-        logs[rows] = (
-            patch.evaluate(moved, True, 0.0, 0.0, tilted_own, floors, n_threads)[0] + log_units
-        )
-    return logs
 
 
-def _tilted_patch(
-    terms: Terms,
-    tree: TreeSum,
-    leaves: tuple[Ints, Ints, Floats, Ints],
-    mean: Floats,
-    shift: Floats,
-    half: Floats,
-    log_sum: float,
-    fine: Fineness,
-    n_threads: int | None,
-) -> Patch | None:
-    """A patch of the samples relative to `mean`, for queries within `half` of it."""
-    starts, stops, boxes, nodes = leaves
-    # Each leaf's largest tilted term at any of the queries, column by column.
-    exponents = np.log(tree.masses[nodes]) - log_sum
-    for axis, (pull, room) in enumerate(zip(shift, half, strict=True)):
-        low, high = (
-            np.clip(boxes[:, side, axis], -1e100, 1e100) * _KEY - mean[axis] for side in (0, 1)
-        )
-        best = np.clip(pull + math.copysign(room, pull), low, high)
-        exponents += pull * best - np.maximum(np.abs(best) - room, 0) ** 2 / 2
-    # By Jensen's inequality, no query's sum is below exp(-|half|² / 2).
-    matters = exponents > math.log(terms.tolerance / (16 * len(nodes))) - half @ half / 2
-    positions = tree.index.positions_in(starts[matters], stops[matters])
-    samples = np.ascontiguousarray(tree.index.tree.keys()[:, positions].T) * _KEY - mean
-    log_weights = np.einsum("nj,j->n", samples, shift) - log_sum
-    if tree.depths is not None:
-        log_weights -= tree.depths[positions] * math.log(2)
-    # The keys' rounding is multiplied by the shift. Weights far above the sum would drown it.
-    moved = 8 * EPSILON * np.abs(shift).sum() * (np.abs(mean) + np.abs(shift) + fine.reach).max()
-    if not len(samples) or moved > terms.tolerance / 16 or log_weights.max() > 600:
-        return None
-    reach = half + fine.reach + 2 * fine.spacing
-    low = np.clip(boxes[matters, 0].min(axis=0) * _KEY - mean, -reach, -half)
-    high = np.clip(boxes[matters, 1].max(axis=0) * _KEY - mean, half, reach)
-    box = np.array([low - fine.spacing, high + fine.spacing])
-    block = Block(np.zeros_like(mean), box, design(fine.spacing, fine.reach))
-    omitted = 1.01 * float(np.exp(exponents[~matters]).sum())
-    identity = np.eye(len(mean))
-    return Patch(
-        samples, np.exp(log_weights), identity, block, terms.tolerance * 3 / 4, n_threads, omitted
-    )
+def _relative(keys: Floats, origin: Floats) -> Floats:
+    """Columns of keys as rows, relative to a point."""
+    rows = np.empty(keys.shape[::-1])
+    for axis, column in enumerate(keys):
+        rows[:, axis] = column * _KEY - origin[axis]
+    return rows

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from densest._compiled import moments
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import Form, Kernel
+from densest._engine.terms import accurate_whitening
 from densest._types import Floats, Ints
 
 
@@ -24,9 +24,7 @@ class Bumps:
     whitening: Floats = field(init=False)
 
     def __post_init__(self) -> None:
-        whitening = moments.whitening(self.covariance, 0.0)
-        assert whitening is not None, "fit refuses a covariance that is not positive definite"
-        self.whitening = whitening
+        self.whitening = accurate_whitening(self.covariance)
 
     def kernel_sum(self, rtol: float) -> KernelSum:
         return KernelSum(
