@@ -108,3 +108,10 @@ def test_a_rule_for_one_column_refuses_several(rule):
 def test_a_spread_whose_square_is_out_of_range_is_refused(rule, unit, word):
     with pytest.raises(ValueError, match=f"column 0 of X is too {word}.*Rescale"):
         ds.KDE(rule).fit(normal(20) * unit)
+
+
+@pytest.mark.parametrize("rule", ["auto", "mlcv"])
+def test_walls_around_correlated_columns_do_not_collapse_the_kernel(rule):
+    X = abs(normal(300, 1) + 0.3 * normal(300, 4, seed=1))
+    walled = ds.KDE(rule, bounds=[(0, None)] * 4).fit(X).bandwidth_
+    assert (abs(np.log2(walled / ds.KDE(rule).fit(X).bandwidth_)) < 1).all()

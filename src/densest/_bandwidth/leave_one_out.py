@@ -79,8 +79,9 @@ class LeaveOneOut:
         plain = sums.evaluate(self._queries, leave_out=rows, n_threads=n_threads) + self._log_unit
         if self._log_twins is not None:
             plain = np.logaddexp(plain, self._log_twins + _GAUSSIAN.log_peak(len(whitening)))
-        result = plain
-        # Each column's nearer wall adds its share; corners are taken as the product of those.
+        # Each column's nearer wall adds its share, and corners are taken as the product of those.
+        # A tilted kernel's image can outweigh the row itself; such a share is not multiplied.
+        product = largest = plain
         for image in self._images:
             mirrored = sums.evaluate(
                 image, leave_out=rows, log_floor=plain - self._log_unit, n_threads=n_threads
@@ -90,8 +91,9 @@ class LeaveOneOut:
                 squares = (np.einsum("ij,kj->ik", image - self._queries, whitening) ** 2).sum(1)
                 twins = self._log_twins + _GAUSSIAN.log_peak(len(whitening)) - squares / 2
                 mirrored = np.logaddexp(mirrored, twins)
-            result = result + np.logaddexp(0, mirrored - plain)
-        return result
+            product = product + np.logaddexp(0, np.minimum(mirrored - plain, 0))
+            largest = np.maximum(largest, np.logaddexp(plain, mirrored))
+        return np.maximum(product, largest)
 
 
 def _mean(values: Floats, shares: Floats) -> float:
