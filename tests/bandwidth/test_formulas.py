@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import gaussian_kde
 
 import densest as ds
-from densest._bandwidth import normal_reference, rule_covariance
+from densest._bandwidth import rule_covariance
 from densest._base.tables import read_samples
 
 FAITHFUL = Path(__file__).parents[2] / "examples/data/faithful.csv"
@@ -34,8 +34,6 @@ def test_reference_rules_equal_scipy(rule, d, weighted):
     peer = gaussian_kde(X.T, rule, weights=weights if weighted else None)
     model = ds.KDE(rule).fit(X, sample_weight=weights if weighted else None)
     assert_allclose(model.covariance_, peer.covariance, rtol=1e-12)
-    data_covariance = peer.covariance / peer.factor**2
-    assert_allclose(normal_reference(rule, data_covariance, peer.neff), peer.covariance)
 
 
 @pytest.mark.parametrize(("rule", "in_r"), [("sj", 0.1395), ("lscv", 0.1021)])

@@ -10,7 +10,7 @@ from densest._bandwidth.spread import check_range, check_rank, check_spread, sco
 from densest._base.tables import Samples
 from densest._types import Floats
 
-__all__ = ["RULES", "isotropic_bandwidth", "normal_reference", "rounding_floors", "rule_covariance"]
+__all__ = ["RULES", "isotropic_bandwidth", "rounding_floors", "rule_covariance"]
 
 RULES = ("auto", "scott", "silverman", "sj", "isj", "lscv", "mlcv")
 
@@ -59,11 +59,6 @@ def rule_covariance(
         covariance = np.tril(covariance) + np.tril(covariance, -1).T
     check_range(covariance, samples, rule)
     return covariance
-
-
-def normal_reference(rule: str, covariance: Floats, size: float) -> Floats:
-    """The result of `scott` or `silverman`, from an unbiased covariance and a sample size."""
-    return covariance * _reference_factor(rule, size, len(covariance))
 
 
 def rounding_floors(samples: Samples) -> Floats:
