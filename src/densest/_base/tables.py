@@ -9,9 +9,11 @@ from numpy.typing import NDArray
 
 from densest._compiled import moments, tables
 from densest._engine.threads import threads_for
-from densest._types import Data, Floats, Ints
+from densest._types import Data, Flags, Floats, Ints
 
 Names = NDArray[np.object_]
+# Values closer than this, relative to their size, differ only by rounding: 0.3 and 0.1 + 0.2.
+LAST_BITS = 4 * 2.0**-52
 _FLOAT64 = np.dtype(np.float64)
 # `float` accepts some values of each of these types, and would drop their meaning.
 _NOT_REAL = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
@@ -56,6 +58,11 @@ class Samples:
         names = None if self.names is None else self.names[columns]
         points, box = (array.take(columns, axis=1) for array in (self.points, self.box))
         return Samples(points, self.weights, box, names)
+
+    def constant_columns(self) -> Flags:
+        """Which columns have values that differ by no more than their last bits."""
+        ends = zip(*self.box.tolist(), strict=True)
+        return np.array([high - low <= LAST_BITS * abs(high) for low, high in ends])
 
     def column(self, index: int) -> str:
         return column_label(index, self.names)

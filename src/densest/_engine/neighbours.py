@@ -41,7 +41,7 @@ class Space(NamedTuple):
 class NeighbourSearch:
     """Distances are the metric's norm of `(query - sample) / scales`.
 
-    If the samples are a part of a larger whole, give its `box`, so that all parts see the same ties.
+    If the samples are part of a larger whole, give its `box`, so that all parts see the same ties.
     """
 
     def __init__(

@@ -13,7 +13,6 @@ from densest._base.labels import Labels
 from densest._base.tables import NamedTable, Samples, as_floats
 from densest._estimators.class_bandwidths import class_covariances
 from densest._estimators.kde import KDE
-from densest._estimators.knn_density import constant_columns
 from densest._types import Data, Floats, Ints
 
 
@@ -81,7 +80,7 @@ class BayesClassifier(Classifier):
         models = [copy.deepcopy(density) for _ in classes]
         constants = {}
         if _chooses_plain_bandwidth(density):
-            columns = np.flatnonzero(constant_columns(samples)).tolist()
+            columns = np.flatnonzero(samples.constant_columns()).tolist()
             constants = {column: float(samples.box[1, column]) for column in columns}
             may_share = self.density is None
             covariances = class_covariances(samples, codes, rows, may_share, density._threads)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from densest._bandwidth.spread import LAST_BITS
+from densest._base.tables import LAST_BITS
 from densest._types import Floats
 
 RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")

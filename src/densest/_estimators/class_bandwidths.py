@@ -15,7 +15,6 @@ from densest._base.tables import Samples, read_samples
 from densest._compiled import moments
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._estimators.knn_density import constant_columns
 from densest._estimators.shared_shapes import shared_shapes
 from densest._types import Floats, Ints
 
@@ -36,7 +35,7 @@ def class_covariances(
     `rows` lists each class's rows. Without `may_share`, a shared kernel is tried only if some
     class cannot choose for itself.
     """
-    is_constant = constant_columns(samples)
+    is_constant = samples.constant_columns()
     varying = np.flatnonzero(~is_constant).tolist()
     # A constant column gets the same kernel in every class, far wider than its rounding.
     deviations = np.clip(1e-9 * np.abs(samples.box[1]), 1, 1e150)
@@ -66,7 +65,7 @@ def class_covariances(
 
 def _can_choose(member: Samples) -> bool:
     d = member.points.shape[1]
-    return member.effective_size >= 2 * d + 3 and not constant_columns(member).any()
+    return member.effective_size >= 2 * d + 3 and not member.constant_columns().any()
 
 
 def _rows(samples: Samples, rows: Ints, weights: Floats | None = None) -> Samples:

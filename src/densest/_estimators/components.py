@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from densest._bandwidth.spread import LAST_BITS
 from densest._base.distribution import SmoothDistribution
 from densest._base.estimator import derived
 from densest._base.tables import Samples
@@ -165,8 +164,7 @@ def check_spread(samples: Samples, variances: Floats, form: str, remedy: str) ->
     """Refuse samples from which a covariance of this form can take no scale."""
     if len(samples.points) == 1:
         raise ValueError(f"X has 1 sample of positive weight, so no spread. Add rows{remedy}.")
-    low, high = samples.box
-    is_constant = high / 2 - low / 2 <= LAST_BITS / 2 * np.abs(high)
+    is_constant = samples.constant_columns()
     if form == "spherical" and not is_constant.all():
         variances = np.full_like(variances, variances.max())
     elif is_constant.any():

@@ -13,7 +13,7 @@ from densest._base.labels import Labels
 from densest._base.tables import Samples
 from densest._engine.neighbours import METRICS
 from densest._engine.votes import NeighbourVotes
-from densest._estimators.knn_density import constant_columns, read_scales
+from densest._estimators.knn_density import read_scales
 from densest._types import Data, Floats, Ints
 
 # Sums that differ by less than this share are tied: the order of the rows moves their last bits.
@@ -88,8 +88,8 @@ class KNNClassifier(Classifier):
         metric = options.choice(self.metric, "metric", METRICS)
         by_distance = options.choice(self.weights, "weights", ("uniform", "distance")) != "uniform"
         scale, columns = self.scale, None
-        if isinstance(scale, str) and scale == "std" and constant_columns(samples).any():
-            columns = np.flatnonzero(~constant_columns(samples)).tolist() or None
+        if isinstance(scale, str) and scale == "std" and samples.constant_columns().any():
+            columns = np.flatnonzero(~samples.constant_columns()).tolist() or None
             samples, scale = (samples.of_columns(columns), scale) if columns else (samples, None)
         scales = read_scales(scale, samples, self._threads)
         if isinstance(self.k, str):

@@ -45,6 +45,7 @@ class KNNDensity(SampleContours):
     k_: int
     _metric: str
     _scales: Floats | None
+    _box: Floats  # of all the data, even in a model of some of its rows; it bounds what is tied
 
     def __init__(
         self,
@@ -105,18 +106,26 @@ class KNNDensity(SampleContours):
                 f"k={k} is more than the {n} sample(s) of positive weight; choose a smaller k."
             )
         metric = options.choice(self.metric, "metric", METRICS)
-        if n > 1 and constant_columns(samples).all():
+        if n > 1 and samples.constant_columns().all():
             raise ValueError(
                 f"All {n} rows of X are the same, so no ball around them has a volume. Use KDE or "
                 "ParzenWindow with a numeric bandwidth."
             )
         scales = read_scales(self.scale, samples, self._threads)
-        return {"k_": k, "_metric": metric, "_scales": scales, "_samples": samples}
+        return {
+            "k_": k,
+            "_metric": metric,
+            "_scales": scales,
+            "_box": samples.box,
+            "_samples": samples,
+        }
 
     @derived
     def _search(self) -> NeighbourSearch:
         samples = self._samples
-        return NeighbourSearch(samples.points, self._metric, self._scales, samples.weights)
+        return NeighbourSearch(
+            samples.points, self._metric, self._scales, samples.weights, self._box
+        )
 
     @derived
     def _total_weight(self) -> float:
@@ -165,12 +174,6 @@ class KNNDensity(SampleContours):
         return super()._on_rows(rows, k_=min(self.k_, int(rows.sum())), **changes)
 
 
-def constant_columns(samples: Samples) -> Flags:
-    """The columns whose values differ by no more than their last bits."""
-    low, high = samples.box
-    return high / 2 - low / 2 <= 2.0**-51 * np.abs(high)
-
-
 def read_scales(scale: Data, samples: Samples, n_threads: int | None = None) -> Floats | None:
     """The `scale` parameter as one divisor for each column."""
     d = samples.points.shape[1]
@@ -179,7 +182,7 @@ def read_scales(scale: Data, samples: Samples, n_threads: int | None = None) -> 
             None if scale is None else options.positive_per_column(scale, "scale", d, samples.names)
         )
     options.choice(scale, "scale", ["std"])
-    for column in np.flatnonzero(constant_columns(samples)).tolist():
+    for column in np.flatnonzero(samples.constant_columns()).tolist():
         raise ValueError(
             f"scale='std' cannot be used: {samples.column(column)} is constant over "
             f"{len(samples.points)} sample(s). Drop it, or give the divisors as numbers."

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densest._bandwidth.spread import LAST_BITS
+from densest._base.tables import LAST_BITS
 from densest._types import Floats
 
 # A column's resolution is its smallest mean gap over a run of up to this many distinct values.

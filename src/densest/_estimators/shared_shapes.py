@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from densest._bandwidth.spread import LAST_BITS
 from densest._base.classifier import weight_by_code
-from densest._base.tables import Samples
+from densest._base.tables import LAST_BITS, Samples
 from densest._compiled import moments
 from densest._types import Floats, Ints
 

@@ -9,8 +9,7 @@ import numpy as np
 from scipy import special, stats
 from scipy.linalg.lapack import dtrtri
 
-from densest._bandwidth.spread import LAST_BITS
-from densest._base.tables import read_samples
+from densest._base.tables import LAST_BITS, read_samples
 from densest._compiled import moments, tables
 from densest._types import Data, Floats
 from densest.compat._sums import RTOL, LastSum, Sum
