@@ -23,7 +23,7 @@ def draw(path, shape):
     for label, settings in RIVALS.items():
         curves[label] = [time_peer(peer, workload, problem, checks) for peer in settings]
 
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
+    figure = Figure(figsize=(7, 4.6), layout="constrained")
     axes = figure.subplots()
     for (label, results), marker in zip(curves.items(), "os^Dv", strict=True):
         seconds = [result.seconds for result in results]
@@ -37,7 +37,7 @@ def draw(path, shape):
     axes.set_ylabel("worst relative error, tails included")
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
+    figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=130)
     print(f"Wrote {path}")
