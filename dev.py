@@ -105,7 +105,7 @@ def history(*arguments):
     install("bench")
     asv("machine", "--yes")
     try:
-        asv("run", "--skip-existing-successful", *(arguments or ["main^!"]))
+        asv("run", *(arguments or ["main^!"]))
     finally:  # An old commit may lack what a newer benchmark calls.
         asv("publish")
     print(f"Open the pages with: cd benchmarks && {BIN / 'asv'} preview")
