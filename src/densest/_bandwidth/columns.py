@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densest._bandwidth.spread import LAST_BITS, scott_factor
+from densest._bandwidth.spread import scott_factor
 from densest._bandwidth.ties import Distinct, merge_runs
-from densest._base.tables import Samples
+from densest._base.tables import LAST_BITS, Samples
 from densest._types import Floats
 
 # Standardized values stop here, so that their squares can be summed.

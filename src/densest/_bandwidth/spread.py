@@ -8,8 +8,6 @@ from densest._base.tables import Samples
 from densest._compiled import moments
 from densest._types import Floats
 
-# Values closer than this, relative to their size, differ only by rounding: 0.3 and 0.1 + 0.2.
-LAST_BITS = 4 * 2.0**-52
 # A column with less than this share of its variance to itself is collinear with the others.
 _LEAST_SHARE = 1e-10
 _LEAST_VARIANCE = 1e-310
@@ -25,13 +23,12 @@ def check_spread(samples: Samples, size: float, rule: str) -> None:
             f"weight in {d} column(s). If its rows are the variables, transpose it (X.T); "
             f"otherwise add rows, or {_REMEDY}."
         )
-    lows, highs = samples.box.tolist()
-    for index in range(d):
-        if highs[index] - lows[index] <= LAST_BITS * abs(highs[index]):
-            raise ValueError(
-                f"The rule {rule!r} finds no spread in {samples.column(index)} of X, which is "
-                f"constant. Drop the column, or {_REMEDY}."
-            )
+    is_constant = samples.constant_columns().tolist()
+    if True in is_constant:
+        raise ValueError(
+            f"The rule {rule!r} finds no spread in {samples.column(is_constant.index(True))} of X, "
+            f"which is constant. Drop the column, or {_REMEDY}."
+        )
     if size < 1 + 1e-8:
         raise ValueError(
             f"The rule {rule!r} needs more than one sample, but sample_weight puts all its weight "
