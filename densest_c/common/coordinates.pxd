@@ -1,7 +1,9 @@
 # From rows in the data's units to columns in the kernel's units.
 from libc.stdint cimport int64_t
 
-from lanes cimport LANES, f64v, load, splat, store, vmax, vmin
+from lanes cimport (
+    LANES, f64v, first_lanes, load, max_of, min_of, splat, store, sum_of, vmax, vmin, where_bits,
+)
 
 
 cdef struct Whitening:
@@ -78,3 +80,21 @@ cdef inline void whiten(
                 total = total + whitening.matrix[j * d + k] * (
                     load(source + k * stride + v * LANES) - centre[k])
             store(target + j * stride + v * LANES, bounded(total))
+
+
+cdef inline double measure_column(
+    const double* column, Py_ssize_t size, double* low, double* high
+) noexcept nogil:
+    """Find a column's range, and return its mean."""
+    cdef Py_ssize_t whole = size // LANES, v
+    cdef f64v first = splat(column[0])
+    cdef f64v values = where_bits(first_lanes(size % LANES), load(column + whole * LANES), first)
+    cdef f64v least = values, most = values, total = values - first
+    for v in range(whole):
+        values = load(column + v * LANES)
+        least = vmin(least, values)
+        most = vmax(most, values)
+        total = total + (values - first)
+    low[0] = min_of(least)
+    high[0] = max_of(most)
+    return column[0] + sum_of(total) / size

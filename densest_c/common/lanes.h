@@ -26,6 +26,9 @@ typedef float f32v VECTOR;
 typedef uint64_t u64v VECTOR;
 typedef uint32_t u32v VECTOR;
 
+/* A member of this type takes no room, and starts the next one on a cache line. */
+typedef struct {} __attribute__((aligned(64))) cache_line;
+
 #define SHIM static inline __attribute__((always_inline))
 #define EACH(count) for (int i = 0; i < (count); i++)
 #define BLEND(bits, mask, a, b) \
@@ -56,6 +59,9 @@ SHIM unsigned bits_le(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_
 SHIM f64v where_bits(unsigned bits, f64v yes, f64v no) {
     return _mm512_mask_blend_pd(bits, no, yes);
 }
+SHIM f64v add_where_le(f64v a, f64v b, f64v total, f64v term) {
+    return _mm512_mask_add_pd(total, _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ), total, term);
+}
 SHIM f64v compress(f64v a, unsigned bits) { return _mm512_mask_compress_pd(a, bits, a); }
 SHIM double sum_of(f64v a) { return _mm512_reduce_add_pd(a); }
 SHIM float sum_of32(f32v a) { return _mm512_reduce_add_ps(a); }
@@ -74,6 +80,9 @@ SHIM f64v where_bits(unsigned bits, f64v yes, f64v no) {
     EACH(LANES) own[i] = 1u << i;
     return BLEND(u64v, (own & bits) == own, yes, no);
 }
+SHIM f64v add_where_le(f64v a, f64v b, f64v total, f64v term) {
+    return total + (f64v)((u64v)(a <= b) & (u64v)term);
+}
 SHIM f64v compress(f64v a, unsigned bits) {
 #if LANES == 4
     /* Nibble i of an entry is the 32-bit half that moves to place i. */
@@ -90,6 +99,23 @@ SHIM double sum_of(f64v a) { double s = a[0]; EACH(LANES - 1) s += a[i + 1]; ret
 SHIM float sum_of32(f32v a) { float s = 0; EACH(LANES) s += a[i] + a[i + LANES]; return s; }
 SHIM double min_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] < s ? a[i] : s; return s; }
 SHIM double max_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] > s ? a[i] : s; return s; }
+#endif
+
+/* Only AVX-512 has these, and nothing else calls them. */
+#if LANES == 8
+#define fraction(t) _mm512_reduce_pd(t, 8)
+#define fraction_of_sixteenth(t) _mm512_reduce_pd(t, 4 << 4 | 8)
+#define fraction32(t) _mm512_reduce_ps(t, 8)
+#define scale_by_floor _mm512_scalef_pd
+#define scale_by_floor32 _mm512_scalef_ps
+#define look_up(low, high, index) _mm512_permutex2var_pd(low, (__m512i)(index), high)
+#else
+#define fraction(t) (t)
+#define fraction_of_sixteenth(t) (t)
+#define fraction32(t) (t)
+#define scale_by_floor(a, t) (a)
+#define scale_by_floor32(a, t) (a)
+#define look_up(low, high, index) (low)
 #endif
 
 /* Without the instruction, the builtin is a library call; two lanes need none. */

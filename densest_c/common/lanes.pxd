@@ -5,6 +5,8 @@ from libc.stdint cimport uint32_t, uint64_t
 cdef extern from "lanes.h" nogil:
     enum: LANES  # doubles in a vector; it holds twice as many floats
 
+    ctypedef struct cache_line:  # aligns the next member of a struct
+        pass
     ctypedef double f64v
     ctypedef float f32v
     # A cast to or from these keeps the bits.
@@ -17,6 +19,7 @@ cdef extern from "lanes.h" nogil:
     f64v vmax(f64v a, f64v b)
     f64v vsqrt(f64v a)
     f64v where_le(f64v a, f64v b, f64v yes, f64v no)
+    f64v add_where_le(f64v a, f64v b, f64v total, f64v term)
     unsigned bits_le(f64v a, f64v b)  # bit i is set where a[i] <= b[i]
     f64v where_bits(unsigned bits, f64v yes, f64v no)
     f64v compress(f64v a, unsigned bits)  # the chosen lanes first; the rest is arbitrary
@@ -24,6 +27,14 @@ cdef extern from "lanes.h" nogil:
     double sum_of(f64v a)
     double min_of(f64v a)
     double max_of(f64v a)
+
+    # For AVX-512 alone:
+    f64v fraction(f64v t)  # t less the nearest integer; 0 for infinity
+    f64v fraction_of_sixteenth(f64v t)  # t less the nearest multiple of 1/16
+    f32v fraction32(f32v t)
+    f64v scale_by_floor(f64v a, f64v t)  # a * 2^floor(t)
+    f32v scale_by_floor32(f32v a, f32v t)
+    f64v look_up(f64v low, f64v high, f64v index)  # one of 16, by the index's lowest four bits
 
     f32v splat32(float x)
     f32v vmin32(f32v a, f32v b)

@@ -2,44 +2,75 @@
 from libc.stdint cimport uint64_t
 
 from lanes cimport (
-    f32v, f64v, splat, splat32, u32v, u64v, vmax, vmax32, vmin, vmin32, where_le,
+    LANES, f32v, f64v, fraction, fraction32, fraction_of_sixteenth, look_up, scale_by_floor,
+    scale_by_floor32, splat, splat32, u32v, u64v, vmax, vmax32, vmin, vmin32, where_le,
 )
 
 
-cdef inline f64v vexp2(f64v t, int degree) noexcept nogil:
-    """2**t, with t clamped to ±1020 (NaN counts as -1020).
-
-    `degree` must be a constant. The Chebyshev interpolants on [-1/2, 1/2] of degree 3, 5 and 9
-    have relative errors of 1.0e-4, 1.1e-7 and 1.9e-14.
+cdef extern from *:
     """
+    #define ROOT(i) exp2((i) / 16.0)
+    #define ROOTS(i) ROOT(i), ROOT(i + 1), ROOT(i + 2), ROOT(i + 3)
+    #define sixteenth_roots ((const f64v*)(const double[]){ROOTS(0), ROOTS(4), ROOTS(8), ROOTS(12)})
+    """
+    const f64v* sixteenth_roots  # 2^(i / 16); the compiler works them out
+
+
+cdef inline f64v small_power(f64v f, int degree) noexcept nogil:
+    """2**f on [-1/2, 1/2]. `degree` must be a constant.
+
+    The Chebyshev interpolants of degree 3, 5 and 9 have relative errors of 1.0e-4, 1.1e-7 and
+    1.9e-14.
+    """
+    cdef f64v power
+    if degree == 3:
+        power = f * 0.055838282946219855 + 0.24263947854625853
+        return (power * f + 0.6931367338836215) * f + 0.9999245569508708
+    if degree == 5:
+        power = f * 0.0013390863364671234 + 0.009676031918322054
+        power = (power * f + 0.05550357114219078) * f + 0.2402210748530834
+        return (power * f + 0.6931471880262288) * f + 1.0000000754548972
+    cdef f64v f2 = f * f
+    power = f * 1.0205905413765595e-07 + 1.325964524488711e-06
+    power = power * f2 + (f * 1.5252672924850737e-05 + 0.0001540343375125101)
+    power = power * f2 + (f * 0.0013333558200794592 + 0.009618129193934313)
+    power = power * f2 + (f * 0.05550410866465167 + 0.2402265069564034)
+    return power * f2 + (f * 0.6931471805599462 + 1.0000000000000135)
+
+
+cdef inline f64v vexp2(f64v t, int degree) noexcept nogil:
+    """2**t, with t clamped to ±1020 (NaN counts as -1020)."""
     t = vmin(vmax(t, splat(-1020.0)), splat(1020.0))
     # Adding 1.5 * 2**52 leaves the nearest integer in the low bits.
     cdef f64v rounded = t + 6755399441055744.0
-    cdef f64v f = t - (rounded - 6755399441055744.0)
-    cdef f64v f2 = f * f
-    cdef f64v power
-    if degree == 3:
-        power = (f * 0.055838282946219855 + 0.24263947854625853) * f2 + (
-            f * 0.6931367338836215 + 0.9999245569508708)
-    elif degree == 5:
-        power = f * 0.0013390863364671234 + 0.009676031918322054
-        power = power * f2 + (f * 0.05550357114219078 + 0.2402210748530834)
-        power = power * f2 + (f * 0.6931471880262288 + 1.0000000754548972)
-    else:
-        power = f * 1.0205905413765595e-07 + 1.325964524488711e-06
-        power = power * f2 + (f * 1.5252672924850737e-05 + 0.0001540343375125101)
-        power = power * f2 + (f * 0.0013333558200794592 + 0.009618129193934313)
-        power = power * f2 + (f * 0.05550410866465167 + 0.2402265069564034)
-        power = power * f2 + (f * 0.6931471805599462 + 1.0000000000000135)
+    cdef f64v power = small_power(t - (rounded - 6755399441055744.0), degree)
     return <f64v>(<u64v>power + (<u64v>rounded << 52))
 
 
-cdef inline f32v vexp2_32(f32v t, int degree) noexcept nogil:
-    """2**t in floats, with t clamped to ±100; `degree` is 3 or 5, as in `vexp2`."""
-    t = vmin32(vmax32(t, splat32(-100.0)), splat32(100.0))
-    cdef f32v rounded = t + splat32(12582912.0)
-    cdef f32v f = t - (rounded - splat32(12582912.0))
-    cdef f32v power
+cdef inline f64v quick_exp2(f64v t, int degree) noexcept nogil:
+    """2**t for t that is not NaN; beyond ±1020 it is only at least as extreme as there."""
+    if LANES < 8:
+        return vexp2(t, degree)
+    if degree < 9:
+        return scale_by_floor(small_power(fraction(t), degree), t - fraction(t))
+    # With a table, degree 5 on [-1/32, 1/32] is as good: its relative error is 4.5e-15.
+    cdef f64v f = fraction_of_sixteenth(t), whole = t - f
+    cdef f64v root = look_up(sixteenth_roots[0], sixteenth_roots[1], whole + 422212465065984.0)
+    cdef f64v power = (f * 0.0013333781576784268 + 0.009618354747407538) * f + 0.0555041086566393
+    power = ((power * f + 0.24022650687646874) * f + 0.6931471805599457) * f + 1.0000000000000044
+    return power * scale_by_floor(root, whole)
+
+
+cdef inline f32v quick_exp2_32(f32v t, int degree) noexcept nogil:
+    """The same in floats, up to ±100, and of degree 3 or 5."""
+    cdef f32v rounded, f, power
+    if LANES < 8:
+        t = vmin32(vmax32(t, splat32(-100.0)), splat32(100.0))
+        rounded = t + splat32(12582912.0)
+        f = t - (rounded - splat32(12582912.0))
+    else:
+        t = vmax32(t, splat32(-100.0))  # subnormal results would be common, and are slow
+        f = fraction32(t)
     if degree == 3:
         power = f * splat32(0.05583828295) + splat32(0.2426394785)
         power = (power * f + splat32(0.6931367339)) * f + splat32(0.9999245570)
@@ -47,7 +78,9 @@ cdef inline f32v vexp2_32(f32v t, int degree) noexcept nogil:
         power = f * splat32(0.001339086336) + splat32(0.009676031918)
         power = (power * f + splat32(0.05550357114)) * f + splat32(0.2402210749)
         power = (power * f + splat32(0.6931471880)) * f + splat32(1.0000000755)
-    return <f32v>(<u32v>power + (<u32v>rounded << 23))
+    if LANES < 8:
+        return <f32v>(<u32v>power + (<u32v>rounded << 23))
+    return scale_by_floor32(power, t - f)
 
 
 cdef inline f64v floor_log2(f64v x) noexcept nogil:

@@ -1,1 +1,1 @@
-hot += files('tree.pyx', 'sums.pyx', 'windows.pyx', 'balls.pyx', 'neighbours.pyx')
+hot += files('tree.pyx', 'sums.pyx', 'windows.pyx', 'balls.pyx', 'neighbours.pyx', 'line.pyx')

@@ -18,7 +18,7 @@ cdef struct Node:
 
 cdef struct TreeView:
     Py_ssize_t n, d, n_nodes, depth
-    Py_ssize_t stride  # between columns of `keys`, which may be read two vectors past their end
+    Py_ssize_t stride  # between columns of `keys`, which may be read 64 numbers past their end
     double* keys
     int64_t* order  # the row at each position
     Node* nodes

@@ -5,7 +5,8 @@ from libc.math cimport INFINITY, ldexp, nextafter, sqrt
 from libc.stdint cimport uint64_t
 
 from lanes cimport (
-    LANES, bits_le, compress, count_lanes, f64v, load, lowest_bit, splat, store, vabs, vmin, vsqrt,
+    LANES, bits_le, cache_line, compress, count_bits, count_lanes, f64v, load, lowest_bit,
+    round_up, splat, store, vabs, vmin, vsqrt,
 )
 from nodes cimport COPIES, TreeView, size_of
 from selection cimport FEW, count_between, keep_at_most, select
@@ -31,6 +32,7 @@ cdef struct SearchJob:
     const double* weights  # by position, padded; may be NULL
     const double* masses  # by node
     Py_ssize_t k, room  # `room` is the length of each lane's list of candidates
+    double guess_factor  # a ball this much wider than its neighbours nearly always holds k
     bint overflowed
     double[2 * CHUNK + PAIR] ramp
 
@@ -42,15 +44,18 @@ cdef struct Search:
     const double* scales
     double unit
     Tile tile
-    double[GROUP * CHUNK] rows
     bint past_inside  # look for the first sample beyond `lower`, not for the k-th of all
     uint64_t tied  # the lanes with a tie on the surface
     uint64_t bounded  # the lanes with a `lower`
+    cache_line aligned
+    double[GROUP * CHUNK] rows
     double[BLOCK] lower  # samples up to here are only counted, in `n_inside`
     double[BLOCK] reach  # samples beyond here cannot matter
     double[BLOCK] radius
     double[BLOCK] blur  # what the last bits of a query's coordinates can do to a distance
     Py_ssize_t[BLOCK] n_inside, n_candidates, limit
+    double* guess  # outlives the block
+    double* columns  # a copy of the tile's samples
     double* candidates
 
 
@@ -133,7 +138,7 @@ cdef inline void visit_leaf(
 ) noexcept nogil:
     cdef const TreeView* tree = search.block.tree
     cdef Tile* tile = &search.tile
-    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, skip
+    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, skip, j, v
     cdef uint64_t left
     cdef int member, lane
     if tree.nodes[node].axis == COPIES:
@@ -146,6 +151,13 @@ cdef inline void visit_leaf(
     while start < stop:
         tile.count = min(<Py_ssize_t>CHUNK, stop - start)
         tile.columns, tile.base = tree.keys + start, search.job.ramp + CHUNK - tile.count
+        tile.stride = tree.stride
+        if tile.d > 3 and count_bits(lanes) > 2 * GROUP:  # aligned, and in few pages
+            for j in range(tile.d):
+                for v in range((tile.count + PAIR - 1) // PAIR * 2):
+                    store(search.columns + j * CHUNK + v * LANES, load(
+                        tree.keys + j * tree.stride + start + v * LANES))
+            tile.columns, tile.stride = search.columns, CHUNK
         left = lanes
         while left:
             left = take_group(tile, left)
@@ -257,13 +269,20 @@ cdef inline void open_lanes(Search* search, uint64_t lanes) noexcept nogil:
             search.limit[lane] = still_needed(search, lane)
 
 
-cdef void find_radii(Search* search, uint64_t lanes) noexcept nogil:
-    """Set `radius` and `tied` for lanes that were opened."""
+cdef uint64_t find_radii(Search* search, uint64_t lanes, double guess) noexcept nogil:
+    """Set `radius` and `tied` for lanes that were opened.
+
+    With a positive `guess`, look only that far, and return the lanes for which that was too little.
+    """
     cdef Block* block = &search.block
     cdef Py_ssize_t needed = 1 if search.past_inside else search.job.k
     cdef int lane
     cdef double radius
-    walk_homes(block, lanes & ~search.bounded, needed + needed // 2 + 1, test_reach, offer_leaf)
+    cdef uint64_t missed = 0
+    for lane in range(block.size if guess > 0.0 else 0):
+        search.reach[lane], search.limit[lane] = as_value(search, guess), 2 * needed + 16
+    if guess <= 0.0:
+        walk_homes(block, lanes & ~search.bounded, needed + needed // 2 + 1, test_reach, offer_leaf)
     if search.bounded:
         walk(block, 0, lanes, test_shell, offer_leaf, True)
     else:
@@ -279,6 +298,19 @@ cdef void find_radii(Search* search, uint64_t lanes) noexcept nogil:
             search.tied |= <uint64_t>(1 < count_between(
                 candidates_of(search, lane), search.n_candidates[lane],
                 tied_below(search, lane, radius), tied_above(search, lane, radius))) << lane
+        radius = search.radius[lane]
+        missed |= <uint64_t>(not radius + 2.0 * tie_margin(search, lane, radius) < guess) << lane
+    return missed
+
+
+cdef inline void note_radii(Search* search) noexcept nogil:
+    """The thread's next block is usually close by, and in few columns has radii much like these."""
+    cdef double total = 0.0
+    cdef int lane
+    for lane in range(search.block.size):
+        total += search.radius[lane]
+    total *= search.job.guess_factor / search.block.size
+    search.guess[0] = total if 1e-100 < total < 1e100 else 0.0
 
 
 cdef inline int rank_offset(const Search* search, int lane) noexcept nogil:
@@ -323,7 +355,9 @@ cdef inline void start_search(
     search.job, search.past_inside = job, False
     search.tile.d, search.tile.stride = job.batch.tree.d, job.batch.tree.stride
     search.tile.queries, search.tile.rows = search.block.points, search.rows
-    search.candidates = search.block.spare + search.tile.d
+    search.columns = search.block.spare + round_up(search.tile.d + 1, 8)
+    search.guess = search.block.spare + search.tile.d
+    search.candidates = search.columns + search.tile.d * CHUNK
 
 
 cdef void solve(
@@ -335,16 +369,24 @@ cdef void solve(
     """
     cdef uint64_t large = 0, small = 0, rest = lanes
     cdef int anchor = search.block.size // 2
+    cdef bint guesses = search.job.guess_factor and not (power or search.past_inside or shells)
     rescale(search, power)
     search.tied = 0
     if shells and anchor > 1:
         rest ^= <uint64_t>1 << anchor
         open_lanes(search, lanes ^ rest)
-        find_radii(search, lanes ^ rest)
-    open_lanes(search, rest)
-    if rest != lanes:
-        bound_by_anchor(search, rest, anchor)
-    find_radii(search, rest)
+        find_radii(search, lanes ^ rest, 0.0)
+    elif guesses and search.guess[0] > 0.0:
+        open_lanes(search, lanes)
+        rest = find_radii(search, lanes, search.guess[0])
+        search.tied &= ~rest
+    if rest:
+        open_lanes(search, rest)
+        if shells and anchor > 1:
+            bound_by_anchor(search, rest, anchor)
+        find_radii(search, rest, 0.0)
+    if guesses:
+        note_radii(search)
     if search.job.metric == EUCLIDEAN and -2 * RESCALE < power <= 0:
         large = lanes & ~lanes_at_most(&search.block, search.radius, 1e153)
     if search.job.metric == EUCLIDEAN and 0 <= power < 3 * RESCALE:
@@ -374,11 +416,13 @@ cdef inline int run_search(
     job.largest_blurs = &largest_blurs[0]
     job.weights = &weights[0] if weights is not None else NULL
     job.masses = &masses[0] if masses is not None else NULL
-    job.room = (k + k // 2 + 10 + max(k + 1, <Py_ssize_t>CHUNK) + FEW) // 8 * 8 + 8
+    job.room = (2 * k + 16 + max(k + 1, <Py_ssize_t>CHUNK) + FEW) // 8 * 8 + 8
+    job.guess_factor = (1.0 + 3.0 / sqrt(k)) ** (1.0 / tree.d) if tree.d <= 3 else 0.0
     fill_ramp(job.ramp)
     cdef Py_ssize_t block_size = plan[3]
     run_blocks(
-        task, &job.batch, tree, queries, plan, tree.d + (block_size + 2) * (job.room + spare))
+        task, &job.batch, tree, queries, plan,
+        round_up(tree.d + 1, 8) + tree.d * CHUNK + (block_size + 2) * (job.room + spare))
     if job.overflowed:
         raise ValueError(
             "The distance from a query to its k-th neighbour overflows float64; rescale the data.")

@@ -8,7 +8,7 @@ from lanes cimport (
 
 
 cdef enum:
-    FEW = 24  # up to this many, comparing all pairs beats partitioning
+    FEW = 32  # up to this many, comparing all pairs beats partitioning
     PIVOT_SAMPLE = 8
 
 
@@ -64,6 +64,8 @@ cdef inline double select(
             return chosen
     if n <= 16:
         return select_by_rank(values, n, k, 16 // LANES)
+    if n <= 24:
+        return select_by_rank(values, n, k, 24 // LANES)
     return select_by_rank(values, n, k, FEW // LANES)
 
 

@@ -6,6 +6,7 @@
 from libc.stdint cimport int64_t
 
 from coordinates cimport Whitening
+from lanes cimport cache_line
 from tile cimport CHUNK, GROUP, PAIR, Tile
 from walk cimport BLOCK, Batch, Block
 
@@ -79,6 +80,7 @@ cdef struct Sum:
     const SumJob* job
     const Model* model
     Tile tile
+    cache_line aligned
     double[GROUP * CHUNK] rows
     double[CHUNK] base, amplitudes
     double[BLOCK] total, shift, floor, spent, reach

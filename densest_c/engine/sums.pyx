@@ -1,13 +1,13 @@
 """Kernel sums over the tree: which nodes to skip, to add whole, or to add pair by pair."""
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs, log2
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs, log2, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from coordinates cimport whiten, whitening_of
 from lanes cimport (
-    LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs, vmax, vsqrt, where_bits,
-    where_le,
+    LANES, add_to, bits_le, count_bits, f64v, load, lowest_bit, max_of, splat, store, sum_of, vabs,
+    vmax, vsqrt, where_bits, where_le,
 )
 from nodes cimport COPIES, TreeView, box_of, view_of
 from parallel cimport run_tasks
@@ -129,25 +129,30 @@ cdef inline void largest_coordinates(
 
 
 cdef inline void centre_for_dots(Sum* state, uint64_t lanes) noexcept nogil:
-    cdef Py_ssize_t d = state.tile.d, size = state.block.size, j, lane
+    cdef Py_ssize_t d = state.tile.d, j, v
     cdef const double* points = state.block.points
-    cdef double total, step
-    for lane in range(size):
-        state.lengths[lane] = 0.0
+    cdef f64v total, step, widest = splat(0.0)
+    cdef Py_ssize_t n_vectors = (state.block.size + LANES - 1) // LANES
+    for v in range(n_vectors):
+        store(state.lengths + v * LANES, splat(0.0))
     for j in range(d):
-        total = 0.0
-        for lane in range(size):
-            total += points[j * BLOCK + lane]
-        state.anchor[j] = total / size
-        for lane in range(size):
-            step = points[j * BLOCK + lane] - state.anchor[j]
-            state.doubled[j * BLOCK + lane] = -2.0 * step
-            state.doubled32[j * BLOCK + lane] = -2.0 * step
-            state.lengths[lane] += step * step
-    state.widest = 0.0
-    for lane in range(size):
-        state.widest = max(state.widest, state.lengths[lane])
-    state.widest **= 0.5
+        total = splat(0.0)
+        for v in range(n_vectors):
+            total = where_bits(
+                bits_at(lanes, v * LANES), total + load(points + j * BLOCK + v * LANES), total)
+        state.anchor[j] = sum_of(total) / count_bits(lanes)
+        for v in range(n_vectors):
+            step = where_bits(
+                bits_at(lanes, v * LANES), load(points + j * BLOCK + v * LANES) - state.anchor[j],
+                splat(0.0))
+            store(state.local + j * BLOCK + v * LANES, step)
+            store(state.doubled + j * BLOCK + v * LANES, step * -2.0)
+            add_to(state.lengths + v * LANES, step * step)
+        for v in range(n_vectors * LANES):
+            state.doubled32[j * BLOCK + v] = state.doubled[j * BLOCK + v]
+    for v in range(n_vectors):
+        widest = vmax(widest, load(state.lengths + v * LANES))
+    state.widest = sqrt(max_of(widest))
 
 
 cdef inline void widen_boxes(Sum* state) noexcept nogil:

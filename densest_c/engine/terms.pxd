@@ -10,7 +10,7 @@ from lanes cimport (
 from nodes cimport TreeView
 from sum_state cimport EXPONENTIAL, GAUSSIAN, QUADRATIC, Model, Sum
 from tile cimport CHUNK, PAIR, Tile, fill_group, fill_squares, take_group
-from vector_math cimport vexp2, vexp2_32
+from vector_math cimport quick_exp2, quick_exp2_32, vexp2
 from walk cimport BLOCK, EUCLIDEAN
 
 
@@ -92,9 +92,9 @@ cdef inline Arithmetic prepare_dots(Sum* state, Py_ssize_t start, Py_ssize_t cou
         store(state.base + v * LANES, where_bits(valid, length, splat(INFINITY)))
     cdef double size = sqrt(max_of(longest)) + state.widest
     size = size * size + model.deepest
+    state.tile.columns, state.tile.stride = state.columns, CHUNK
     if not size <= model.dot_limit:
         return DIFFERENCES
-    state.tile.columns, state.tile.stride = state.columns, CHUNK
     if size > model.float_limit:
         state.tile.base, state.tile.queries = state.base, state.doubled
         return DOTS
@@ -109,13 +109,14 @@ cdef inline Arithmetic prepare_dots(Sum* state, Py_ssize_t start, Py_ssize_t cou
 
 
 cdef inline void prepare_differences(
-    Sum* state, Py_ssize_t start, Py_ssize_t count
+    Sum* state, Py_ssize_t start, Py_ssize_t count, bint staged
 ) noexcept nogil:
     cdef const TreeView* tree = state.block.tree
     cdef const Model* model = state.model
     cdef Py_ssize_t v
     if state.slack:
         stage(state, start, count)
+    if state.slack or staged:
         state.tile.columns, state.tile.stride = state.columns, CHUNK
         state.tile.queries = state.local
     else:
@@ -150,12 +151,12 @@ cdef inline double sum_powers(
     cdef Py_ssize_t pair
     if floats:
         for pair in range((count + 2 * PAIR - 1) // (2 * PAIR)):
-            even32 = even32 + vexp2_32(offset32 - (<const f32v*>row)[2 * pair], degree)
-            odd32 = odd32 + vexp2_32(offset32 - (<const f32v*>row)[2 * pair + 1], degree)
+            even32 = even32 + quick_exp2_32(offset32 - (<const f32v*>row)[2 * pair], degree)
+            odd32 = odd32 + quick_exp2_32(offset32 - (<const f32v*>row)[2 * pair + 1], degree)
         return sum_of32(even32 + odd32)
     for pair in range((count + PAIR - 1) // PAIR):
-        even = even + vexp2(offset - (<const f64v*>row)[2 * pair], degree)
-        odd = odd + vexp2(offset - (<const f64v*>row)[2 * pair + 1], degree)
+        even = even + quick_exp2(offset - (<const f64v*>row)[2 * pair], degree)
+        odd = odd + quick_exp2(offset - (<const f64v*>row)[2 * pair + 1], degree)
     return sum_of(even + odd)
 
 
@@ -275,10 +276,11 @@ cdef inline void add_chunk(
     cdef double* row
     cdef uint64_t later = lanes & (lanes - 1)
     tile.count = count
-    if state.doubled and later & (later - 1):  # staging pays from three queries on
+    cdef bint staged = state.doubled != NULL and later & (later - 1) != 0  # from three queries on
+    if staged:
         arithmetic = prepare_dots(state, start, count)
     if arithmetic == DIFFERENCES:
-        prepare_differences(state, start, count)
+        prepare_differences(state, start, count, staged)
     for v in range(0 if model.shifted else round_up(count, PAIR) // LANES):
         store(state.amplitudes + v * LANES, where_bits(
             first_lanes(count - v * LANES),

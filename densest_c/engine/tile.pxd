@@ -24,7 +24,7 @@ cdef struct Tile:
     const double* scales  # multiply the differences; may be NULL
     void* rows  # the result: GROUP rows of CHUNK
     int size
-    int[GROUP] members  # the lane of each row
+    Py_ssize_t[GROUP] members  # the lane of each row
 
 
 cdef inline void fill_ramp(double* ramp) noexcept nogil:
@@ -46,40 +46,61 @@ cdef inline uint64_t take_group(Tile* tile, uint64_t lanes) noexcept nogil:
     return lanes
 
 
-cdef inline void fill_rows(
-    const Tile* tile, vector* rows, int size, Py_ssize_t d, Metric metric, bint dots, bint scaled
+cdef inline void fill_strip(
+    const Tile* tile, vector* rows, Py_ssize_t first, int width, int size, Py_ssize_t d,
+    Metric metric, bint dots, bint scaled,
 ) noexcept nogil:
-    # With `dots`, a row is base + Σ query · sample; floats are for that alone.
-    cdef Py_ssize_t number = 8 if vector is f64v else 4  # bytes
-    cdef Py_ssize_t width = 8 * LANES // number, stride = tile.stride * number, pair, j
-    cdef const char* columns = <const char*>tile.columns
-    cdef const vector* base = <const vector*>tile.base
-    cdef const char* queries[GROUP]
-    cdef vector[GROUP][2] sums
+    """`width` vectors of `size` rows, summed in registers.
+
+    With `dots`, a row is Σ query · sample + base, in that order to keep the partial sums small.
+    Floats are for that alone.
+    """
+    cdef Py_ssize_t number = 8 if vector is f64v else 4, j  # bytes
+    cdef const char* column = <const char*>(<const vector*>tile.columns + first)
+    cdef const vector* base = <const vector*>tile.base + first
+    cdef vector[GROUP][4] sums
     cdef vector query, sample
-    cdef int member, half
+    cdef int member, v
     for member in range(size):
-        queries[member] = <const char*>tile.queries + tile.members[member] * number
-    for pair in range((tile.count + 2 * width - 1) // (2 * width)):
+        for v in range(width):
+            if not dots:
+                sums[member][v] = base[v]
+            elif vector is f64v:
+                sums[member][v] = splat(0.0)
+            else:
+                sums[member][v] = splat32(0.0)
+    for j in range(d):
         for member in range(size):
-            for half in range(2):
-                sums[member][half] = base[2 * pair + half]
-        for j in range(d):
-            for member in range(size):
-                if vector is f64v:
-                    query = splat((<const double*>queries[member])[j * BLOCK])
-                else:
-                    query = splat32((<const float*>queries[member])[j * BLOCK])
-                for half in range(2):
-                    sample = (<const vector*>(columns + j * stride))[2 * pair + half]
-                    if dots:
-                        sums[member][half] = sums[member][half] + query * sample
-                    elif vector is f64v:
-                        sample = (sample - query) * tile.scales[j] if scaled else sample - query
-                        sums[member][half] = lengthen(sums[member][half], sample, metric)
-        for member in range(size):
-            for half in range(2):
-                rows[member * (CHUNK // width) + 2 * pair + half] = sums[member][half]
+            if vector is f64v:
+                query = splat((<const double*>tile.queries)[j * BLOCK + tile.members[member]])
+            else:
+                query = splat32((<const float*>tile.queries)[j * BLOCK + tile.members[member]])
+            for v in range(width):
+                sample = (<const vector*>column)[v]
+                if dots:
+                    sums[member][v] = sums[member][v] + query * sample
+                elif vector is f64v:
+                    sample = (sample - query) * tile.scales[j] if scaled else sample - query
+                    sums[member][v] = lengthen(sums[member][v], sample, metric)
+        column += tile.stride * number
+    for member in range(size):
+        for v in range(width):
+            rows[member * (CHUNK * number // sizeof(vector)) + first + v] = (
+                sums[member][v] + base[v] if dots else sums[member][v])
+
+
+cdef inline void fill_rows(
+    const Tile* shared, vector* rows, int size, Py_ssize_t d, Metric metric, bint dots, bint scaled
+) noexcept nogil:
+    cdef Tile tile = shared[0]  # a copy, which stores to the rows cannot change
+    cdef Py_ssize_t per_pair = PAIR if vector is f64v else 2 * PAIR, first = 0
+    cdef Py_ssize_t n_vectors = (tile.count + per_pair - 1) // per_pair * 2
+    while LANES == 8 and first + 4 <= n_vectors:  # only AVX-512 has the registers for this
+        fill_strip(&tile, rows, first, 4, size, d, metric, dots, scaled)
+        first += 4
+    while first < n_vectors:
+        fill_strip(&tile, rows, first, 2, size, d, metric, dots, scaled)
+        first += 2
 
 
 cdef inline void fill_group(

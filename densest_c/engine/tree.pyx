@@ -4,10 +4,10 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from coordinates cimport Whitening, transpose, whiten, whitening_of
+from coordinates cimport Whitening, measure_column, transpose, whiten, whitening_of
 from lanes cimport (
-    ALL_LANES, LANES, bits_le, compress, count_lanes, f64v, first_lanes, load, max_of, min_of,
-    round_up, splat, store, sum_of, vmax, vmin, where_bits,
+    ALL_LANES, LANES, bits_le, compress, count_lanes, f64v, first_lanes, load, round_up, splat,
+    store,
 )
 from nodes cimport COPIES, LEAF, UNSPLIT, Node, TreeView, size_of
 from parallel cimport fetch_add, run_tasks
@@ -18,7 +18,7 @@ import numpy as np
 cdef enum:
     STRIP = 256  # rows that are transposed and whitened at a time
     STRIPS_PER_TASK = 32
-    MARGIN = 16  # room for vector loads and stores that overrun
+    MARGIN = 64  # room for vector loads and stores that overrun
     FEWEST_COPIES = 8  # fewer are as quick to visit one by one
 
 
@@ -51,24 +51,6 @@ cdef void load_keys(void* job, Py_ssize_t task, int thread) noexcept nogil:
         if build.whitening.matrix:
             whiten(build.whitening, build.centre, keys, keys, count, tree.d, tree.stride)
         start += STRIP
-
-
-cdef inline double measure(
-    const double* column, Py_ssize_t size, double* low, double* high
-) noexcept nogil:
-    """Find a column's range, and return its mean."""
-    cdef Py_ssize_t whole = size // LANES, v
-    cdef f64v first = splat(column[0])
-    cdef f64v values = where_bits(first_lanes(size % LANES), load(column + whole * LANES), first)
-    cdef f64v least = values, most = values, total = values - first
-    for v in range(whole):
-        values = load(column + v * LANES)
-        least = vmin(least, values)
-        most = vmax(most, values)
-        total = total + (values - first)
-    low[0] = min_of(least)
-    high[0] = max_of(most)
-    return column[0] + sum_of(total) / size
 
 
 cdef inline Py_ssize_t partition(
@@ -118,7 +100,7 @@ cdef bint split(Build* build, Py_ssize_t index, double* scratch, uint8_t* sides)
     cdef double* keys = tree.keys + node.start
     cdef double widest = -1.0, cut = 0.0, width, mean
     for j in range(tree.d):
-        mean = measure(keys + j * tree.stride, size, low + j, high + j)
+        mean = measure_column(keys + j * tree.stride, size, low + j, high + j)
         width = (high[j] - low[j]) * (build.scales[j] if build.scales else 1.0)
         if high[j] > low[j] and width > widest:
             widest, axis, cut = width, j, mean

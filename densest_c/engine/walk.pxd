@@ -7,7 +7,7 @@ from libc.stdlib cimport calloc, free
 
 from coordinates cimport gather
 from lanes cimport (
-    ALL_LANES, LANES, bits_le, f64v, load, lowest_bit, splat, store, vabs, vmax,
+    ALL_LANES, LANES, bits_le, cache_line, f64v, load, lowest_bit, splat, store, vabs, vmax,
 )
 from nodes cimport Node, TreeView, box_of, size_of
 from parallel cimport run_tasks, task_t
@@ -46,8 +46,9 @@ cdef struct Block:
     double* points  # d columns of BLOCK, in the tree's coordinates
     double* spare  # the caller's part of the workspace
     Frame* stack
-    int64_t[BLOCK] rows
     bint skipping
+    cache_line aligned
+    int64_t[BLOCK] rows
     double[BLOCK] skips
     double[BLOCK] near, far  # set by `measure_box`
     Py_ssize_t n_homes, largest_home

@@ -1,16 +1,25 @@
-"""The count or the weight of the samples in a box around each query, exact at the edges."""
-from libc.stdint cimport uint64_t
+"""The count or the weight of the samples in a box around each query, exact at the edges.
 
+A window has 2d *sides*: side j bounds -x[j] and side d + j bounds x[j]. Rounded subtraction is
+monotone, so `abs(query - x) <= half_width` is exactly two comparisons with the right limits.
+"""
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memcpy
+
+from coordinates cimport measure_column
 from lanes cimport (
-    LANES, add_to, bits_le, f64v, first_lanes, load, lowest_bit, splat, store, sum_of, vabs, vmax,
-    where_bits,
+    LANES, add_to, add_where_le, bits_le, cache_line, f64v, load, lowest_bit, splat, store, sum_of,
+    vmax, where_bits,
 )
 from nodes cimport COPIES, TreeView, box_of, size_of, view_of
-from tile cimport CHUNK
 from walk cimport (
-    BLOCK, Batch, Block, bits_at, first_vector, lanes_skipping, load_block, run_blocks, walk,
-    weight_of_copies, without_vector,
+    BLOCK, Batch, Block, bits_at, lanes_skipping, load_block, run_blocks, walk, weight_of_copies,
 )
+
+
+cdef enum:
+    VECTORS = 8
+    STRIP = VECTORS * LANES  # samples that are held in registers or compared at a time
 
 
 cdef struct Job:
@@ -24,130 +33,212 @@ cdef struct Job:
 cdef struct State:
     Block block
     const Job* job
+    double* limits  # a column of BLOCK for each side
+    double* least_limits  # over the block
+    double* most_limits
+    # The sides that end inside the node last tested, and a strip of samples as each sees them.
+    Py_ssize_t n_crossing
+    int64_t* crossing
+    double* columns
+    double common  # belongs to every lane
+    cache_line aligned
+    double[STRIP] weights
     double[BLOCK] totals
     double[BLOCK * LANES] partial  # a vector for each lane, summed at the end
-    uint64_t* crossing  # for each column, the lanes whose window ends inside the last node tested
+
+
+cdef inline double next_up(double x) noexcept nogil:
+    cdef int64_t bits
+    if x == 0.0:
+        return 5e-324
+    memcpy(&bits, &x, 8)
+    bits += 1 if bits >= 0 else -1
+    memcpy(&x, &bits, 8)
+    return x
+
+
+cdef inline double limit_of(double query, double half_width) noexcept nogil:
+    """The largest x for which x - query rounds to at most half_width."""
+    # Differences round down until half a step past the width, so this is within a few steps.
+    cdef double x = (query + half_width) + 0.5 * (next_up(half_width) - half_width)
+    while not x - query <= half_width:
+        x = -next_up(-x)
+    while next_up(x) - query <= half_width:
+        x = next_up(x)
+    return x
+
+
+cdef inline uint64_t lanes_reaching(const State* state, Py_ssize_t side, double x) noexcept nogil:
+    cdef uint64_t lanes = 0
+    cdef Py_ssize_t v
+    for v in range(BLOCK // LANES):
+        lanes |= <uint64_t>bits_le(
+            splat(x), load(state.limits + side * BLOCK + v * LANES)) << v * LANES
+    return lanes
 
 
 cdef uint64_t test_node(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    # Rounded differences are monotone, so these tests agree with those of the points.
     cdef State* state = <State*>block
     cdef const TreeView* tree = block.tree
     cdef const double* box = box_of(tree, node)
-    cdef uint64_t left, touching, covering, covering_all = lanes
-    cdef Py_ssize_t d = tree.d, j, at
-    cdef f64v half, above_low, below_high
-    for j in range(d):
-        half = splat(state.job.half_widths[j])
-        touching = covering = 0
-        for at in range((block.size + LANES - 1) // LANES):
-            above_low = load(block.points + j * BLOCK + at * LANES) - box[j]
-            below_high = box[d + j] - load(block.points + j * BLOCK + at * LANES)
-            touching |= <uint64_t>bits_le(vmax(-above_low, -below_high), half) << at * LANES
-            covering |= <uint64_t>bits_le(vmax(above_low, below_high), half) << at * LANES
-        lanes &= touching
-        if not lanes:
-            return 0
-        covering_all &= covering
-        state.crossing[j] = ~covering
-    if not covering_all:
-        return lanes
-    covering_all &= ~lanes_skipping(block, tree.nodes[node].start, tree.nodes[node].stop)
-    cdef f64v mass = splat(state.job.masses[node] if state.job.weights else size_of(tree, node))
-    left = covering_all
-    while left:
-        at = first_vector(left)
-        left = without_vector(left, at)
-        add_to(state.totals + at, where_bits(bits_at(covering_all, at), mass, splat(0.0)))
-    return lanes & ~covering_all
+    cdef Py_ssize_t d = tree.d, n_crossing = 0, i, j, side, at
+    cdef bint apart = False
+    for j in range(d):  # first for the whole block at once
+        apart |= (-box[d + j] > state.most_limits[j]) | (box[j] > state.most_limits[d + j])
+        state.crossing[n_crossing] = j
+        n_crossing += -box[j] > state.least_limits[j]
+        state.crossing[n_crossing] = d + j
+        n_crossing += box[d + j] > state.least_limits[d + j]
+    if apart:
+        return 0
+    cdef uint64_t whole = lanes, covering
+    state.n_crossing = 0
+    for i in range(n_crossing):
+        side = state.crossing[i]
+        lanes &= lanes_reaching(state, side, -box[d + side] if side < d else box[side - d])
+        covering = lanes_reaching(state, side, -box[side] if side < d else box[side])
+        whole &= covering
+        state.crossing[state.n_crossing] = side
+        state.n_crossing += lanes & ~covering != 0
+    whole &= ~lanes_skipping(block, tree.nodes[node].start, tree.nodes[node].stop)
+    cdef double mass = state.job.masses[node] if state.job.weights else size_of(tree, node)
+    if whole == block.lanes:
+        state.common += mass
+    else:
+        for i in range(BLOCK // LANES if whole else 0):
+            at = i * LANES
+            add_to(state.totals + at, where_bits(bits_at(whole, at), splat(mass), splat(0.0)))
+    return lanes & ~whole
 
 
-cdef inline void add_chunk(
-    State* state, uint64_t lanes, Py_ssize_t start, Py_ssize_t n_vectors, const double* weights,
-    const Py_ssize_t* axes, Py_ssize_t n_axes,
+cdef inline void add_strip(
+    State* state, uint64_t lanes, int width, Py_ssize_t n_sides
 ) noexcept nogil:
-    cdef const TreeView* tree = state.block.tree
-    cdef const double* half_widths = state.job.half_widths
-    cdef Py_ssize_t lane, v, i, j
-    cdef f64v total, beyond, excess = splat(0.0)
+    cdef f64v[VECTORS] weights, first, excess
+    cdef f64v[2] totals
+    cdef f64v limit, values
+    cdef const double* columns = state.columns
+    cdef const double* limits = state.limits
+    cdef const int64_t* sides = state.crossing
+    cdef Py_ssize_t lane, i, v
+    for v in range(width):
+        weights[v], first[v] = load(state.weights + v * LANES), load(columns + v * LANES)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        total = load(state.partial + lane * LANES)
-        for v in range(n_vectors):
-            for i in range(n_axes):
-                j = axes[i]
-                beyond = vabs(
-                    load(tree.keys + j * tree.stride + start + v * LANES)
-                    - state.block.points[j * BLOCK + lane]) - half_widths[j]
-                excess = vmax(excess, beyond) if i else beyond
-            total = where_bits(
-                bits_le(excess, splat(0.0)), total + load(weights + v * LANES), total)
-        store(state.partial + lane * LANES, total)
+        for i in range(1, n_sides):
+            limit = splat(limits[sides[i] * BLOCK + lane])
+            for v in range(width):
+                values = load(columns + i * STRIP + v * LANES) - limit
+                excess[v] = vmax(excess[v], values) if i > 1 else values
+        limit = splat(limits[sides[0] * BLOCK + lane])
+        totals[0], totals[1] = load(state.partial + lane * LANES), splat(0.0)
+        for v in range(width):
+            if n_sides > 1:
+                totals[v % 2] = add_where_le(
+                    vmax(excess[v], first[v] - limit), splat(0.0), totals[v % 2], weights[v])
+            else:
+                totals[v % 2] = add_where_le(first[v], limit, totals[v % 2], weights[v])
+        store(state.partial + lane * LANES, totals[0] + totals[1])
+
+
+cdef inline void add_vectors(State* state, uint64_t lanes, int width) noexcept nogil:
+    if state.n_crossing == 1:
+        add_strip(state, lanes, width, 1)
+    elif state.n_crossing == 2:
+        add_strip(state, lanes, width, 2)
+    elif state.n_crossing == 3:
+        add_strip(state, lanes, width, 3)
+    else:
+        add_strip(state, lanes, width, max(state.n_crossing, 4))
+
+
+cdef void add_samples(State* state, uint64_t lanes, Py_ssize_t count) noexcept nogil:
+    if count > 4 * LANES:
+        add_vectors(state, lanes, 8)
+    else:
+        add_vectors(state, lanes, 4)
+
+
+cdef inline void add_copies(State* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+    """Only the lanes that leave one of the copies out come here."""
+    cdef const Job* job = state.job
+    cdef double mass = job.masses[node] if job.weights else size_of(job.batch.tree, node)
+    cdef int lane
+    while lanes:
+        lane = lowest_bit(lanes)
+        lanes &= lanes - 1
+        state.totals[lane] += weight_of_copies(
+            job.batch.tree, node, job.weights, mass, <Py_ssize_t>state.block.skips[lane])
 
 
 cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
     cdef State* state = <State*>block
-    cdef const Job* job = state.job
+    cdef const double* weights = state.job.weights
     cdef const TreeView* tree = block.tree
-    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop
-    cdef Py_ssize_t n_axes = 0, j, v, count, n_vectors, lane, own
-    cdef double[CHUNK] weights
+    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, d = tree.d
+    cdef Py_ssize_t i, v, side, count, own
+    cdef const double* keys
     cdef double kept
     cdef uint64_t skipping
-    if tree.nodes[node].axis == COPIES:  # only lanes that leave one of them out come here
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            state.totals[lane] += weight_of_copies(
-                tree, node, job.weights, job.masses[node] if job.weights else stop - start,
-                <Py_ssize_t>block.skips[lane])
+    if tree.nodes[node].axis == COPIES:
+        add_copies(state, node, lanes)
         return
-
-    # Most leaves lie across one side of the windows, and need only that column.
-    cdef Py_ssize_t* axes = <Py_ssize_t*>block.spare
-    axes[0] = 0
-    for j in range(tree.d):
-        if state.crossing[j] & lanes:
-            axes[n_axes] = j
-            n_axes += 1
+    if not state.n_crossing:  # the leaf is wholly inside, but holds a row to leave out
+        state.n_crossing, state.crossing[0] = 1, 0
     while start < stop:
-        count = min(<Py_ssize_t>CHUNK, stop - start)
-        n_vectors = (count + LANES - 1) // LANES
-        for v in range(n_vectors):
-            store(weights + v * LANES, where_bits(
-                first_lanes(count - v * LANES),
-                load(job.weights + start + v * LANES) if job.weights else splat(1.0), splat(0.0)))
+        count = min(<Py_ssize_t>STRIP, stop - start)
+        for i in range(state.n_crossing):
+            side = state.crossing[i]
+            keys = tree.keys + (side if side < d else side - d) * tree.stride + start
+            for v in range(VECTORS):
+                store(
+                    state.columns + i * STRIP + v * LANES,
+                    load(keys + v * LANES) * (-1.0 if side < d else 1.0))
+        for v in range(VECTORS):
+            store(state.weights + v * LANES, where_bits(
+                bits_at(~<uint64_t>0 >> (64 - count), v * LANES),
+                load(weights + start + v * LANES) if weights else splat(1.0), splat(0.0)))
         skipping = lanes & lanes_skipping(block, start, start + count)
-        if n_axes <= 1:
-            add_chunk(state, lanes & ~skipping, start, n_vectors, weights, axes, 1)
-        elif n_axes == 2:
-            add_chunk(state, lanes & ~skipping, start, n_vectors, weights, axes, 2)
-        else:
-            add_chunk(state, lanes & ~skipping, start, n_vectors, weights, axes, n_axes)
+        add_samples(state, lanes & ~skipping, count)
         while skipping:
             own = <Py_ssize_t>block.skips[lowest_bit(skipping)] - start
-            kept, weights[own] = weights[own], 0.0
-            add_chunk(state, skipping & -skipping, start, n_vectors, weights, axes, max(n_axes, 1))
-            weights[own] = kept
+            kept, state.weights[own] = state.weights[own], 0.0
+            add_samples(state, skipping & -skipping, count)
+            state.weights[own] = kept
             skipping &= skipping - 1
-        start += CHUNK
+        start += STRIP
 
 
-cdef void window_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
+cdef void window_task(void* work, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>work
     cdef State state
-    cdef Py_ssize_t lane
-    state.job = <const Job*>job
-    load_block(&state.block, &state.job.batch, index, thread)
-    state.crossing = <uint64_t*>state.block.spare + state.block.tree.d
+    cdef Block* block = &state.block
+    cdef Py_ssize_t d = job.batch.tree.d, lane, side, j
+    cdef double query
+    load_block(block, &job.batch, index, thread)
+    state.job, state.common, state.limits = job, 0.0, block.spare
+    state.columns = state.limits + 2 * d * BLOCK
+    state.least_limits = state.columns + 2 * d * STRIP
+    state.most_limits = state.least_limits + 2 * d
+    state.crossing = <int64_t*>(state.most_limits + 2 * d)
+    for side in range(2 * d):
+        j = side if side < d else side - d
+        for lane in range(block.size):
+            query = block.points[j * BLOCK + lane]
+            state.limits[side * BLOCK + lane] = limit_of(
+                -query if side < d else query, job.half_widths[j])
+        measure_column(
+            state.limits + side * BLOCK, block.size, state.least_limits + side,
+            state.most_limits + side)
     for lane in range(BLOCK):
         state.totals[lane] = 0.0
-    for lane in range(state.block.size):
+    for lane in range(block.size):
         store(state.partial + lane * LANES, splat(0.0))
-    walk(&state.block, 0, state.block.lanes, test_node, add_leaf, False)
-    for lane in range(state.block.size):
-        state.job.out[state.block.rows[lane]] = (
-            state.totals[lane] + sum_of(load(state.partial + lane * LANES)))
+    walk(block, 0, block.lanes, test_node, add_leaf, False)
+    for lane in range(block.size):
+        job.out[block.rows[lane]] = (
+            state.common + state.totals[lane] + sum_of(load(state.partial + lane * LANES)))
 
 
 def window_sums(
@@ -159,4 +250,6 @@ def window_sums(
     job.half_widths, job.out = &half_widths[0], &out[0] if out.shape[0] else NULL
     job.weights = &weights[0] if weights is not None else NULL
     job.masses = &masses[0] if masses is not None else NULL
-    run_blocks(window_task, &job.batch, view_of(tree), queries, plan, 2 * queries.shape[1])
+    run_blocks(
+        window_task, &job.batch, view_of(tree), queries, plan,
+        2 * queries.shape[1] * (BLOCK + STRIP + 3) + 1)

@@ -1,8 +1,8 @@
 """The range of each column after whitening, without storing the whitened points."""
 from libc.math cimport INFINITY
 
-from coordinates cimport Whitening, transpose, whiten, whitening_of
-from lanes cimport LANES, f64v, first_lanes, load, max_of, min_of, splat, vmax, vmin, where_bits
+from coordinates cimport Whitening, measure_column, transpose, whiten, whitening_of
+from lanes cimport LANES
 from parallel cimport run_tasks
 
 import numpy as np
@@ -23,26 +23,20 @@ cdef struct Job:
 
 cdef void range_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
     cdef Job job = (<Job*>work)[0]
-    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.n), count, j, v
-    cdef double[3 * STRIP] keys
-    cdef f64v[3] least, most
-    cdef f64v key
+    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.n), count, j
+    cdef double[3 * STRIP + LANES] keys
+    cdef double* box = job.boxes + 2 * job.d * task
+    cdef double low, high
     for j in range(job.d):
-        least[j], most[j] = splat(INFINITY), splat(-INFINITY)
+        box[j], box[job.d + j] = INFINITY, -INFINITY
     while start < stop:
         count = min(<Py_ssize_t>STRIP, stop - start)
         transpose(job.points + start * job.d, count, job.d, keys, STRIP)
         whiten(job.whitening, job.centre, keys, keys, count, job.d, STRIP)
         for j in range(job.d):
-            for v in range((count + LANES - 1) // LANES):
-                key = where_bits(
-                    first_lanes(count - v * LANES), load(keys + j * STRIP + v * LANES),
-                    splat(keys[j * STRIP]))
-                least[j], most[j] = vmin(least[j], key), vmax(most[j], key)
+            measure_column(keys + j * STRIP, count, &low, &high)
+            box[j], box[job.d + j] = min(box[j], low), max(box[job.d + j], high)
         start += STRIP
-    for j in range(job.d):
-        job.boxes[2 * job.d * task + j] = min_of(least[j])
-        job.boxes[2 * job.d * task + job.d + j] = max_of(most[j])
 
 
 def whitened_box(

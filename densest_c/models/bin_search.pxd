@@ -2,8 +2,8 @@
 from libc.stdint cimport int64_t, uint64_t
 
 from lanes cimport (
-    ALL_LANES, LANES, bits_le, f64v, load, lowest_bit, splat, store, u64v, vabs, vmax, vmin,
-    where_le,
+    ALL_LANES, LANES, bits_le, f64v, load, lowest_bit, prefetch, splat, store, u64v, vabs, vmax,
+    vmin, where_le,
 )
 
 
@@ -76,6 +76,7 @@ cdef inline bint locate_periods(
         for vector in range(d):
             place = vector * LANES
             x, n_bins = load(values + start), load(constants + 3 * period + place)
+            prefetch(values + start + 512)  # counting would otherwise leave memory idle
             zeros = zeros + (x - x)
             position = (x - load(constants + place)) * load(constants + period + place)
             position = vmin(vmax(position, splat(-0.5)), n_bins + 0.5)

@@ -9,6 +9,7 @@ from densest._types import Floats
 # A thread must have at least this much work to be worth waking.
 THREAD_START_NS = 40_000
 
+RANK_NS = 20  # one query in a sorted column (row B6)
 BLOCK = 64  # queries that walk the tree together; fixed by `walk.pxd`
 
 
@@ -29,11 +30,11 @@ def sum_leaf_size(n: int, d: int, compact: bool) -> int:
 
 
 def window_leaf_size(d: int) -> int:
-    return 64 if d <= 2 else 128
+    return 128 if d <= 2 else 256
 
 
 def search_leaf_size(d: int) -> int:
-    return 48 if d <= 3 else 128
+    return 80 if d <= 3 else 128
 
 
 def block_size(m: int, n: int, d: int) -> int:
@@ -52,7 +53,7 @@ def search_ns(n: int, d: int, k: int) -> float:
 
 
 def search_block_size(k: int) -> int:
-    """Each query of a block holds about 2.5 k distances, and a thread at most 20 MB of them."""
+    """Each query of a block holds about 3 k distances, and a thread at most 24 MB of them."""
     return max(1, min(BLOCK, 1_000_000 // k))
 
 

@@ -13,7 +13,7 @@ from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
 
 Value = TypeVar("Value")
-PADDING = 32  # the loops read whole vectors past the end of an array that is ordered by position
+PADDING = 64  # the loops read whole vectors past the end of an array that is ordered by position
 
 
 class Once(Generic[Value]):

@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import balls, neighbours
+from densest._compiled import balls, line, neighbours
 from densest._compiled import tree as trees
 from densest._engine import costs
 from densest._engine.index import Index, Once, Plan
+from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
 
 METRICS = ("euclidean", "chebyshev", "manhattan")  # in the order of `walk.pxd`
@@ -54,6 +55,7 @@ class NeighbourSearch:
     ) -> None:
         self._box = box
         self._samples, self._metric, self._scales, self._weights = samples, metric, scales, weights
+        self._line: tuple[int, Floats, line.Ranks] | None = None
         self._built: Once[tuple[Index, Space]] = Once()
 
     def nearest(
@@ -69,6 +71,50 @@ class NeighbourSearch:
         self, queries: Floats, k: int, leave_out: Ints | None = None, n_threads: int | None = None
     ) -> Balls:
         """The smallest closed ball that holds k samples."""
+        radii = self._radii_on_line(queries, k, leave_out, n_threads)
+        if radii is None:
+            return self._balls_by_tree(queries, k, leave_out, n_threads)
+        plain = Balls(radii, k - 1.0, 1.0, k - 1.0, 1.0, 0.0)
+        rows = np.flatnonzero(np.isnan(radii))
+        if not len(rows):
+            return plain
+        left_out = None if leave_out is None else leave_out[rows]
+        merged = Balls(radii, *(np.full(len(radii), value) for value in plain[1:]))
+        tied = self._balls_by_tree(queries[rows], k, left_out, n_threads)
+        for whole, part in zip(merged, tied, strict=True):
+            np.put(np.asarray(whole), rows, part)
+        return merged
+
+    def _radii_on_line(
+        self, queries: Floats, k: int, leave_out: Ints | None, n_threads: int | None
+    ) -> Floats | None:
+        """The radii by ranks, NaN where a tie is possible; None if that route does not serve."""
+        samples = self._samples
+        if samples.shape[1] > 1 or self._weights is not None or not len(queries):
+            return None
+        if leave_out is not None:  # a query at its own sample has one more neighbour, at 0
+            if leave_out.min() < 0 or not np.array_equal(queries, samples.take(leave_out, axis=0)):
+                return None
+            k += 1
+        if k > len(samples):
+            return None
+        cached = self._line
+        if cached is None or cached[0] != k:
+            ordered = np.sort(samples[:, 0]) if cached is None else cached[1]
+            halves = ordered / 2
+            cached = self._line = k, ordered, line.Ranks(halves[:-k] + halves[k:])
+        _, ordered, ranks = cached
+        few = ordered[:: 1 + len(ordered) // 64], ordered[1 :: 1 + len(ordered) // 64]
+        if 2 * np.count_nonzero(few[0][: len(few[1])] == few[1]) > len(few[1]):
+            return None  # nearly every query would be tied
+        radii = ranks.radii(queries, ordered, k, threads_for(len(queries) * costs.RANK_NS, n_threads))
+        if self._scales is not None:
+            radii /= self._scales[0]
+        return radii
+
+    def _balls_by_tree(
+        self, queries: Floats, k: int, leave_out: Ints | None, n_threads: int | None
+    ) -> Balls:
         radii, measures = np.empty(len(queries)), np.zeros((len(queries), 5))
         if not len(queries) or not balls.measure_balls(
             "balls", *self._prepare(queries, k, leave_out, n_threads), k, radii, measures

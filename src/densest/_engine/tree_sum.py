@@ -55,7 +55,7 @@ class TreeSum:
             4 * (d + 2) * EPSILON * gain * self.largest_key,
             dot_limit * 2.0**-29 if tolerance >= 2e-5 else 0.0,
             dot_limit,
-            deepest + 41,  # the shift may lag the least exponent by 40
+            deepest + 82 / (d + 5),  # two roundings are of a shift, which may lag by 41
             cancellation_limit(shape, tolerance / 2),
         )
         self._compiled = sums.TreeSum(

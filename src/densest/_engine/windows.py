@@ -2,9 +2,10 @@
 
 import numpy as np
 
-from densest._compiled import windows
+from densest._compiled import line, windows
 from densest._engine import costs
 from densest._engine.index import Index, Once
+from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
 
 
@@ -14,15 +15,27 @@ class WindowSum:
     def __init__(self, samples: Floats, widths: Floats, weights: Floats | None = None) -> None:
         self._samples, self._widths, self._weights = samples, widths, weights
         self._index: Once[Index] = Once()
+        self._ranks: Once[line.Ranks] = Once()
         self._weighing: Once[tuple[Floats, Floats]] = Once()
 
     def count(self, queries: Floats, n_threads: int | None = None) -> Ints:
-        return self._sum(queries, None, None, None, n_threads).astype(np.int64)
+        if len(self._widths) > 1 or not len(queries):
+            return self._sum(queries, None, None, None, n_threads).astype(np.int64)
+        ranks = self._ranks.get(lambda _: line.Ranks(np.sort(self._samples[:, 0])), n_threads)
+        threads = threads_for(len(queries) * costs.RANK_NS, n_threads)
+        return ranks.count(queries, self._widths[0] / 2, threads)
 
     def weight(
         self, queries: Floats, leave_out: Ints | None = None, n_threads: int | None = None
     ) -> Floats:
         """The weight inside; the count, if there are no weights."""
+        if self._weights is None and len(self._widths) == 1:
+            counts = self.count(queries, n_threads).astype(np.float64)
+            if leave_out is not None:
+                with np.errstate(over="ignore"):
+                    apart = np.abs(queries[:, 0] - self._samples[:, 0].take(leave_out))
+                counts -= (leave_out >= 0) & (apart <= self._widths[0] / 2)
+            return counts
         if self._weights is None:
             return self._sum(queries, None, None, leave_out, n_threads)
         return self._sum(queries, *self._weighing.get(self._weigh, n_threads), leave_out, n_threads)

@@ -1,0 +1,141 @@
+"""Counts and k-th distances in one column, from ranks in the sorted samples.
+
+A rank is found in a static 16-way tree: each level holds every 16th value of the one below.
+Queries descend it a batch at a time, so that their cache misses overlap.
+"""
+from libc.math cimport INFINITY, NAN, fabs, nextafter
+from libc.stdint cimport int64_t
+
+from lanes cimport LANES, bits_le, count_lanes, f64v, load, prefetch, splat
+from parallel cimport run_tasks
+
+import numpy as np
+
+
+cdef enum:
+    WAYS = 16
+    BATCH = 64
+    TASK = 1 << 13
+
+
+cdef struct Job:
+    const double* levels[16]  # from the top; each is padded with NaN
+    int n_levels
+    const double* queries
+    Py_ssize_t m
+    double half_width
+    int64_t* counts
+    const double* samples
+    Py_ssize_t n, k
+    double* radii
+
+
+cdef inline void find_ranks(
+    const Job* job, const double* queries, Py_ssize_t count, double limit, int64_t* ranks
+) noexcept nogil:
+    """For each query, the number of values whose rounded `value - query` is at most `limit`."""
+    cdef Py_ssize_t i, v, rank
+    cdef const double* values
+    cdef const double* below
+    cdef f64v query
+    cdef int level
+    for i in range(count):
+        ranks[i] = 0
+    for level in range(job.n_levels):
+        values, below = job.levels[level], job.levels[min(level + 1, job.n_levels - 1)]
+        for i in range(count):
+            rank, query = ranks[i] * WAYS, splat(queries[i])
+            for v in range(WAYS // LANES):
+                rank += count_lanes(
+                    bits_le(load(values + ranks[i] * WAYS + v * LANES) - query, splat(limit)))
+            ranks[i] = rank
+            if values != below:
+                prefetch(below + rank * WAYS)
+                prefetch(below + rank * WAYS + 8)
+
+
+cdef void count_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>work
+    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.m), count, i
+    cdef double before = nextafter(-job.half_width, -INFINITY)
+    cdef int64_t[BATCH] lows
+    while start < stop:
+        count = min(<Py_ssize_t>BATCH, stop - start)
+        find_ranks(job, job.queries + start, count, before, lows)
+        find_ranks(job, job.queries + start, count, job.half_width, job.counts + start)
+        for i in range(count):
+            job.counts[start + i] -= lows[i]
+        start += count
+
+
+cdef void radius_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const Job* job = <const Job*>work
+    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.m), k = job.k, count, i
+    cdef int64_t[BATCH] firsts
+    cdef const double* run
+    cdef double query, left, right, radius, inner, outer, margin
+    while start < stop:
+        count = min(<Py_ssize_t>BATCH, stop - start)
+        find_ranks(job, job.queries + start, count, 0.0, firsts)
+        for i in range(count):
+            prefetch(job.samples + firsts[i])
+            prefetch(job.samples + firsts[i] + k)
+        for i in range(count):
+            run, query = job.samples + firsts[i], job.queries[start + i]
+            left, right = fabs(query - run[0]), fabs(run[k - 1] - query)
+            radius = max(left, right)
+            # The next distance on either side of the k-th shows whether that may be tied.
+            inner = 0.0 if k == 1 else max(
+                min(left, right), fabs(query - run[1 if left > right else k - 2]))
+            outer = min(
+                fabs(query - (run - 1)[0]) if firsts[i] else INFINITY,
+                fabs(run[k] - query) if firsts[i] + k < job.n else INFINITY)
+            margin = 4e-15 * (fabs(query) + radius)
+            job.radii[start + i] = radius if inner + margin < radius < outer - margin else NAN
+        start += count
+
+
+cdef class Ranks:
+    """The tree over sorted values."""
+
+    cdef Job job
+    cdef list levels
+
+    def __init__(self, values):
+        cdef double[::1] level
+        self.levels = []
+        while not self.levels or len(values):
+            memory = np.empty(len(values) + WAYS + 8)
+            level = memory = memory[-memory.ctypes.data % 64 // 8:]
+            memory[:len(values)], memory[len(values):] = values, NAN
+            self.levels.insert(0, level)
+            values = values[WAYS - 1::WAYS]
+        self.job.n_levels = len(self.levels)
+        for index, level in enumerate(self.levels):
+            self.job.levels[index] = &level[0]
+
+    def count(self, const double[:, ::1] queries, double half_width, int n_threads):
+        """The number of values with `abs(query - value) <= half_width`, for some queries."""
+        result = np.empty(queries.shape[0], np.int64)
+        cdef int64_t[::1] counts = result
+        cdef Job job = self.job
+        job.queries, job.m = &queries[0, 0], queries.shape[0]
+        job.half_width, job.counts = half_width, &counts[0]
+        run_tasks(count_task, &job, (job.m - 1) // TASK + 1, n_threads)
+        return result
+
+    def radii(
+        self, const double[:, ::1] queries, const double[::1] samples, Py_ssize_t k, int n_threads
+    ):
+        """The k-th distances to sorted samples, or NaN where a tie is possible.
+
+        The values must be the midpoints of samples that are k apart: a query past one has left
+        the first of the two behind.
+        """
+        result = np.empty(queries.shape[0])
+        cdef double[::1] radii = result
+        cdef Job job = self.job
+        job.queries, job.m, job.radii = &queries[0, 0], queries.shape[0], &radii[0]
+        job.samples, job.n, job.k = &samples[0], samples.shape[0], k
+        run_tasks(radius_task, &job, (job.m - 1) // TASK + 1, n_threads)
+        return result
