@@ -45,6 +45,7 @@ cdef struct Model:
     const double* stretches  # multiply a sample's squared distance
     # By node:
     const double* masses
+    const double* log_masses  # in base 2
     const double* least_stretches
     const double* most_stretches
 

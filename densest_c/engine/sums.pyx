@@ -1,6 +1,6 @@
 """Kernel sums over the tree: which nodes to skip, to add whole, or to add pair by pair."""
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs, log2, sqrt
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs, sqrt
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
@@ -46,7 +46,7 @@ cdef inline uint64_t negligible(Sum* state, Py_ssize_t node, uint64_t lanes) noe
     cdef double stretch = model.least_stretches[node] if model.stretches else 1.0
     # Where an exponent is so large that its rounding dwarfs the weights, only the least counts.
     stretch *= 1.0 + 64.0 * DBL_EPSILON
-    cdef double log_mass = log2(mass) + 1e-3  # covers the error of the cubic below
+    cdef double log_mass = model.log_masses[node] + 1e-3  # covers the error of the cubic below
     cdef uint64_t skipped = 0
     cdef Py_ssize_t at
     cdef f64v exponent, bound, half
@@ -314,6 +314,7 @@ cdef class TreeSum:
         model.amplitudes, model.depths = first_of(by_position[0]), first_of(by_position[1])
         model.stretches, model.masses = first_of(by_position[2]), first_of(by_node[0])
         model.least_stretches, model.most_stretches = first_of(by_node[1]), first_of(by_node[2])
+        model.log_masses = first_of(by_node[3])
         (
             model.pruning, model.degree, model.largest_key, model.key_error, model.float_limit,
             model.dot_limit, model.deepest, model.cancellation,

@@ -307,5 +307,5 @@ cdef class Tree:
         return table[:, 0], table[:, 1], boxes.reshape(len(nodes), 2, -1), nodes
 
     def keys(self):
-        """The `(d, n)` coordinates, by position."""
-        return np.asarray(self.columns)[:, :self.tree.n]
+        """The coordinates by position, in d rows that are longer than n."""
+        return np.asarray(self.columns)

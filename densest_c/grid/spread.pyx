@@ -2,7 +2,7 @@
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 
-from lanes cimport LANES, add_to, bits_le, f64v, load, round_up, splat, store, vabs
+from lanes cimport LANES, add_to, bits_le, f64v, load, prefetch, round_up, splat, store, vabs
 from lattice cimport (
     ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
     stencil_weight,
@@ -126,7 +126,7 @@ cdef struct Convolution:
 
 cdef inline Py_ssize_t address(const Convolution* job, Py_ssize_t at) noexcept nogil:
     """From a place in the buffer to one in the strip."""
-    return at if job.inner == 1 else at // WIDE * job.inner + at % WIDE
+    return at if job.inner == 1 else <size_t>at // WIDE * job.inner + <size_t>at % WIDE
 
 
 cdef void convolve_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
@@ -145,6 +145,7 @@ cdef void convolve_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
                 at = v * LANES
                 value = splat(0.0)
                 if at % WIDE < filled:
+                    prefetch(strip + grid * job.n_cells + address(&job, at + 8 * WIDE))
                     for copy in range(grid, max(job.n_copies, grid + 1)):
                         value = value + load(strip + copy * job.n_cells + address(&job, at))
                 store(buffer + at, value)

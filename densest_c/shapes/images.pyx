@@ -8,11 +8,14 @@ from libc.math cimport INFINITY, M_LN2, exp, fabs, fmod, log
 from libc.stdint cimport int8_t, int64_t
 from libc.string cimport memcpy
 
+from lanes cimport LANES, f64v, load, splat, store, vmax, vmin, where_le
+
 import numpy as np
 
 
 cdef enum:
     STRIP = 512  # queries that are screened at a time
+    FEW = 2  # up to this many columns with images, the usual query has a quick path
 
 # The rows of a table with one column for each column of the data.
 cdef enum:
@@ -84,6 +87,68 @@ cdef bint descend(Search* search, Py_ssize_t depth, double budget, bint moved) n
     return True
 
 
+cdef struct Nearest:
+    # For each column and query of a strip: the nearest image, and its squared gap to the box.
+    double[FEW][STRIP] places, gaps
+
+
+cdef inline void screen(
+    const Search* search, Py_ssize_t k, const double* queries, Py_ssize_t size,
+    double* gaps, double* second_gaps, Nearest* nearest,
+) noexcept nogil:
+    """Lower the queries' least squared gaps to those of a column's two nearest images."""
+    cdef Py_ssize_t d = search.d, j = search.columns[k], slot = min(k, <Py_ssize_t>FEW - 1), i
+    cdef const double* table = search.table + j
+    cdef double low = table[LOW * d], high = table[HIGH * d], period = table[PERIOD * d]
+    cdef double box_low = table[BOX_LOW * d], box_high = table[BOX_HIGH * d]
+    cdef double sharpness = table[SHARPNESS * d]
+    # The nearest images are x - left below the box, and right - x above it; for a period, reversed.
+    cdef double left = box_high - period if period else low - (box_low - low)
+    cdef double right = box_low + period if period else high + (high - box_high)
+    # Only if the box is inside the interval are all other images farther than those two.
+    cdef bint is_inside = low <= box_low and box_high <= high
+    cdef double[STRIP] values
+    cdef f64v x, below, above, edge, gap
+    for i in range(size):
+        values[i] = queries[i * d + j]
+    for i in range((size + LANES - 1) // LANES):
+        x = load(values + i * LANES)
+        below, above = x - left, right - x
+        if period:
+            x = x + where_le(below, above, splat(period), splat(-period))
+        else:
+            edge = where_le(below, above, splat(low), splat(high))
+            x = edge + (edge - x)
+        store(nearest.places[slot] + i * LANES, x)
+        gap = vmax(vmin(below, above), splat(0.0)) * sharpness
+        store(nearest.gaps[slot] + i * LANES, gap * gap)
+        store(gaps + i * LANES, vmin(load(gaps + i * LANES), gap * gap))
+        gap = vmax(vmax(below, above), splat(0.0)) * sharpness if is_inside else splat(0.0)
+        store(second_gaps + i * LANES, vmin(load(second_gaps + i * LANES), gap * gap))
+
+
+cdef inline void list_nearest(
+    Search* shared, const Nearest* nearest, Py_ssize_t i, double budget, Py_ssize_t d
+) noexcept nogil:
+    """`descend` for a query that has at most one image in reach in each column."""
+    cdef Search search = shared[0]
+    cdef Py_ssize_t moved, k, j
+    cdef double total, largest
+    for moved in range(1, 1 << search.n_columns):
+        total = largest = 0.0
+        for j in range(d):
+            search.images[search.count * d + j] = search.query[j]
+            search.signs[search.count * d + j] = 1
+        for k in range(FEW):
+            if moved >> k & 1:
+                j = search.columns[k]
+                search.images[search.count * d + j] = nearest.places[k][i]
+                search.signs[search.count * d + j] = 1 if search.table[PERIOD * d + j] else -1
+                total, largest = total + nearest.gaps[k][i], max(largest, nearest.gaps[k][i])
+        search.count += (total <= budget) & (largest <= search.reach2)
+    shared.count = search.count
+
+
 cdef inline double log_below(double value) noexcept nogil:
     """Within log 2 below the logarithm, where that is above the underflow."""
     cdef int64_t bits
@@ -108,21 +173,23 @@ def find(
     """
     cdef Py_ssize_t m = queries.shape[0], d = queries.shape[1], row = start, size, i, j, k, first
     cdef Py_ssize_t n_near
-    image_array, sign_array = np.empty((capacity + 1, d)), np.ones((capacity + 1, d), np.int8)
+    image_array, sign_array = np.empty((capacity + 1, d)), np.empty((capacity + 1, d), np.int8)
     owner_array, floor_array = np.empty(capacity, np.int64), np.empty(capacity)
     cdef double[:, ::1] images = image_array
     cdef int8_t[:, ::1] signs = sign_array
     cdef int64_t[::1] owners = owner_array
     cdef double[::1] floors = floor_array
-    cdef double[STRIP] levels, reaches, gaps
+    cdef double[STRIP] levels, reaches, gaps, second_gaps
+    cdef Nearest nearest
     cdef int[STRIP] near
-    cdef double low, high, period, left, right, sharpness, t, x
+    cdef double t, x
     cdef bint fits = True, too_many = False
     cdef Search search
     search.table, search.columns = &table[0, 0], &columns[0]
     search.d, search.n_columns, search.count = d, columns.shape[0], 0
     search.images, search.signs = &images[0, 0], &signs[0, 0]
     search.point, search.sign = &images[capacity, 0], &signs[capacity, 0]
+    signs[capacity, :] = 1
     with nogil:
         while fits and row < m:
             start, size = row, min(<Py_ssize_t>STRIP, m - row)
@@ -132,26 +199,31 @@ def find(
                 t = max(reach[0] - levels[i], 0.0)
                 reaches[i] = min(reach[1] + t * (reach[2] + t * reach[3]), DBL_MAX)
                 gaps[i] = INFINITY
+                second_gaps[i] = INFINITY if columns.shape[0] <= FEW else 0.0
             for k in range(columns.shape[0]):
-                # The nearest images are x - left below the box, and right - x above it.
-                j = columns[k]
-                low, high, period = table[LOW, j], table[HIGH, j], table[PERIOD, j]
-                left = table[BOX_HIGH, j] - period if period else low - (table[BOX_LOW, j] - low)
-                right = table[BOX_LOW, j] + period if period else high + (high - table[BOX_HIGH, j])
-                sharpness = table[SHARPNESS, j]
-                for i in range(size):
-                    x = queries[start + i, j]
-                    gaps[i] = min(gaps[i], max(min(x - left, right - x), 0.0) * sharpness)
+                screen(&search, k, &queries[start, 0], size, gaps, second_gaps, &nearest)
             n_near = 0
             for i in range(size):
                 near[n_near] = i
-                n_near += gaps[i] * gaps[i] <= reaches[i]
+                n_near += gaps[i] <= reaches[i]
             row = start + size
             for k in range(n_near):
                 i, first = near[k], search.count
                 search.query, search.reach2 = &queries[start + i, 0], reaches[i]
                 search.stop = min(capacity, first + limit)
                 search.steps_left = 4 * limit * search.n_columns
+                if second_gaps[i] > reaches[i] and first + (1 << FEW) <= search.stop:
+                    if d == 1:  # a constant width unrolls the copies
+                        list_nearest(&search, &nearest, i, reaches[i] * reach[4], 1)
+                    elif d == 2:
+                        list_nearest(&search, &nearest, i, reaches[i] * reach[4], 2)
+                    else:
+                        list_nearest(&search, &nearest, i, reaches[i] * reach[4], d)
+                    # Written past the count, so that no branch depends on it.
+                    x = levels[i] - log_below(2 * (search.count - first) - 1)
+                    for j in range(first, first + (1 << FEW)):
+                        owners[j], floors[j] = start + i, x
+                    continue
                 for j in range(d):
                     search.point[j] = search.query[j]
                 fits = descend(&search, 0, reaches[i] * reach[4], False)

@@ -8,10 +8,10 @@ import os
 
 import numpy as np
 import pytest
-
-import densest as ds
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights
+
+import densest as ds
 from densest._engine import costs, threads
 
 FIRST, LAST = map(int, os.environ.get("DENSEST_CAMPAIGN", "0:400").split(":"))
@@ -35,6 +35,7 @@ def force_routes(rng, monkeypatch):
         monkeypatch.setattr(costs, "GRID_CELLS", 400_000)
         monkeypatch.setattr(costs, "LEAST_CROWD", pick(rng, 2, 1000))
         monkeypatch.setattr(costs, "CROWD_NS", {1: 0, 2: 0, 3: math.inf})
+        monkeypatch.setattr(costs, "crowd_grid_ns", lambda _: 0)
 
 
 def laid_out(array, rng):

@@ -124,6 +124,7 @@ def test_distant_clusters_get_a_block_each(d):
 @pytest.mark.parametrize("distance", [0, 5, 20, 500])
 def test_tilted_grids_serve_crowds_in_the_tails(monkeypatch, d, rtol, distance):
     monkeypatch.setattr(costs, "CROWD_NS", {d: 0})
+    monkeypatch.setattr(costs, "crowd_grid_ns", lambda _: 0)
     rng = np.random.default_rng(d)
     samples, weights = draw("cube", 4000, d, rng) * 3, rng.random(4000) * 7
     queries, rows = 8 + rng.random((3000, d)) * 2, rng.integers(4000, size=3000)

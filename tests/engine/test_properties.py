@@ -1,10 +1,10 @@
 import numpy as np
+import reference
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 import densest as ds
-import reference
 
 quick = settings(max_examples=60, derandomize=True, deadline=None, database=None)
 # Hypothesis favours zeros, repeats and round numbers, which seeded normal draws never give.

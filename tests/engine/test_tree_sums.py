@@ -1,11 +1,11 @@
 import mpmath
 import numpy as np
 import pytest
-import densest as ds
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
 from scipy.special import ndtr
 
+import densest as ds
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
 from densest._engine.terms import Terms

@@ -2,9 +2,9 @@ import math
 
 import numpy as np
 import pytest
+import reference
 
 import densest as ds
-import reference
 
 UNIT_BALLS = {"euclidean": 4 / 3 * math.pi, "chebyshev": 8, "manhattan": 4 / 3}
 

@@ -12,7 +12,7 @@ class TreeSum:
         whitening: Floats,
         shape: Shape,
         by_position: tuple[Floats | None, Floats | None, Floats | None],
-        by_node: tuple[Floats, Floats | None, Floats | None],
+        by_node: tuple[Floats, Floats | None, Floats | None, Floats],
         limits: tuple[float, ...],
         n_threads: int,
     ) -> None: ...

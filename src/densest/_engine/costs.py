@@ -74,6 +74,7 @@ LEVELS = {1: (10, 7, 4, 0), 2: (5, 3, 1, 0), 3: (1, 0)}  # each four levels halv
 REFINE_NS = {1: 0.2, 2: 2.0, 3: 10.0}  # for each sample: what a finer grid may cost
 
 LEAST_CROWD = 256
+CROWD_WIDTH = 1.3  # over the distance at which a grid still accepts
 CROWD_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}
 
 
@@ -122,8 +123,9 @@ def direct_beats_tree(m: int, n: int, d: int) -> bool:
     return m * n * pair_ns(d) < tree_ns(n, d) * 0.7
 
 
-def crowd_width(d: int, valid: float) -> float:
-    return 1.6 * valid
+def crowd_grid_ns(cells_ns: float) -> float:
+    """Spreading the samples again costs about as much as the cells."""
+    return 2 * cells_ns
 
 
 def crowd_query_ns(d: int, log_dominant: Floats, n: int) -> Floats:

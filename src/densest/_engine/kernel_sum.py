@@ -72,29 +72,14 @@ class KernelSum:
 
         own = None if leave_out is None else self._terms.own_terms(queries, leave_out)
         values, n_refused = grid.evaluate(queries, log, log_scale, own, log_floor, n_threads)
-        if n_refused > costs.LEAST_CROWD:
-            from densest._engine.grid.tilt import Tilter
-
-            rows = np.flatnonzero(np.isnan(values))
-            tilter = Tilter(self._terms, self._tree.get(self._build_tree, n_threads), n_threads)
-            logs = tilter.logs(_at(queries, rows), _at(leave_out, rows), _at(log_floor, rows))
-            logs += log_scale
-            with np.errstate(over="ignore"):
-                values[rows] = logs if log else np.exp(logs)
+        if n_refused == len(queries):
+            return self._refused(queries, log, log_scale, leave_out, log_floor, n_threads)
         if n_refused:
             rows = np.flatnonzero(np.isnan(values))
-            if costs.direct_beats_tree(n_refused, *self._terms.samples.shape):
-                tree = self._flat.get(self._build_flat, n_threads)
-            else:
-                tree = self._tree.get(self._build_tree, n_threads)
-            values[rows] = tree.evaluate(
-                _at(queries, rows),
-                log,
-                log_scale,
-                _at(leave_out, rows),
-                _at(log_floor, rows),
-                n_threads,
+            queries, leave_out, log_floor = (
+                _at(each, rows) for each in (queries, leave_out, log_floor)
             )
+            values[rows] = self._refused(queries, log, log_scale, leave_out, log_floor, n_threads)
         return values
 
     def gradient(self, queries: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
@@ -112,6 +97,35 @@ class KernelSum:
             tree = self._cumulative.get(self._build_cumulative, n_threads)
             values[rows] = tree.below(queries[rows], n_threads)
         return values
+
+    def _refused(
+        self,
+        queries: Floats,
+        log: bool,
+        log_scale: float,
+        leave_out: Ints | None,
+        log_floor: Floats | None,
+        n_threads: int | None,
+    ) -> Floats:
+        """`evaluate` for the queries that the model's grid refused."""
+        if costs.direct_beats_tree(len(queries), *self._terms.samples.shape):
+            tree = self._flat.get(self._build_flat, n_threads)
+        else:
+            tree = self._tree.get(self._build_tree, n_threads)
+        logs = None
+        if len(queries) > costs.LEAST_CROWD and not tree.index.is_flat:
+            from densest._engine.grid.tilt import Tilter
+
+            logs = Tilter(self._terms, tree, n_threads).logs(queries, leave_out, log_floor)
+        if logs is None:
+            return tree.evaluate(queries, log, log_scale, leave_out, log_floor, n_threads)
+        rows = np.flatnonzero(np.isnan(logs))
+        logs[rows] = tree.evaluate(
+            _at(queries, rows), True, 0.0, _at(leave_out, rows), _at(log_floor, rows), n_threads
+        )
+        logs += log_scale
+        with np.errstate(over="ignore"):
+            return logs if log else np.exp(logs, out=np.zeros_like(logs), where=logs > -746)
 
     def _grid_for(self, m: int, n_threads: int | None) -> "GridSum | None":
         n, d = self._terms.samples.shape

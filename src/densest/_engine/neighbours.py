@@ -107,7 +107,9 @@ class NeighbourSearch:
         few = ordered[:: 1 + len(ordered) // 64], ordered[1 :: 1 + len(ordered) // 64]
         if 2 * np.count_nonzero(few[0][: len(few[1])] == few[1]) > len(few[1]):
             return None  # nearly every query would be tied
-        radii = ranks.radii(queries, ordered, k, threads_for(len(queries) * costs.RANK_NS, n_threads))
+        radii = ranks.radii(
+            queries, ordered, k, threads_for(len(queries) * costs.RANK_NS, n_threads)
+        )
         if self._scales is not None:
             radii /= self._scales[0]
         return radii

@@ -65,7 +65,7 @@ class TreeSum:
             self._to_keys,
             shape,
             (amplitudes, depths, stretches),
-            (self.masses, least, most),
+            (self.masses, least, most, np.log2(self.masses)),
             limits,
             threads_for(n * shape.n_moments, n_threads),
         )

@@ -107,7 +107,7 @@ def _block(centre: Floats, box: Floats, fine: Fineness) -> Block:
 
 def _widen(box: Floats, is_cut: Flags | np.bool_, fine: Fineness) -> Floats:
     """Leave room for queries outside the samples, or where samples go on, for their reach."""
-    outside = fine.valid if box.shape[1] == 3 else max(fine.valid, 6.0)
+    outside = fine.valid if box.shape[1] == 3 else max(fine.valid, 8.0)
     return box + np.where(is_cut, fine.reach + 2 * fine.spacing, outside) * [[-1], [1]]
 
 

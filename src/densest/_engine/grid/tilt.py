@@ -22,12 +22,11 @@ _KEY = math.sqrt(2 * math.log(2))  # the tree's unit of length
 
 
 class Crowd(NamedTuple):
-    start: int  # its positions in the tree of queries
-    stop: int
+    positions: Ints  # in the tree of queries
     middle: Floats
     half: Floats  # of its box
-    shift: Floats  # from the mean of the samples, weighted by their terms, to the middle
-    log_sum: float  # the tilted sum at the middle, in units of the heaviest sample's peak
+    shift: Floats  # from the samples that dominate a query's sum to the query
+    log_sum: float  # a low tilted sum, in units of the heaviest sample's peak
 
 
 class Tilter:
@@ -35,20 +34,23 @@ class Tilter:
         self.terms, self.tree, self.n_threads = terms, tree, n_threads
         self.n, self.d = terms.samples.shape
         self.fine = fineness(terms.tolerance, self.d, self.n, costs.LEVELS[self.d][0])
+        self.width = costs.CROWD_WIDTH * self.fine.valid
 
-    def logs(self, queries: Floats, leave_out: Ints | None, log_floor: Floats | None) -> Floats:
-        """log S, or NaN for the queries that are left to the tree."""
-        logs = np.full(len(queries), np.nan)
-        width = costs.crowd_width(self.d, self.fine.valid) / _KEY
-        nearby = self.tree.index.grow(queries, costs.LEAST_CROWD, self.n_threads, width)
+    def logs(
+        self, queries: Floats, leave_out: Ints | None, log_floor: Floats | None
+    ) -> Floats | None:
+        """log S, or NaN for the queries that are left to the tree; None if all are."""
+        nearby = self.tree.index.grow(queries, costs.LEAST_CROWD, self.n_threads, self.width / _KEY)
         crowds = self._crowds(*nearby.leaves()[:3])
-        leaves = self.tree.index.tree.leaves() if crowds else ()
+        if not crowds:
+            return None
+        logs, leaves = np.full(len(queries), np.nan), self.tree.index.tree.leaves()
         for crowd in crowds:
             patch = self._patch(crowd, *leaves)
             if patch is None:
                 continue
-            rows = nearby.order[crowd.start : crowd.stop]
-            moved = _relative(nearby.keys()[:, crowd.start : crowd.stop], crowd.middle)
+            rows = nearby.order[crowd.positions]
+            moved = _relative(nearby.keys().take(crowd.positions, axis=1), crowd.middle)
             log_units = np.einsum("qj,j->q", moved, -crowd.shift)
             log_units += self.tree.log_unit + crowd.log_sum - crowd.shift @ crowd.shift / 2
             own = None
@@ -62,7 +64,7 @@ class Tilter:
         return logs
 
     def _crowds(self, starts: Ints, stops: Ints, boxes: Floats) -> list[Crowd]:
-        """The leaves of queries for which a grid is cheaper than the tree."""
+        """The sets of leaves of queries for which a grid is cheaper than the tree."""
         tree = self.tree
         is_crowd = stops - starts > costs.LEAST_CROWD
         is_crowd &= np.abs(boxes).max(axis=(1, 2)) < tree.largest_key
@@ -72,13 +74,32 @@ class Tilter:
         probes = np.einsum("qk,jk->qj", middles, to_data, order="C") + tree.centre
         logs, slopes = tree.gradient(probes, self.n_threads)
         shifts = -np.einsum("qk,kj->qj", slopes, to_data)
-        log_sums = logs - tree.log_unit + (shifts**2).sum(axis=1) / 2
-        log_dominant = log_sums - math.log(tree.masses[0] / self.n)
+        logs -= tree.log_unit
+        log_dominant = logs + (shifts**2).sum(axis=1) / 2 - math.log(tree.masses[0] / self.n)
         direct_ns = (stops - starts) * costs.crowd_query_ns(self.d, log_dominant, self.n)
-        return [
-            Crowd(starts[i], stops[i], middles[i], boxes[i, 1] - middles[i], shifts[i], log_sums[i])
-            for i in np.flatnonzero(direct_ns > costs.CROWD_NS[self.d])
-        ]
+
+        def crowds_of(members: Ints) -> list[Crowd]:
+            """Leaves with like shifts, as along a flat edge, share a grid if it is no larger."""
+            if direct_ns[members].sum() <= costs.CROWD_NS[self.d]:
+                return []
+            box = np.array([boxes[members, 0].min(axis=0), boxes[members, 1].max(axis=0)])
+            halo = np.array([[-1], [1]]) * self.fine.reach
+            cells = self.fine.cells(box + halo)
+            apart = self.fine.cells(boxes[members[0]] + halo) * len(members)
+            if len(members) > 1 and cells > min(apart, costs.GRID_CELLS / 4):
+                order = members[np.argsort(middles[members, np.ptp(box, axis=0).argmax()])]
+                return [crowd for half in np.array_split(order, 2) for crowd in crowds_of(half)]
+            if direct_ns[members].sum() <= costs.crowd_grid_ns(self.fine.cost_ns(box + halo)):
+                return []
+            middle, shift = box.mean(axis=0), shifts[members].mean(axis=0)
+            tilted = logs[members] + ((middles[members] - middle + shift / 2) * shift).sum(axis=1)
+            positions = tree.index.positions_in(starts[members], stops[members])
+            return [Crowd(positions, middle, box[1] - middle, shift, tilted.min())]
+
+        groups: dict[tuple[float, ...], list[int]] = {}
+        for leaf, key in enumerate(np.rint(shifts / (self.width / 2)).tolist()):
+            groups.setdefault(tuple(key), []).append(leaf)
+        return [crowd for members in groups.values() for crowd in crowds_of(np.array(members))]
 
     def _patch(
         self, crowd: Crowd, starts: Ints, stops: Ints, boxes: Floats, nodes: Ints
@@ -93,8 +114,9 @@ class Tilter:
             best = np.clip(peak, boxes[:, 0, axis], boxes[:, 1, axis]).clip(-1e100, 1e100)
             best = best * _KEY - mean[axis]
             exponents += pull * best - np.maximum(np.abs(best) - room, 0) ** 2 / 2
-        # By Jensen's inequality, no query's sum is below exp(-|half|² / 2).
-        matters = exponents > math.log(tolerance / (16 * len(nodes))) - half @ half / 2
+        # By Jensen's inequality, a sum falls no faster than a Gaussian away from a probe.
+        fall = (np.minimum(half, self.width / 2) ** 2).sum() / 2
+        matters = exponents > math.log(tolerance / (16 * len(nodes))) - fall
         positions = tree.index.positions_in(starts[matters], stops[matters])
         samples = _relative(tree.index.tree.keys().take(positions, axis=1), mean)
         log_weights = np.einsum("nj,j->n", samples, shift) - crowd.log_sum

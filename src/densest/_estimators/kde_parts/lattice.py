@@ -12,7 +12,7 @@ from densest._estimators.kde_parts.domain import HIGH, LOW, Domain
 from densest._types import Floats, Ints
 
 MAX_IMAGES = 100_000  # for one query
-SLAB_VALUES = 1 << 21
+SLAB_VALUES = 1 << 19
 # The share of a bump's exponent that pays for the sum over the images left out.
 THETA = 0.05
 
