@@ -1,4 +1,7 @@
-"""The cost model and every tuning constant. Times are nanoseconds on one core."""
+"""The cost model and the engine's tuning constants. Times are nanoseconds on one core.
+
+Each names the rows of `benchmarks.compare`, or the script, that set it.
+"""
 
 import math
 
@@ -6,35 +9,42 @@ import numpy as np
 
 from densest._types import Floats
 
-# A thread must have at least this much work to be worth waking.
+# A thread must have at least this much work to be worth waking (threads-small-*).
 THREAD_START_NS = 40_000
 
-RANK_NS = 20  # one query in a sorted column (row B6)
+# The tree.
+
 BLOCK = 64  # queries that walk the tree together; fixed by `walk.pxd`
+SMALLEST_TREE = 512  # fewer samples are summed directly (route_sweep)
+WALK_NS = 60  # what the tree costs for each point, before any pair (A5)
+RANK_NS = 20  # one query in a sorted column (B6)
 
 
 def pair_ns(d: int) -> float:
-    """One term of a kernel sum (rows A1 and A2)."""
+    """One term of a kernel sum (A1, A2)."""
     return 0.25 + 0.02 * d
 
 
 def tree_ns(n: int, d: int) -> float:
-    """Building a tree (row A5)."""
-    return n * (d + 1) * 0.2 * math.log2(n + 1)
+    """Building a tree (A5)."""
+    return n * (d + 1) * 0.25 * math.log2(n + 1)
 
 
-def sum_leaf_size(n: int, d: int, compact: bool) -> int:
-    if n <= 1024:
+def sum_leaf_size(n: int, d: int, compact: bool, width: float) -> int:
+    """`width` is the samples' diameter in bandwidths; a wide kernel skips nothing (route_sweep)."""
+    if n <= SMALLEST_TREE or width < 12:
         return n
-    return 64 if compact and d <= 3 else 128 if d <= 4 else 256
+    return 64 if compact and d <= 3 else 128 if d <= 4 else 512
 
 
-def window_leaf_size(d: int) -> int:
-    return 128 if d <= 2 else 256
+def dots_pay(d: int, tolerance: float) -> bool:
+    """Whether dot products, in floats where they may be, beat differences (A2, B4)."""
+    return d >= 4 or tolerance >= 1e-4
 
 
-def search_leaf_size(d: int) -> int:
-    return 80 if d <= 3 else 128
+def direct_beats_tree(m: int, n: int, d: int) -> bool:
+    """For the few queries that a grid refuses (cliffs)."""
+    return m * n * pair_ns(d) < tree_ns(n, d) * 0.7
 
 
 def block_size(m: int, n: int, d: int) -> int:
@@ -42,14 +52,24 @@ def block_size(m: int, n: int, d: int) -> int:
     return max(1, min(BLOCK, max(m // 8, 50_000 // n), 400_000_000 // (n * (d + 8))))
 
 
+def window_leaf_size(d: int) -> int:
+    """(A3, A4)"""
+    return 64 if d == 1 else 256
+
+
 def window_ns(n: int, d: int) -> float:
     """One query's count, roughly; it only sets the number of threads."""
-    return 20 + min(n * d / 16, 30 * n ** (1 - 1 / d) / 8)
+    return 20 + min(n * d / 16, 4 * n ** (1 - 1 / d))
+
+
+def search_leaf_size(d: int) -> int:
+    """(A5, A6, B7)"""
+    return 80 if d <= 3 else 128
 
 
 def search_ns(n: int, d: int, k: int) -> float:
     """One query's neighbours, roughly; it only sets the number of threads."""
-    return 60 + k + min(n, k * 3.0 ** min(d, 20)) * d / 16
+    return WALK_NS + k + min(n, k * 3.0 ** min(d, 20)) * d / 16
 
 
 def search_block_size(k: int) -> int:
@@ -57,25 +77,16 @@ def search_block_size(k: int) -> int:
     return max(1, min(BLOCK, 1_000_000 // k))
 
 
-def dots_pay(d: int, tolerance: float) -> bool:
-    """Whether dot products, in floats where they may be, beat differences (rows A2 and B4)."""
-    return d >= 4 or tolerance >= 1e-4
-
-
-# The grid.
+# The grid (B1 to B3, cliffs, route_sweep).
 
 GRID_CELLS = 11_000_000  # a cell takes 17 bytes
 SMALLEST_GRID_MODEL = 200
+PATCH_NS = 200_000  # the fixed cost of a patch
+PLANNING_NS = 700_000  # finding blocks, when one box does not serve
 LAYOUT_SAMPLES = 2048
-WALK_NS = 60  # what the tree costs for each point, before any pair
-PATCH_NS = 300_000  # the fixed cost of a patch
 MANY_QUERIES = 100_000
 LEVELS = {1: (10, 7, 4, 0), 2: (5, 3, 1, 0), 3: (1, 0)}  # each four levels halve the spacing
 REFINE_NS = {1: 0.2, 2: 2.0, 3: 10.0}  # for each sample: what a finer grid may cost
-
-LEAST_CROWD = 256
-CROWD_WIDTH = 1.3  # over the distance at which a grid still accepts
-CROWD_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}
 
 
 def grid_is_possible(n: int, d: int, tolerance: float) -> bool:
@@ -97,12 +108,12 @@ def grid_room(n: int, d: int) -> float:
 
 
 def grid_point_ns(d: int) -> float:
-    """Spreading a sample, or gathering at a query (rows B1 to B3)."""
-    return (3, 8, 50)[d - 1]
+    """Spreading a sample, or gathering at a query."""
+    return (3, 10, 50)[d - 1]
 
 
 def grid_cell_ns(d: int, taps: float) -> float:
-    return 4 + d * taps * 0.08
+    return 6 + d * taps * 0.08
 
 
 def grid_copies(cells: int, n: int) -> int:
@@ -115,12 +126,16 @@ def sum_window(d: int, tolerance: float) -> float:
     return (2.0, 1.9, 1.8)[d - 1] * math.sqrt(2 * (3 - math.log(tolerance)))
 
 
-def tree_query_ns(d: int, neighbours: Floats) -> Floats:
-    return 2 * WALK_NS + 100 * d + neighbours * pair_ns(d)
+def grid_saving_ns(d: int, neighbours: Floats) -> Floats:
+    """At a query with so many samples in its `sum_window`."""
+    return 2 * WALK_NS + neighbours * pair_ns(d) * (1 + d / 2)
 
 
-def direct_beats_tree(m: int, n: int, d: int) -> bool:
-    return m * n * pair_ns(d) < tree_ns(n, d) * 0.7
+# Tilted grids (cliffs: far, outside, cauchy).
+
+LEAST_CROWD = 256
+CROWD_WIDTH = 1.3  # over the distance at which a grid still accepts
+CROWD_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}  # the least that a tilted grid costs
 
 
 def crowd_grid_ns(cells_ns: float) -> float:

@@ -1,5 +1,6 @@
 """Kernel sums with a bounded relative error at every query. This module picks the route."""
 
+import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,6 @@ class KernelSum:
         self._terms = terms = Terms(samples, whitening, kernel, rtol, weights, factors)
         self._box = box
         n, d = samples.shape
-        self._leaf_size = costs.sum_leaf_size(n, d, kernel.is_compact)
         self._may_use_grid = (
             kernel.form == Form.GAUSSIAN
             and factors is None
@@ -132,7 +132,7 @@ class KernelSum:
         if not costs.grid_is_worth_planning(m, n, d):
             return None
         grid = self._grid.get(self._plan_grid, n_threads)
-        return grid if grid.pays_for(m) else None
+        return grid if grid.layout.pays_for(m) else None
 
     def _mend_overflow(
         self,
@@ -149,7 +149,7 @@ class KernelSum:
                 return
             terms = replace(self._terms, whitening=self._terms.whitening * shrink)
             rows = np.flatnonzero(lost)
-            shrunk = TreeSum(terms, self._leaf_size, n_threads).evaluate(
+            shrunk = TreeSum(terms, self._leaf_size(), n_threads).evaluate(
                 queries[rows], True, 0.0, _at(leave_out, rows), None, n_threads
             )
             with np.errstate(over="ignore"):
@@ -160,14 +160,22 @@ class KernelSum:
 
         return GridSum(self._terms, self._box, n_threads)
 
+    def _leaf_size(self) -> int:
+        terms, width = self._terms, math.inf
+        n, d = terms.samples.shape
+        if n > costs.SMALLEST_TREE and self._box is not None and terms.kernel.form == Form.GAUSSIAN:
+            ends = zip(*self._box.tolist(), terms.whitening.diagonal().tolist(), strict=True)
+            width = math.hypot(*((high - low) * scale for low, high, scale in ends))
+        return costs.sum_leaf_size(n, d, terms.kernel.is_compact, width)
+
     def _build_tree(self, n_threads: int | None) -> TreeSum:
-        return TreeSum(self._terms, self._leaf_size, n_threads)
+        return TreeSum(self._terms, self._leaf_size(), n_threads)
 
     def _build_flat(self, n_threads: int | None) -> TreeSum:
         return TreeSum(self._terms, len(self._terms.samples), n_threads)
 
     def _build_cumulative(self, n_threads: int | None) -> TreeSum:
-        return TreeSum(self._terms, self._leaf_size, n_threads, cumulative=True)
+        return TreeSum(self._terms, self._leaf_size(), n_threads, cumulative=True)
 
 
 def _at(values: Any, rows: Ints) -> Any:

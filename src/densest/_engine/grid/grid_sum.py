@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from densest._engine import costs
-from densest._engine.grid.layout import lay_out
+from densest._engine.grid.layout import Layout
 from densest._engine.grid.patch import Block, Patch
 from densest._engine.grid.stencil import design
 from densest._engine.index import Once
@@ -19,13 +18,9 @@ class GridSum:
     def __init__(self, terms: Terms, box: Floats | None, n_threads: int | None) -> None:
         self._terms = terms
         self._log_peak = terms.kernel.log_peak(terms.samples.shape[1])
-        self._blocks, self._fixed_ns, self._saved_ns = lay_out(terms, box, n_threads)
+        self.layout = Layout(terms, box, n_threads)
         self._patches: Once[list[Patch]] = Once()
         self._cumulative: Once[list[Patch]] = Once()
-
-    def pays_for(self, m: int) -> bool:
-        n = len(self._terms.samples)
-        return costs.nominal_queries(m, n) * self._saved_ns > self._fixed_ns
 
     def evaluate(
         self,
@@ -54,12 +49,12 @@ class GridSum:
         terms = self._terms
         return [
             Patch(terms.samples, terms.weights, terms.whitening, block, terms.tolerance, n_threads)
-            for block in self._blocks
+            for block in self.layout.blocks
         ]
 
     def _build_cumulative(self, n_threads: int | None) -> list[Patch]:
         terms, patches, scale = self._terms, [], self._terms.whitening[0, 0]
-        for centre, box, stencil in self._blocks:
+        for centre, box, stencil in self.layout.blocks:
             reach = math.floor(stencil.reach * stencil.spacing + 1e-9)
             # A sample beyond an end adds all or nothing, and does so too when moved to that end.
             ends = centre + box / scale

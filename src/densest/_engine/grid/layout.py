@@ -9,6 +9,7 @@ from densest._compiled import moments, ranges
 from densest._engine import costs
 from densest._engine.grid.patch import Block
 from densest._engine.grid.stencil import design
+from densest._engine.index import Once
 from densest._engine.terms import EPSILON, Terms, robust_centre
 from densest._engine.threads import threads_for
 from densest._engine.windows import WindowSum
@@ -49,50 +50,86 @@ def fineness(tolerance: float, d: int, n: int, level: int = 0) -> Fineness:
     )
 
 
-class Layout(NamedTuple):
+class Layout:
+    """The blocks of a model's grid. Planning goes only as far as a call's size can repay."""
+
+    def __init__(self, terms: Terms, box: Floats | None, n_threads: int | None) -> None:
+        """`box` is the samples' own, if it is known."""
+        self._terms, d = terms, len(terms.whitening)
+        self._centre = robust_centre(terms.samples)
+        corners = terms.samples if box is None or np.count_nonzero(terms.whitening) > d else box
+        threads = threads_for(corners.size, n_threads)
+        self._box = ranges.whitened_box(corners, self._centre, terms.whitening, threads)
+        self._widest = _widest_block(terms)
+        is_narrow = (self._box[1] / 2 - self._box[0] / 2).max() < self._widest / 2
+        whole = _cheap_grid(terms, self._box) if is_narrow else None
+        self._whole = None if whole is None else [_block(self._centre, *whole)]
+        self._survey: Once[Survey] = Once()
+        self._parts: Once[Parts] = Once()
+
+    @property
+    def blocks(self) -> list[Block]:
+        return self._whole or self._parts.get(self._find_parts, None).blocks
+
+    def pays_for(self, m: int) -> bool:
+        """Whether the grid beats the tree at m queries that are distributed like the samples."""
+        if self._whole:
+            return True
+        n, d = self._terms.samples.shape
+        m = costs.nominal_queries(m, n)
+        if m * n * costs.pair_ns(d) < 6 * costs.PLANNING_NS:
+            return False
+        if m * self._survey.get(self._take_survey, None).saved_ns.sum() < 3 * costs.PLANNING_NS:
+            return False
+        parts = self._parts.get(self._find_parts, None)
+        return m * parts.saved_ns > parts.fixed_ns
+
+    def _take_survey(self, _: int | None) -> "Survey":
+        terms = self._terms
+        n, d = terms.samples.shape
+        rows = terms.samples[:: n // min(costs.LAYOUT_SAMPLES, 128 + n // 128) | 1]
+        with np.errstate(all="ignore"):
+            keys = np.einsum("nk,jk->nj", rows - self._centre, terms.whitening, order="C")
+        is_placed = (np.abs(keys) < 1e14).all(axis=1)
+        rows, keys = rows[is_placed], keys[is_placed]
+        if not len(keys):
+            return Survey(rows, keys, np.zeros(0))
+        window = np.full(d, costs.sum_window(d, terms.tolerance))
+        near = (WindowSum(keys, window).count(keys, 1) - 1) * n / len(keys)
+        return Survey(rows, keys, costs.grid_saving_ns(d, near) / len(keys))
+
+    def _find_parts(self, _: int | None) -> "Parts":
+        rows, keys, saved_ns = self._survey.get(self._take_survey, None)
+        n, d = self._terms.samples.shape
+        coarse, room = fineness(self._terms.tolerance, d, n), costs.grid_room(n, d)
+        blocks, fixed_ns, total_saved_ns = [], 0.0, 0.0
+        groups = _separate(keys, np.arange(len(keys)), 2 * coarse.reach + 8)
+        for group in sorted(groups, key=len, reverse=True):
+            # A small model may be asked far more queries than it has samples.
+            gains = saved_ns[group] * max(n, costs.MANY_QUERIES)
+            box, inside = _trim(keys[group], gains, self._box, coarse, room, self._widest)
+            if inside.any():
+                # Each block has a centre of its own, so that a distant one loses no accuracy.
+                middle = group[np.abs(keys[group] - box.mean(axis=0)).max(axis=1).argmin()]
+                blocks.append(_block(rows[middle].copy(), box - keys[middle], coarse))
+                room -= coarse.cells(box)
+                fixed_ns += costs.PATCH_NS + coarse.cost_ns(box) + n * costs.grid_point_ns(d)
+                total_saved_ns += saved_ns[group][inside].sum()
+        return Parts(blocks, fixed_ns, total_saved_ns)
+
+
+class Survey(NamedTuple):
+    """A few of the samples, whitened, and each one's share of what a grid saves at a query."""
+
+    rows: Floats
+    keys: Floats
+    saved_ns: Floats
+
+
+class Parts(NamedTuple):
     blocks: list[Block]
-    fixed_ns: float  # to build them, beyond what a tree would take
-    saved_ns: float  # for each query, if queries are distributed like the samples
-
-
-def lay_out(terms: Terms, box: Floats | None, n_threads: int | None) -> Layout:
-    """`box` is the samples' own, if it is known."""
-    n, d = terms.samples.shape
-    centre = robust_centre(terms.samples)
-    corners = terms.samples if box is None or np.count_nonzero(terms.whitening) > d else box
-    box = ranges.whitened_box(
-        corners, centre, terms.whitening, threads_for(corners.size, n_threads)
-    )
-    widest = _widest_block(terms)
-    whole = _cheap_grid(terms, box) if (box[1] / 2 - box[0] / 2).max() < widest / 2 else None
-    if whole is not None:
-        return Layout([_block(centre, *whole)], 0.0, 1.0)
-
-    few = terms.samples[:: n // min(costs.LAYOUT_SAMPLES, 128 + n // 32) | 1]
-    with np.errstate(all="ignore"):
-        keys = np.einsum("nk,jk->nj", few - centre, terms.whitening)
-    is_placed = (np.abs(keys) < 1e14).all(axis=1)
-    if not is_placed.any():
-        return Layout([], 1.0, 0.0)
-    few, keys = few[is_placed], keys[is_placed]
-    near = WindowSum(keys, np.full(d, costs.sum_window(d, terms.tolerance))).count(keys, 1) - 1
-    saved_ns = (costs.tree_query_ns(d, near * n / len(keys)) - costs.grid_point_ns(d)) / len(keys)
-
-    coarse = fineness(terms.tolerance, d, n)
-    blocks, fixed_ns, total_saved_ns, room = [], 0.0, 0.0, costs.grid_room(n, d)
-    groups = _separate(keys, np.arange(len(keys)), 2 * coarse.reach + 8)
-    for group in sorted(groups, key=len, reverse=True):
-        # A small model may be asked far more queries than it has samples.
-        gains = saved_ns[group] * max(n, costs.MANY_QUERIES)
-        extent, inside = _trim(keys[group], gains, box, coarse, room, widest)
-        if inside.any():
-            # Each block has a centre of its own, so that a distant one loses no accuracy.
-            middle = group[np.abs(keys[group] - extent.mean(axis=0)).max(axis=1).argmin()]
-            blocks.append(_block(few[middle].copy(), extent - keys[middle], coarse))
-            room -= coarse.cells(extent)
-            fixed_ns += costs.PATCH_NS + coarse.cost_ns(extent) + n * d
-            total_saved_ns += saved_ns[group][inside].sum()
-    return Layout(blocks, fixed_ns, total_saved_ns)
+    fixed_ns: float  # to build them
+    saved_ns: float  # at each query
 
 
 def _widest_block(terms: Terms) -> float:
