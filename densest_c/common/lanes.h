@@ -56,6 +56,7 @@ SHIM f64v vsqrt(f64v a) { EACH(LANES) a[i] = sqrt(a[i]); return a; }
 
 #if LANES == 8
 SHIM unsigned bits_le(f64v a, f64v b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+SHIM unsigned bits_le32(f32v a, f32v b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
 SHIM f64v where_bits(unsigned bits, f64v yes, f64v no) {
     return _mm512_mask_blend_pd(bits, no, yes);
 }
@@ -73,6 +74,13 @@ SHIM unsigned bits_le(f64v a, f64v b) {
     return X86(movemask_pd)((f64v)(a <= b));
 #else
     return (a[0] <= b[0]) | (a[1] <= b[1]) << 1;
+#endif
+}
+SHIM unsigned bits_le32(f32v a, f32v b) {
+#ifdef X86
+    return X86(movemask_ps)((f32v)(a <= b));
+#else
+    return (a[0] <= b[0]) | (a[1] <= b[1]) << 1 | (a[2] <= b[2]) << 2 | (a[3] <= b[3]) << 3;
 #endif
 }
 SHIM f64v where_bits(unsigned bits, f64v yes, f64v no) {

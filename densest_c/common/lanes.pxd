@@ -39,6 +39,7 @@ cdef extern from "lanes.h" nogil:
     f32v splat32(float x)
     f32v vmin32(f32v a, f32v b)
     f32v vmax32(f32v a, f32v b)
+    unsigned bits_le32(f32v a, f32v b)
     float sum_of32(f32v a)
 
     int count_bits "__builtin_popcountll"(uint64_t bits)

@@ -91,8 +91,8 @@ cdef inline f64v floor_log2(f64v x) noexcept nogil:
 
 cdef inline f64v vlog2(f64v x) noexcept nogil:
     """log2(x) to rounding, for normal x > 0."""
-    cdef uint64_t fraction = (<uint64_t>1 << 52) - 1, one = <uint64_t>0x3FF << 52
-    cdef f64v mantissa = <f64v>((<u64v>x & fraction) | one)
+    cdef uint64_t low_bits = (<uint64_t>1 << 52) - 1, one = <uint64_t>0x3FF << 52
+    cdef f64v mantissa = <f64v>((<u64v>x & low_bits) | one)
     cdef f64v halved = where_le(mantissa, splat(1.4142135623730951), splat(0.0), splat(1.0))
     mantissa = mantissa * (1.0 - halved * 0.5)
     # The series of 2 atanh(s), at |s| < 0.172.

@@ -4,13 +4,16 @@ from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, ldexp, nextafter, sqrt
 from libc.stdint cimport uint64_t
 
+from dots cimport Dots, centre_queries, centre_samples, place_dots, room_for_dots, use_floats
 from lanes cimport (
-    LANES, bits_le, cache_line, compress, count_bits, count_lanes, f64v, load, lowest_bit,
-    round_up, splat, store, vabs, vmin, vsqrt,
+    LANES, bits_le, bits_le32, cache_line, compress, count_bits, count_lanes, f32v, f64v, load,
+    lowest_bit, round_up, splat, splat32, store, vabs, vmin, vsqrt,
 )
 from nodes cimport COPIES, TreeView, size_of
 from selection cimport FEW, count_between, keep_at_most, select
-from tile cimport CHUNK, GROUP, PAIR, Tile, fill_distances, fill_ramp, take_group
+from tile cimport (
+    CHUNK, GROUP, PAIR, Tile, fill_distances, fill_group, fill_ramp, fill_strip, take_group,
+)
 from walk cimport (
     BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Batch, Block, Metric, lanes_at_most, lanes_le,
     lanes_skipping, lengthen, load_block, measure_box, run_blocks, walk, walk_homes,
@@ -19,6 +22,7 @@ from walk cimport (
 
 cdef enum:
     SHELL_FROM = 48  # the k from which one query's radius bounds its neighbours' radii usefully
+    SCREEN_FROM = 10  # the d from which floats screen the samples faster than doubles measure them
     RESCALE = 260  # the power of two by which distances move if their squares are out of range
 
 
@@ -55,8 +59,10 @@ cdef struct Search:
     double[BLOCK] blur  # what the last bits of a query's coordinates can do to a distance
     Py_ssize_t[BLOCK] n_inside, n_candidates, limit
     double* guess  # outlives the block
-    double* columns  # a copy of the tile's samples
     double* candidates
+    bint is_centred
+    Dots dots
+    Tile screen  # the same samples as `tile`, in floats
 
 
 # Given a lane, its row of distances to the samples from `start` on, and their number.
@@ -101,7 +107,7 @@ cdef void rescale(Search* search, int power) noexcept nogil:
     for j in range(search.tile.d):
         scales[j] = min(job.scales[j] * factor, DBL_MAX)
     search.scales = search.tile.scales = NULL if job.unscaled and not power else scales
-    search.unit = job.unit / factor
+    search.unit, search.is_centred = job.unit / factor, False
     for v in range((search.block.size + LANES - 1) // LANES):
         blur = splat(0.0)
         for j in range(search.tile.d):
@@ -133,6 +139,56 @@ cdef void fill_tile(Search* search) noexcept nogil:
     fill_distances(&search.tile, search.job.metric)
 
 
+cdef double screening_error(Search* search, uint64_t lanes, Py_ssize_t start) noexcept nogil:
+    """Stage the chunk in floats and bound their error; or return 0 if they would not help."""
+    cdef double reach = search.reach[lowest_bit(lanes)], size
+    if search.tile.d < SCREEN_FROM or search.job.metric != EUCLIDEAN or not reach < 1e30:
+        return 0.0
+    if not search.is_centred:
+        centre_queries(&search.dots, &search.block, search.block.lanes, search.scales)
+        search.is_centred = True
+    size = centre_samples(&search.dots, search.block.tree, start, search.tile.count, search.scales)
+    size = (search.tile.d + 6) * (size * 6e-8 + 1e-37)
+    if not size < 0.01 * reach:
+        return 0.0
+    search.screen.d, search.screen.count = search.tile.d, search.tile.count
+    use_floats(&search.dots, &search.screen)
+    return size
+
+
+cdef void screen_tile(Search* search, double error) noexcept nogil:
+    """Measure only the vectors that floats cannot rule out, and keep only the rows with any."""
+    cdef Tile* tile = &search.tile
+    cdef Tile single = tile[0]
+    cdef f32v[GROUP * CHUNK / PAIR] rough
+    cdef f32v limit
+    cdef Py_ssize_t n_pairs = (tile.count + PAIR - 1) // PAIR, pair, lane
+    cdef uint64_t doubtful
+    cdef f64v* row
+    cdef int member, kept = 0
+    search.screen.size, search.screen.members = tile.size, tile.members
+    fill_group(&search.screen, &rough[0], tile.d, EUCLIDEAN, True, False)
+    for member in range(tile.size):
+        lane, doubtful = tile.members[member], 0
+        limit = splat32(
+            min(search.reach[lane] * 1.000001 - search.dots.lengths[lane] + error, 1e38))
+        for pair in range(n_pairs):
+            doubtful |= <uint64_t>(
+                bits_le32(rough[member * (CHUNK // PAIR) + pair], limit) != 0) << pair
+        if not doubtful:
+            continue
+        row = <f64v*>search.rows + kept * (CHUNK // LANES)
+        tile.members[kept] = single.members[0] = lane
+        kept += 1
+        for pair in range(2 * n_pairs):
+            row[pair] = splat(INFINITY)
+        while doubtful:
+            pair = lowest_bit(doubtful)
+            doubtful &= doubtful - 1
+            fill_strip(&single, row, 2 * pair, 2, 1, tile.d, EUCLIDEAN, False, tile.scales != NULL)
+    tile.size = kept
+
+
 cdef inline void visit_leaf(
     Search* search, Py_ssize_t node, uint64_t lanes, row_t take_row, copies_t take_copies
 ) noexcept nogil:
@@ -141,6 +197,8 @@ cdef inline void visit_leaf(
     cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, skip, j, v
     cdef uint64_t left
     cdef int member, lane
+    cdef bint is_busy
+    cdef double error
     if tree.nodes[node].axis == COPIES:
         while lanes:
             lane = lowest_bit(lanes)
@@ -151,17 +209,21 @@ cdef inline void visit_leaf(
     while start < stop:
         tile.count = min(<Py_ssize_t>CHUNK, stop - start)
         tile.columns, tile.base = tree.keys + start, search.job.ramp + CHUNK - tile.count
-        tile.stride = tree.stride
-        if tile.d > 3 and count_bits(lanes) > 2 * GROUP:  # aligned, and in few pages
+        tile.stride, is_busy = tree.stride, tile.d > 3 and count_bits(lanes) > 2 * GROUP
+        error = screening_error(search, lanes, start) if is_busy else 0.0
+        if is_busy and not error:  # a copy is aligned, and in few pages
             for j in range(tile.d):
                 for v in range((tile.count + PAIR - 1) // PAIR * 2):
-                    store(search.columns + j * CHUNK + v * LANES, load(
+                    store(search.dots.columns + j * CHUNK + v * LANES, load(
                         tree.keys + j * tree.stride + start + v * LANES))
-            tile.columns, tile.stride = search.columns, CHUNK
+            tile.columns, tile.stride = search.dots.columns, CHUNK
         left = lanes
         while left:
             left = take_group(tile, left)
-            fill_tile(search)
+            if error:
+                screen_tile(search, error)
+            else:
+                fill_tile(search)
             for member in range(tile.size):
                 lane = tile.members[member]
                 if search.block.skipping:
@@ -355,9 +417,9 @@ cdef inline void start_search(
     search.job, search.past_inside = job, False
     search.tile.d, search.tile.stride = job.batch.tree.d, job.batch.tree.stride
     search.tile.queries, search.tile.rows = search.block.points, search.rows
-    search.columns = search.block.spare + round_up(search.tile.d + 1, 8)
+    place_dots(&search.dots, search.block.spare + round_up(search.tile.d + 1, 8), search.tile.d)
     search.guess = search.block.spare + search.tile.d
-    search.candidates = search.columns + search.tile.d * CHUNK
+    search.candidates = search.dots.local + room_for_dots(search.tile.d)
 
 
 cdef void solve(
@@ -422,7 +484,7 @@ cdef inline int run_search(
     cdef Py_ssize_t block_size = plan[3]
     run_blocks(
         task, &job.batch, tree, queries, plan,
-        round_up(tree.d + 1, 8) + tree.d * CHUNK + (block_size + 2) * (job.room + spare))
+        round_up(tree.d + 1, 8) + room_for_dots(tree.d) + (block_size + 2) * (job.room + spare))
     if job.overflowed:
         raise ValueError(
             "The distance from a query to its k-th neighbour overflows float64; rescale the data.")

@@ -6,6 +6,7 @@
 from libc.stdint cimport int64_t
 
 from coordinates cimport Whitening
+from dots cimport Dots
 from lanes cimport cache_line
 from tile cimport CHUNK, GROUP, PAIR, Tile
 from walk cimport BLOCK, Batch, Block
@@ -83,18 +84,11 @@ cdef struct Sum:
     Tile tile
     cache_line aligned
     double[GROUP * CHUNK] rows
-    double[CHUNK] base, amplitudes
+    double[CHUNK] amplitudes
     double[BLOCK] total, shift, floor, spent, reach
     # How wrong each column's keys may be. Unless NULL, differences come from the original rows.
     double* slack
     double* rows_in  # the queries in the data's units, by column
-    double* anchor  # a point near the queries: a key, or with slack an original row
-    double* local  # the queries relative to it
-    double* columns  # a chunk of samples relative to it
     double* gradients  # by column
-    # For dot products: -2 * local, in doubles and in floats, and the squared lengths.
-    double* doubled
-    float* doubled32
-    float* columns32
-    double[BLOCK] lengths
-    double widest
+    bint uses_dots
+    Dots dots  # with slack, its anchor is an original row, and its coordinates are whitened after

@@ -45,7 +45,7 @@ cdef inline void add_copies(Sum* state, Py_ssize_t node, uint64_t lanes) noexcep
     cdef Py_ssize_t start = tree.nodes[node].start, at, j
     cdef double stretch = model.stretches[start] if model.stretches else 1.0
     cdef uint64_t left = lanes & lanes_skipping(&state.block, start, tree.nodes[node].stop)
-    cdef const double* queries = state.local if state.slack else state.block.points
+    cdef const double* queries = state.dots.local if state.slack else state.block.points
     cdef const double* sample = tree.keys + start
     cdef Py_ssize_t stride = tree.stride
     cdef double[BLOCK] masses
@@ -59,7 +59,7 @@ cdef inline void add_copies(Sum* state, Py_ssize_t node, uint64_t lanes) noexcep
             tree, node, model.amplitudes, model.masses[node], <Py_ssize_t>state.block.skips[j])
     if state.slack:
         stage(state, start, 1)
-        sample, stride = state.columns, CHUNK
+        sample, stride = state.dots.columns, CHUNK
 
     left = lanes
     while left:

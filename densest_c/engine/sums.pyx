@@ -1,12 +1,13 @@
 """Kernel sums over the tree: which nodes to skip, to add whole, or to add pair by pair."""
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs, sqrt
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from coordinates cimport whiten, whitening_of
+from dots cimport centre_queries, place_dots, room_for_dots
 from lanes cimport (
-    LANES, add_to, bits_le, count_bits, f64v, load, lowest_bit, max_of, splat, store, sum_of, vabs,
+    LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs,
     vmax, vsqrt, where_bits, where_le,
 )
 from nodes cimport COPIES, TreeView, box_of, view_of
@@ -128,44 +129,17 @@ cdef inline void largest_coordinates(
         store(out + v * LANES, largest)
 
 
-cdef inline void centre_for_dots(Sum* state, uint64_t lanes) noexcept nogil:
-    cdef Py_ssize_t d = state.tile.d, j, v
-    cdef const double* points = state.block.points
-    cdef f64v total, step, widest = splat(0.0)
-    cdef Py_ssize_t n_vectors = (state.block.size + LANES - 1) // LANES
-    for v in range(n_vectors):
-        store(state.lengths + v * LANES, splat(0.0))
-    for j in range(d):
-        total = splat(0.0)
-        for v in range(n_vectors):
-            total = where_bits(
-                bits_at(lanes, v * LANES), total + load(points + j * BLOCK + v * LANES), total)
-        state.anchor[j] = sum_of(total) / count_bits(lanes)
-        for v in range(n_vectors):
-            step = where_bits(
-                bits_at(lanes, v * LANES), load(points + j * BLOCK + v * LANES) - state.anchor[j],
-                splat(0.0))
-            store(state.local + j * BLOCK + v * LANES, step)
-            store(state.doubled + j * BLOCK + v * LANES, step * -2.0)
-            add_to(state.lengths + v * LANES, step * step)
-        for v in range(n_vectors * LANES):
-            state.doubled32[j * BLOCK + v] = state.doubled[j * BLOCK + v]
-    for v in range(n_vectors):
-        widest = vmax(widest, load(state.lengths + v * LANES))
-    state.widest = sqrt(max_of(widest))
-
-
 cdef inline void widen_boxes(Sum* state) noexcept nogil:
     """Bound the error of the keys near the anchor, column by column."""
     cdef const Model* model = state.model
     cdef Py_ssize_t d = state.tile.d, j, k
     cdef double size
-    state.slack = state.anchor + d
+    state.slack = state.rows_in + 2 * d * BLOCK
     for j in range(d):
         size = 0.0
         for k in range(j + 1):
             size += fabs(model.whitening.matrix[j * d + k]) * min(
-                fabs(state.anchor[k] - model.centre[k]), 1e308)
+                fabs(state.dots.anchor[k] - model.centre[k]), 1e308)
         state.slack[j] = 2 * (d + 2) * DBL_EPSILON * min(size, 1e308) + model.key_error
 
 
@@ -187,12 +161,9 @@ cdef inline void start_sum(Sum* state, const SumJob* job) noexcept nogil:
     cdef double* spare = state.block.spare
     state.job, state.model, state.slack = job, model, NULL
     state.tile.d, state.tile.scales, state.tile.rows = d, NULL, state.rows
-    state.rows_in, state.local = spare, spare + d * BLOCK
-    state.gradients = spare + 2 * d * BLOCK if job.gradients else NULL
-    state.doubled, state.doubled32 = NULL, <float*>(spare + 3 * d * BLOCK)
-    state.columns = spare + 4 * d * BLOCK
-    state.columns32 = <float*>(state.columns + d * CHUNK)
-    state.anchor = state.columns + (2 * d + 1) * CHUNK
+    place_dots(&state.dots, spare, d)
+    state.rows_in, state.uses_dots = spare + room_for_dots(d), False
+    state.gradients = state.rows_in + d * BLOCK if job.gradients else NULL
     for lane in range((state.block.size + LANES - 1) // LANES * LANES):
         state.total[lane] = state.spent[lane] = state.floor[lane] = 0.0
         state.shift[lane] = INFINITY if model.shifted else 0.0
@@ -242,17 +213,19 @@ cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef uint64_t remote = block.lanes & ~lanes
     if lanes:
         if model.dot_limit > 0.0 and not state.gradients and block.size > 2:
-            state.doubled = block.spare + 2 * d * BLOCK
-            centre_for_dots(&state, lanes)
+            state.uses_dots = True
+            centre_queries(&state.dots, block, lanes, NULL)
         sum_lanes(&state, lanes)
-        state.doubled = NULL
+        state.uses_dots = False
     # Far from the centre, keys only guide the walk; differences are taken before whitening.
     while remote:
         anchor = lowest_bit(remote)
         for j in range(d):
-            state.anchor[j] = state.rows_in[j * BLOCK + anchor]
-        whiten(model.whitening, state.anchor, state.rows_in, state.local, block.size, d, BLOCK)
-        largest_coordinates(&state, state.local, local_sizes)
+            state.dots.anchor[j] = state.rows_in[j * BLOCK + anchor]
+        whiten(
+            model.whitening, state.dots.anchor, state.rows_in, state.dots.local, block.size, d,
+            BLOCK)
+        largest_coordinates(&state, state.dots.local, local_sizes)
         lanes = remote & lanes_at_most(block, local_sizes, model.largest_key)
         widen_boxes(&state)
         sum_lanes(&state, lanes)
@@ -342,4 +315,4 @@ cdef class TreeSum:
         job.gradients = &gradients[0, 0] if gradients is not None else NULL
         run_blocks(
             sum_task, &job.batch, self.tree, queries, plan,
-            4 * d * BLOCK + (2 * d + 1) * CHUNK + 2 * d)
+            room_for_dots(d) + 2 * d * BLOCK + d)

@@ -1,10 +1,11 @@
 # Adds a leaf's samples to a kernel sum, pair by pair.
-from libc.math cimport INFINITY, exp2, sqrt
+from libc.math cimport INFINITY, exp2
 from libc.stdint cimport uint64_t
 
 from coordinates cimport gather, whiten
+from dots cimport Dots, centre_samples, use_floats
 from lanes cimport (
-    LANES, bits_le, f32v, f64v, first_lanes, load, max_of, min_of, round_up, splat, splat32, store,
+    LANES, add_to, f32v, f64v, first_lanes, load, min_of, round_up, splat, splat32, store,
     sum_of, sum_of32, vmax, vmin, vsqrt, where_bits, where_le,
 )
 from nodes cimport TreeView
@@ -54,58 +55,29 @@ cdef inline f64v profile(const Model* model, f64v square) noexcept nogil:
 
 
 cdef inline void stage(Sum* state, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-    """Put samples in `columns`, relative to the anchor."""
+    """Whiten the original rows' differences from the anchor into the chunk's columns."""
     cdef const TreeView* tree = state.block.tree
-    cdef Py_ssize_t j, v
-    if state.slack:
-        gather(state.model.samples, tree.order + start, count, tree.d, state.columns, CHUNK)
-        whiten(
-            state.model.whitening, state.anchor, state.columns, state.columns, count, tree.d, CHUNK)
-        return
-    for j in range(tree.d):
-        for v in range((count + LANES - 1) // LANES):
-            store(state.columns + j * CHUNK + v * LANES, where_bits(
-                first_lanes(count - v * LANES),
-                load(tree.keys + j * tree.stride + start + v * LANES) - state.anchor[j],
-                splat(0.0)))
+    cdef double* columns = state.dots.columns
+    gather(state.model.samples, tree.order + start, count, tree.d, columns, CHUNK)
+    whiten(state.model.whitening, state.dots.anchor, columns, columns, count, tree.d, CHUNK)
 
 
 cdef inline Arithmetic prepare_dots(Sum* state, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
     """Stage a chunk for the cheapest arithmetic whose error bound allows it."""
     cdef const Model* model = state.model
-    cdef Py_ssize_t d = state.tile.d, padded = round_up(count, 2 * PAIR), j, v, i
-    cdef f64v length, longest = splat(0.0)
-    cdef unsigned valid
-    stage(state, start, count)
-    for v in range(padded // LANES):
-        valid = first_lanes(count - v * LANES)
-        length = splat(0.0)
-        for j in range(d):
-            if valid:
-                length = length + load(state.columns + j * CHUNK + v * LANES) * load(
-                    state.columns + j * CHUNK + v * LANES)
-            else:
-                store(state.columns + j * CHUNK + v * LANES, splat(0.0))
-        longest = vmax(longest, length)
-        if model.depths and valid:
-            length = length + load(model.depths + start + v * LANES)
-        store(state.base + v * LANES, where_bits(valid, length, splat(INFINITY)))
-    cdef double size = sqrt(max_of(longest)) + state.widest
-    size = size * size + model.deepest
-    state.tile.columns, state.tile.stride = state.columns, CHUNK
+    cdef Dots* dots = &state.dots
+    cdef Py_ssize_t v
+    cdef double size = centre_samples(dots, state.block.tree, start, count, NULL) + model.deepest
     if not size <= model.dot_limit:
         return DIFFERENCES
-    if size > model.float_limit:
-        state.tile.base, state.tile.queries = state.base, state.doubled
-        return DOTS
-    for j in range(d):
-        for i in range(padded):
-            state.columns32[j * CHUNK + i] = state.columns[j * CHUNK + i]
-    for i in range(padded):
-        state.columns32[d * CHUNK + i] = state.base[i]
-    state.tile.columns, state.tile.base = state.columns32, state.columns32 + d * CHUNK
-    state.tile.queries = state.doubled32
-    return FLOAT_DOTS
+    for v in range((count + LANES - 1) // LANES if model.depths else 0):
+        add_to(dots.base + v * LANES, load(model.depths + start + v * LANES))
+    if size <= model.float_limit:
+        use_floats(dots, &state.tile)
+        return FLOAT_DOTS
+    state.tile.columns, state.tile.stride = dots.columns, CHUNK
+    state.tile.base, state.tile.queries = dots.base, dots.doubled
+    return DOTS
 
 
 cdef inline void prepare_differences(
@@ -117,18 +89,18 @@ cdef inline void prepare_differences(
     if state.slack:
         stage(state, start, count)
     if state.slack or staged:
-        state.tile.columns, state.tile.stride = state.columns, CHUNK
-        state.tile.queries = state.local
+        state.tile.columns, state.tile.stride = state.dots.columns, CHUNK
+        state.tile.queries = state.dots.local
     else:
         state.tile.columns, state.tile.stride = tree.keys + start, tree.stride
         state.tile.queries = state.block.points
     state.tile.base = model.ramp + CHUNK - count
     if model.shifted and model.form == GAUSSIAN and model.depths and not model.stretches:
         for v in range(round_up(count, PAIR) // LANES):
-            store(state.base + v * LANES, where_bits(
+            store(state.dots.base + v * LANES, where_bits(
                 first_lanes(count - v * LANES), load(model.depths + start + v * LANES),
                 splat(INFINITY)))
-        state.tile.base = state.base
+        state.tile.base = state.dots.base
 
 
 cdef inline void move_shift(Sum* state, int lane, double shift) noexcept nogil:
@@ -276,7 +248,7 @@ cdef inline void add_chunk(
     cdef double* row
     cdef uint64_t later = lanes & (lanes - 1)
     tile.count = count
-    cdef bint staged = state.doubled != NULL and later & (later - 1) != 0  # from three queries on
+    cdef bint staged = state.uses_dots and later & (later - 1) != 0  # from three queries on
     if staged:
         arithmetic = prepare_dots(state, start, count)
     if arithmetic == DIFFERENCES:
@@ -307,10 +279,10 @@ cdef inline void add_chunk(
             if arithmetic == DIFFERENCES:
                 add_row(state, lane, row, start)
             elif arithmetic == FLOAT_DOTS and model.degree == 3:
-                add_exponents(state, lane, row, state.lengths[lane], 3, True)
+                add_exponents(state, lane, row, state.dots.lengths[lane], 3, True)
             elif arithmetic == FLOAT_DOTS:
-                add_exponents(state, lane, row, state.lengths[lane], 5, True)
+                add_exponents(state, lane, row, state.dots.lengths[lane], 5, True)
             elif model.degree == 9:
-                add_exponents(state, lane, row, state.lengths[lane], 9, False)
+                add_exponents(state, lane, row, state.dots.lengths[lane], 9, False)
             else:
-                add_exponents(state, lane, row, state.lengths[lane], 5, False)
+                add_exponents(state, lane, row, state.dots.lengths[lane], 5, False)

@@ -157,7 +157,9 @@ def _cheap_grid(terms: Terms, box: Floats) -> tuple[Floats, Fineness] | None:
     for level in costs.LEVELS[d]:
         fine = fineness(terms.tolerance, d, n, level)
         widened = _widen(box, np.False_, fine)
-        allowed_ns = n * (costs.REFINE_NS[d] if level else costs.WALK_NS) + costs.PATCH_NS / 8
+        allowed_ns = n * costs.REFINE_NS[d] + costs.PATCH_NS / 8
+        if not level:
+            allowed_ns = n * costs.WALK_NS + costs.PATCH_NS
         if fine.cost_ns(widened) <= allowed_ns and fine.cells(widened) <= costs.grid_room(n, d):
             return widened, fine
     return None
