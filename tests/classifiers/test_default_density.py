@@ -8,7 +8,7 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
 import densest as ds
-from densest._estimators import class_bandwidths
+from densest._estimators.bayes_parts import bandwidths
 
 
 def blobs(n, d, seed=0):
@@ -132,8 +132,8 @@ def test_repeated_rows_do_not_collapse_the_kernel():
 
 
 def test_a_search_on_part_of_the_rows(monkeypatch):
-    monkeypatch.setattr(class_bandwidths, "SEARCH_ROWS", 300)
-    monkeypatch.setattr(class_bandwidths, "TRIAL_ROWS", 200)
+    monkeypatch.setattr(bandwidths, "SEARCH_ROWS", 300)
+    monkeypatch.setattr(bandwidths, "TRIAL_ROWS", 200)
     X, y = blobs(2000, 8)
     y[:2] = [-1, 2]
     assert ds.BayesClassifier().fit(X, y).score(*blobs(1000, 8, seed=1)) > 0.91

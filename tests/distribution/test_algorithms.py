@@ -13,7 +13,7 @@ SHARES = np.array([1e-100, 1e-30, 1e-9, 0.01, 0.3, 0.5, 0.77, 1 - 1e-9, 1 - 2e-1
 
 
 @pytest.mark.parametrize(
-    "law", [stats.norm(3, 1e-3), stats.cauchy(), stats.expon(), stats.beta(0.5, 2), stats.t(3)]
+    "law", [stats.norm(3, 1e-3), stats.t(1), stats.expon(), stats.beta(0.5, 2), stats.t(3)]
 )
 def test_inversion_reaches_both_tails(law):
     def tail(x, upper):

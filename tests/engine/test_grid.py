@@ -177,3 +177,18 @@ def test_a_left_out_term_that_underflows_is_still_left_out():
     reference.assert_logs_within(
         logs[:3], reference.log_kernel_sum(samples[:-1], queries[:3], np.eye(1)), 1e-6
     )
+
+
+@pytest.mark.parametrize("shape", ["clusters", "offset", "wild values"])
+@pytest.mark.parametrize("d", [1, 2])
+def test_gradients_on_grids_agree_with_the_tree(monkeypatch, shape, d):
+    rng = np.random.default_rng(d)
+    samples, whitening = draw(shape, 5000, d, rng), whitening_for(d, 0.3, rng)
+    queries, weights = np.vstack([queries_for(samples, 2000, rng), [[1e7] * d]]), rng.random(5000)
+    exact = TreeSum(Terms(samples, whitening, GAUSSIAN, 0, weights, None), 64, 1).gradient(
+        queries, 1
+    )
+    monkeypatch.setattr(costs, "gradient_pays_on_grids", lambda *_: True)
+    total = KernelSum(samples, whitening, GAUSSIAN, 1e-6, weights=weights)
+    for actual, expected in zip(total.gradient(queries), exact, strict=True):
+        np.testing.assert_allclose(actual, expected, 1e-6, 5e-6)

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densest._compiled import binning
+from densest._engine import costs
 from densest._engine.threads import threads_for
 from densest._types import Floats
 
 Bins: TypeAlias = NDArray[np.int32]
 
-NS_PER_VALUE = 1.0
 # All the threads' tables together have at most this many entries for each row.
 ENTRIES_PER_ROW = 2
 
@@ -32,7 +32,7 @@ def tally(
     n_cells = math.prod(len(axis) - 1 for axis in edges)
     layout = binning.Layout(edges, n_cells <= len(points))
     if layout.dense:
-        threads = threads_for(points.size * NS_PER_VALUE, n_threads)
+        threads = threads_for(points.size * costs.BIN_NS, n_threads)
         threads = min(threads, ENTRIES_PER_ROW * len(points) // n_cells)
         table = binning.count_dense(layout, points, weights, threads)
         if table is None:
@@ -64,5 +64,5 @@ class CellIndex:
             self._slots = listed[2]
 
     def look_up(self, queries: Floats, table: Floats, n_threads: int | None) -> Floats:
-        threads = threads_for(2 * queries.size * NS_PER_VALUE, n_threads)
+        threads = threads_for(2 * queries.size * costs.BIN_NS, n_threads)
         return binning.look_up(self._layout, queries, table, threads, self._cells, self._slots)

@@ -12,6 +12,12 @@ from densest._types import Floats
 # A thread must have at least this much work to be worth waking (threads-small-*).
 THREAD_START_NS = 40_000
 
+# Parametric models and histograms; these only set the number of threads (C1, C2).
+
+COMPONENT_NS = 0.6  # one Gaussian at one row, beside its products
+PRODUCT_NS = 0.015
+BIN_NS = 1.0
+
 # The tree.
 
 BLOCK = 64  # queries that walk the tree together; fixed by `walk.pxd`
@@ -100,6 +106,11 @@ def nominal_queries(m: int, n: int) -> int:
 
 def grid_is_worth_planning(m: int, n: int, d: int) -> bool:
     return m > 0 and nominal_queries(m, n) * n * pair_ns(d) > 2 * PATCH_NS
+
+
+def gradient_pays_on_grids(m: int, n: int, d: int) -> bool:
+    """It takes d + 1 fine grids; the tree visits about a tenth of the pairs."""
+    return m * n * pair_ns(d) / 10 > (d + 1) * (n * 2 * grid_point_ns(d) + (1e6, 1e7, 3e8)[d - 1])
 
 
 def grid_room(n: int, d: int) -> float:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._compiled import em, seeding
-from densest._engine.gaussians import NS_PER_PRODUCT, NS_PER_TERM
+from densest._engine import costs
 from densest._engine.threads import threads_for
 from densest._types import Flags, Floats, Ints
 
@@ -28,7 +28,7 @@ class Progress(NamedTuple):
 
 def step_nanoseconds(n: int, k: int, stride: int) -> float:
     """The cost of one step of one start."""
-    return 2 * n * k * (NS_PER_TERM + stride * NS_PER_PRODUCT)
+    return 2 * n * k * (costs.COMPONENT_NS + stride * costs.PRODUCT_NS)
 
 
 def improve(

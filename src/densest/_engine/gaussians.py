@@ -5,11 +5,10 @@ import math
 import numpy as np
 
 from densest._compiled import gaussians
+from densest._engine import costs
 from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
 
-NS_PER_TERM = 0.6
-NS_PER_PRODUCT = 0.015
 # In standard deviations: far enough out for limits to hold, near enough to be squared.
 FAR = 1e100
 
@@ -25,7 +24,9 @@ class GaussianSum:
         matrices = whitenings.reshape(self._k, -1)
         self._factors = np.empty((self._k, 1 + self._d + matrices.shape[1]))
         np.concatenate([log_peaks[:, None], means, matrices], axis=1, out=self._factors)
-        self._ns_per_row = self._k * NS_PER_TERM + self._factors.size * NS_PER_PRODUCT + self._d
+        self._ns_per_row = (
+            self._k * costs.COMPONENT_NS + self._factors.size * costs.PRODUCT_NS + self._d
+        )
 
     def log_density(self, queries: Floats, n_threads: int | None = None) -> Floats:
         return gaussians.evaluate(self._factors, queries, self._threads(queries, n_threads))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from densest._engine import costs
+from densest._engine.first_moments import FirstMoments
 from densest._engine.index import Once
 from densest._engine.kernels import Form, Kernel
 from densest._engine.terms import Terms
@@ -47,6 +48,7 @@ class KernelSum:
         self._tree: Once[TreeSum] = Once()
         self._flat: Once[TreeSum] = Once()
         self._cumulative: Once[TreeSum] = Once()
+        self._first_moments: Once[FirstMoments] = Once()
 
     def evaluate(
         self,
@@ -84,6 +86,17 @@ class KernelSum:
 
     def gradient(self, queries: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
         """log S and its gradient, for the Gaussian kernel."""
+        if self._may_use_grid and costs.gradient_pays_on_grids(
+            len(queries), *self._terms.samples.shape
+        ):
+            sums = self._first_moments.get(self._build_first_moments, n_threads)
+            if sums.can_serve:
+                logs, slopes = sums.gradient(queries, n_threads)
+                rows = np.flatnonzero(logs < -1e4)  # a ratio of such sums has lost its last digits
+                if len(rows):
+                    tree = self._tree.get(self._build_tree, n_threads)
+                    logs[rows], slopes[rows] = tree.gradient(queries[rows], n_threads)
+                return logs, slopes
         return self._tree.get(self._build_tree, n_threads).gradient(queries, n_threads)
 
     def below(self, queries: Floats, n_threads: int | None = None) -> Floats:
@@ -173,6 +186,9 @@ class KernelSum:
 
     def _build_flat(self, n_threads: int | None) -> TreeSum:
         return TreeSum(self._terms, len(self._terms.samples), n_threads)
+
+    def _build_first_moments(self, _: int | None) -> FirstMoments:
+        return FirstMoments(self._terms, KernelSum)
 
     def _build_cumulative(self, n_threads: int | None) -> TreeSum:
         return TreeSum(self._terms, self._leaf_size(), n_threads, cumulative=True)

@@ -11,7 +11,7 @@ from densest._base.density import Density
 from densest._base.estimator import public
 from densest._base.labels import Labels
 from densest._base.tables import NamedTable, Samples, as_floats
-from densest._estimators.class_bandwidths import class_covariances
+from densest._estimators.bayes_parts.bandwidths import class_covariances
 from densest._estimators.kde import KDE
 from densest._types import Data, Floats, Ints
 

@@ -19,7 +19,7 @@ from densest._base.tables import (
 from densest._compiled import tables
 from densest._engine.cells import Bins, CellIndex, Tally, tally
 from densest._engine.threads import threads_for
-from densest._estimators.bin_edges import find_edges, nothing_inside_error
+from densest._estimators.histogram_parts.edges import find_edges, nothing_inside_error
 from densest._types import Data, Floats
 
 MAX_DENSE_CELLS = 1 << 27  # a gibibyte of counts

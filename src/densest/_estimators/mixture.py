@@ -13,8 +13,8 @@ from densest._base.distribution import read_generator
 from densest._base.estimator import public
 from densest._base.tables import Samples, read_weights
 from densest._estimators.components import Components, GaussianFamily
-from densest._estimators.mixture_race import UNLIMITED, Settings
-from densest._estimators.mixture_search import fit_mixture, parameter_count
+from densest._estimators.mixture_parts.race import UNLIMITED, Settings
+from densest._estimators.mixture_parts.search import fit_mixture, parameter_count
 from densest._types import Data, Floats, Ints
 
 FORMS = ("full", "tied", "diag", "spherical")

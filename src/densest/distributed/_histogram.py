@@ -10,8 +10,8 @@ import numpy as np
 from densest._base.lazy import map_queries
 from densest._base.tables import Samples
 from densest._engine.cells import Tally, tally
-from densest._estimators.bin_edges import find_edges
 from densest._estimators.histogram import Histogram, histogram_state
+from densest._estimators.histogram_parts.edges import find_edges
 from densest._types import Floats
 from densest.distributed._gather import on_gathered
 from densest.distributed._shards import MERGED_AT_ONCE, changed

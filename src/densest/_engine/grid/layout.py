@@ -184,6 +184,9 @@ def _trim(
     best, most_ns = (box, np.zeros(len(keys), bool)), 0.0
     for trimmed in sorted({int(share * len(keys)) for share in _TRIMS}):
         extent = ordered[[trimmed, -1 - trimmed]]
+        if not trimmed and keys.shape[1] < 3:  # the rows that were not surveyed reach farther
+            extent = extent + np.ptp(extent, axis=0) * [[-0.2], [0.2]]
+            extent = np.clip(extent, box[0], box[1])
         is_cut = np.abs(box - extent) > fine.reach - fine.valid
         extent = np.where(is_cut, extent, box)
         widened = _widen(extent, is_cut, fine)

@@ -7,8 +7,8 @@ import numpy as np
 from densest._base.tables import Samples
 from densest._engine import em
 from densest._estimators.components import Components
-from densest._estimators.mixture_race import Candidate, Race, Settings, ranking
-from densest._estimators.mixture_starts import (
+from densest._estimators.mixture_parts.race import Candidate, Race, Settings, ranking
+from densest._estimators.mixture_parts.starts import (
     covariances_of,
     diagonals,
     kmeans_states,

@@ -15,7 +15,7 @@ from densest._base.tables import Samples, read_samples
 from densest._compiled import moments
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._estimators.shared_shapes import shared_shapes
+from densest._estimators.bayes_parts.shapes import shared_shapes
 from densest._types import Floats, Ints
 
 # Up to this many columns, the classes' own bandwidths decide about as well as any.

@@ -9,8 +9,8 @@ from densest._base.tables import Samples
 from densest._engine import em
 from densest._engine.gaussians import GaussianSum
 from densest._estimators.components import check_spread
-from densest._estimators.mixture_floor import deviation_floor
-from densest._estimators.mixture_starts import diagonals
+from densest._estimators.mixture_parts.floor import deviation_floor
+from densest._estimators.mixture_parts.starts import diagonals
 from densest._types import Floats, Ints
 
 # After each of these many steps, all but this share of the starts drop out.

@@ -8,7 +8,7 @@ import numpy as np
 from densest._base import options
 from densest._base.contours import read_intervals
 from densest._base.tables import Names, as_floats, column_label, column_ranges
-from densest._estimators.bin_rules import RULES, SortedColumn, rule_edges
+from densest._estimators.histogram_parts.rules import RULES, SortedColumn, rule_edges
 from densest._types import Floats
 
 MOST_BINS = 1 << 26  # on one axis: half a gibibyte of edges

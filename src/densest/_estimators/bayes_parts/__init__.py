@@ -1,0 +1,1 @@
+"""How the default Bayes classifier chooses its classes' kernels."""

@@ -1,0 +1,1 @@
+"""How a histogram's edges are chosen."""
