@@ -2,7 +2,8 @@
 from libc.stdint cimport int64_t
 
 from lanes cimport (
-    LANES, f64v, first_lanes, load, max_of, min_of, splat, store, sum_of, vmax, vmin, where_bits,
+    LANES, f64v, first_lanes, load, max_of, min_of, prefetch, splat, store, sum_of, vmax, vmin,
+    where_bits,
 )
 
 
@@ -54,6 +55,8 @@ cdef inline void gather(
 ) noexcept nogil:
     """Chosen rows as columns, with the last repeated to fill its vector."""
     cdef Py_ssize_t i, j
+    for i in range(count):
+        prefetch(table + rows[i] * d)
     for j in range(d):
         for i in range(count):
             columns[j * stride + i] = table[rows[i] * d + j]

@@ -1,5 +1,5 @@
 """The ball around each query that holds k samples: its radius, and what is in and on it."""
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
 
 from lanes cimport (
@@ -149,6 +149,9 @@ cdef void finish_balls(Search* search, uint64_t lanes) noexcept nogil:
                 search.radius[lane] > search.blur[lane])
     if not job.search.weights:  # without a tie, k - 1 samples are inside and one is on the surface
         lanes &= search.tied
+    while lanes and not job.measures:
+        job.radii[block.rows[lowest_bit(lanes)]] = NAN
+        lanes &= lanes - 1
     if not lanes:
         return
     tally(state, lanes)
@@ -209,12 +212,14 @@ def measure_balls(
 ):
     """Fill arrays for at least one query, and return whether any row of `measures` was written.
 
-    "balls" finds the radii, and the measures where there are ties or weights. "tally" reads the
-    radii. "spacing" counts the copies of each query as its surface, and its radius is the
+    "balls" finds the radii, and the measures where there are ties or weights; if `measures` is
+    None, those radii are NaN instead. "tally" reads the radii.
+    "spacing" counts the copies of each query as its surface, and its radius is the
     distance to the nearest different sample.
     """
     cdef Job job
-    job.radii, job.measures, job.any_measured = &radii[0], &measures[0, 0], False
+    job.radii, job.any_measured = &radii[0], False
+    job.measures = &measures[0, 0] if measures is not None else NULL
     run_search(
         ball_task if what == "balls" else tally_task if what == "tally" else spacing_task,
         &job.search, view_of(tree), space, queries, plan, k, 0)

@@ -1,6 +1,6 @@
 """Reads sums off a convolved grid, where their error bound meets the tolerance."""
-from libc.math cimport INFINITY, M_LN2, NAN, exp
-from libc.stdint cimport uint8_t
+from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp
+from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
@@ -71,9 +71,13 @@ cdef double certify(const Job* job, Py_ssize_t query, double value, double upper
     value = max(value - job.own[query], 0.0) if job.own else max(value, 0.0)
     if error <= field.tolerance * (value - error):
         return value
-    if job.log_floors and error <= field.tolerance * exp(job.log_floors[query] - job.log_unit):
-        return value
-    return -1.0
+    if not job.log_floors:
+        return -1.0
+    # A whole power of two just below the floor spares a call to exp.
+    cdef double power = (job.log_floors[query] - job.log_unit) * M_LOG2E + 1023.0
+    cdef uint64_t bits = <uint64_t>min(max(power, 0.0), 2046.0) << 52
+    memcpy(&power, &bits, 8)
+    return value if error <= field.tolerance * power else -1.0
 
 
 cdef inline void gather_batch(

@@ -27,6 +27,7 @@ def force_routes(rng, monkeypatch):
     for name in ("sum_leaf_size", "window_leaf_size", "search_leaf_size"):
         monkeypatch.setattr(costs, name, lambda *_: leaf_size)
     monkeypatch.setattr(costs, "block_size", lambda *_: block_size)
+    monkeypatch.setattr(costs, "FEW_BALLS", pick(rng, 0, 1000))
     monkeypatch.setattr(threads, "THREAD_START_NS", pick(rng, 1, 10**9))
     if rng.random() < 0.5:
         monkeypatch.setattr(costs, "SMALLEST_GRID_MODEL", 0)

@@ -3,11 +3,18 @@ import pytest
 import reference
 from awkward_data import draw, queries_for, uneven_weights
 
-from densest._engine.neighbours import METRICS, NeighbourSearch
+from densest._engine.neighbours import METRICS, Balls, NeighbourSearch
 from densest._engine.votes import NeighbourVotes
 
 SIZES = [(1, 2, 1), (9, 1, 9), (700, 1, 3), (2000, 1, 90), (2000, 2, 1), (2000, 2, 10)]
 SIZES += [(2000, 2, 300), (2000, 3, 50), (900, 9, 17), (1100, 20, 5), (1000, 33, 60)]
+
+
+def balls_of(search, *arguments):
+    def read(balls):
+        return np.column_stack(np.broadcast_arrays(*balls))
+
+    return Balls(*search.read_balls(read, *arguments).T)
 
 
 def case(shape, n, d, metric):
@@ -32,7 +39,7 @@ def test_balls_and_lists(metric, shape, n, d, k):
     inside, surface = distances < nearest[:, -1:], distances == nearest[:, -1:]
     for given, n_threads in [(None, 1), (weights, 2)]:
         search = NeighbourSearch(samples, metric, scales, given)
-        balls = search.balls(queries, k, None, n_threads)
+        balls = balls_of(search, queries, k, None, n_threads)
         expected = [nearest[:, -1].astype(float), inside.sum(axis=1), surface.sum(axis=1)]
         expected += expected[1:] if given is None else [inside @ weights, surface @ weights]
         for result in (balls, search.tally(queries, balls.radius)):
@@ -51,13 +58,13 @@ def test_leaving_out_equals_deleting(shape, d, k):
     weights[0] = 1e17
     search = NeighbourSearch(samples, "euclidean", None, weights)
     balls, (_, rows) = (
-        search.balls(samples, k, np.arange(900)),
+        balls_of(search, samples, k, np.arange(900)),
         search.nearest(samples, k, np.arange(900)),
     )
     for row in range(12):
         rest = np.delete(np.arange(900), row)
         without = NeighbourSearch(samples[rest], "euclidean", None, weights[rest])
-        expected = without.balls(samples[[row]], k)
+        expected = balls_of(without, samples[[row]], k)
         np.testing.assert_allclose(np.array(balls)[:, row], np.ravel(expected), 1e-12)
         np.testing.assert_array_equal(rows[row], rest[without.nearest(samples[[row]], k)[1][0]])
 
@@ -66,14 +73,14 @@ def test_leaving_out_equals_deleting(shape, d, k):
 @pytest.mark.parametrize("d", [1, 3])
 def test_squares_neither_overflow_nor_underflow(scale, d):
     samples, queries, _, distances = case("blob", 400, d, "euclidean")
-    radii = NeighbourSearch(samples * scale, "euclidean").balls(queries[:120] * scale, 5).radius
+    radii = balls_of(NeighbourSearch(samples * scale, "euclidean"), queries[:120] * scale, 5).radius
     np.testing.assert_allclose(radii / scale, np.sort(distances)[:, 4].astype(float), 1e-11)
 
 
 def test_one_far_query_among_near_ones():
     samples, queries, _, distances = case("blob", 400, 2, "euclidean")
     queries[0] = 3e200, 4e200
-    radii = NeighbourSearch(samples, "euclidean").balls(queries[:120], 60).radius
+    radii = balls_of(NeighbourSearch(samples, "euclidean"), queries[:120], 60).radius
     np.testing.assert_allclose(radii, [5e200, *np.sort(distances)[1:, 59].astype(float)], 1e-14)
 
 
@@ -126,12 +133,12 @@ def test_tiny_and_huge_distances_in_one_table(k, near, far):
     distances, rows = search.nearest(samples[:100], k)
     np.testing.assert_array_equal(rows, np.argsort(exact)[:, :k])
     np.testing.assert_allclose(distances, np.sort(exact)[:, :k].astype(float), 1e-14)
-    np.testing.assert_allclose(search.balls(samples[:100], k).radius, distances[:, -1], 1e-14)
+    np.testing.assert_allclose(balls_of(search, samples[:100], k).radius, distances[:, -1], 1e-14)
 
 
 def test_a_spacing_whose_square_overflows():
     samples = np.array([[0, 0], [0, 0], [1e160, 0]])
-    assert NeighbourSearch(samples, "euclidean").balls(samples[:1], 2).spacing == 1e160
+    assert balls_of(NeighbourSearch(samples, "euclidean"), samples[:1], 2).spacing == 1e160
 
 
 @pytest.mark.parametrize("offset", [1.7e12, 1.7e15, 1.7e18])
@@ -139,7 +146,7 @@ def test_a_spacing_whose_square_overflows():
 def test_a_timestamp_column_does_not_tie_the_other_columns(offset, days):
     rng = np.random.default_rng(0)
     samples = np.column_stack([offset + 864e5 * rng.integers(days, size=300), rng.random(300)])
-    balls = NeighbourSearch(samples, "euclidean").balls(np.array([[offset, 0.4]]), 10)
+    balls = balls_of(NeighbourSearch(samples, "euclidean"), np.array([[offset, 0.4]]), 10)
     assert (balls.inside, balls.surface) == (9, 1)
 
 
@@ -149,5 +156,5 @@ def test_shells_allow_for_what_each_query_leaves_out(only):
     exact = reference.distances(samples, [[0, 0]])[0].astype(float)
     leaves_out = (np.arange(512) % 64 == 32) == only
     rows = np.where(leaves_out, exact.argmin(), -1)
-    radii = NeighbourSearch(samples, "euclidean").balls(np.zeros((512, 2)), 50, rows).radius
+    radii = balls_of(NeighbourSearch(samples, "euclidean"), np.zeros((512, 2)), 50, rows).radius
     np.testing.assert_allclose(radii, np.sort(exact)[49 + leaves_out], 1e-14)

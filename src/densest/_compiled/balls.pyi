@@ -11,5 +11,5 @@ def measure_balls(
     plan: Plan,
     k: int,
     radii: Floats,
-    measures: Floats,
+    measures: Floats | None,
 ) -> bool: ...

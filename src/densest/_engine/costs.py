@@ -23,6 +23,7 @@ BIN_NS = 1.0
 BLOCK = 64  # queries that walk the tree together; fixed by `walk.pxd`
 SMALLEST_TREE = 512  # fewer samples are summed directly (route_sweep)
 WALK_NS = 60  # what the tree costs for each point, before any pair (A5)
+FEW_BALLS = 2000  # so few are measured in one pass, ties or not (threads-small-knn)
 RANK_NS = 20  # one query in a sorted column (B6)
 
 
@@ -53,9 +54,9 @@ def direct_beats_tree(m: int, n: int, d: int) -> bool:
     return m * n * pair_ns(d) < tree_ns(n, d) * 0.7
 
 
-def block_size(m: int, n: int, d: int) -> int:
+def block_size(m: int, n: int, query_ns: float) -> int:
     """Few queries still make several tasks, and no task is long enough to delay Ctrl-C."""
-    return max(1, min(BLOCK, max(m // 8, 50_000 // n), 400_000_000 // (n * (d + 8))))
+    return max(1, min(BLOCK, max(m // 8, 50_000 // n), int(6e7 / query_ns)))
 
 
 def window_leaf_size(d: int) -> int:

@@ -25,7 +25,9 @@ class FirstMoments:
         with np.errstate(over="ignore", invalid="ignore"):
             self._low = low - 1 / terms.whitening.diagonal()  # keeps every weight above 0
             rtol = terms.tolerance / (2 * (np.abs(terms.whitening) * (high - self._low)).sum())
-        self.can_serve = costs.grid_is_possible(*terms.samples.shape, rtol) and all(self._low < low)
+        self.can_serve = costs.grid_is_possible(len(terms.samples), len(low), rtol) and all(
+            self._low < low
+        )
         weights = np.ones(len(terms.samples)) if terms.weights is None else terms.weights
         heights = (terms.samples - self._low).T if self.can_serve else []
         self._sums = [

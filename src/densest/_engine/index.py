@@ -94,7 +94,7 @@ class Index:
     ) -> Plan:
         """The blocks do not depend on the threads, so neither does what a walk skips."""
         m = len(queries)
-        size = min(costs.block_size(m, self.n, self.d), largest_block)
+        size = min(costs.block_size(m, self.n, query_ns), largest_block)
         order = cuts = None
         if m > size and not self.is_flat:
             nearby = self.grow(queries, size, n_threads)

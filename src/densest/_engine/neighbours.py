@@ -1,6 +1,7 @@
 """The k nearest samples of each query: their ball, or the samples themselves."""
 
 import math
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -67,23 +68,33 @@ class NeighbourSearch:
             neighbours.nearest(*self._prepare(queries, k, leave_out, n_threads), distances, rows)
         return distances, rows
 
-    def balls(
-        self, queries: Floats, k: int, leave_out: Ints | None = None, n_threads: int | None = None
-    ) -> Balls:
-        """The smallest closed ball that holds k samples."""
+    def read_balls(
+        self,
+        read: Callable[[Balls], Floats],
+        queries: Floats,
+        k: int,
+        leave_out: Ints | None = None,
+        n_threads: int | None = None,
+    ) -> Floats:
+        """`read` of the smallest closed balls that hold k samples; it gives a row for each.
+
+        Without weights, a ball is its radius alone unless distances are tied. The few that are
+        tied are read apart, so that the others need no room for their counts.
+        """
         radii = self._radii_on_line(queries, k, leave_out, n_threads)
+        if radii is None and self._weights is None and len(queries) > costs.FEW_BALLS:
+            radii = np.empty(len(queries))
+            search = self._prepare(queries, k, leave_out, n_threads)
+            balls.measure_balls("balls", *search, k, radii, None)
         if radii is None:
-            return self._balls_by_tree(queries, k, leave_out, n_threads)
-        plain = Balls(radii, k - 1.0, 1.0, k - 1.0, 1.0, 0.0)
+            return read(self._whole_balls(queries, k, leave_out, n_threads))
         rows = np.flatnonzero(np.isnan(radii))
-        if not len(rows):
-            return plain
-        left_out = None if leave_out is None else leave_out[rows]
-        merged = Balls(radii, *(np.full(len(radii), value) for value in plain[1:]))
-        tied = self._balls_by_tree(queries[rows], k, left_out, n_threads)
-        for whole, part in zip(merged, tied, strict=True):
-            np.put(np.asarray(whole), rows, part)
-        return merged
+        radii[rows] = 1.0
+        values = read(Balls(radii, k - 1.0, 1.0, k - 1.0, 1.0, 0.0))
+        if len(rows):
+            left_out = None if leave_out is None else leave_out[rows]
+            values[rows] = read(self._whole_balls(queries.take(rows, 0), k, left_out, n_threads))
+        return values
 
     def _radii_on_line(
         self, queries: Floats, k: int, leave_out: Ints | None, n_threads: int | None
@@ -114,7 +125,7 @@ class NeighbourSearch:
             radii /= self._scales[0]
         return radii
 
-    def _balls_by_tree(
+    def _whole_balls(
         self, queries: Floats, k: int, leave_out: Ints | None, n_threads: int | None
     ) -> Balls:
         radii, measures = np.empty(len(queries)), np.zeros((len(queries), 5))

@@ -1,6 +1,7 @@
 """The k-nearest-neighbour density."""
 
 import math
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
@@ -131,35 +132,35 @@ class KNNDensity(SampleContours):
     def _total_weight(self) -> float:
         return self._samples.total_weight
 
-    def _balls(self, queries: Floats, leave_out: Ints | None = None) -> Balls:
-        return self._search.balls(queries, self.k_, leave_out, self._threads)
+    def _read(
+        self, read: Callable[[Balls], Floats], queries: Floats, leave_out: Ints | None = None
+    ) -> Floats:
+        return self._search.read_balls(read, queries, self.k_, leave_out, self._threads)
 
     def _radius(self, queries: Floats) -> Floats:
-        balls = self._balls(queries)
-        return np.maximum(balls.radius, balls.spacing / 2)
+        return self._read(lambda balls: np.maximum(balls.radius, balls.spacing / 2), queries)
 
     def _volume(self, queries: Floats) -> Floats:
-        balls = self._balls(queries)
-        return _exp(_log_volume(balls, self.n_features_in_, self._metric, self._scales))
+        space = self.n_features_in_, self._metric, self._scales
+        return _exp(self._read(lambda balls: _log_volume(balls, *space), queries))
 
     def _count(self, queries: Floats) -> Ints:
-        balls = self._balls(queries)
-        return np.full(len(queries), balls.inside + balls.surface).astype(np.int64)
+        def count(balls: Balls) -> Floats:
+            return np.full(len(balls.radius), balls.inside + balls.surface)
+
+        return self._read(count, queries).astype(np.int64)
 
     def _density(self, queries: Floats, log: bool) -> Floats:
-        logs = ball_log_density(
-            self._balls(queries),
-            self.n_features_in_,
-            self._metric,
-            self._scales,
-            self._total_weight,
-        )
+        logs = self._log_shares(queries, None, self._total_weight)
         return logs if log else _exp(logs)
 
     def _left_out_logpdf(self) -> Floats:
-        balls = self._balls(self._samples.points, self._own_rows())
-        logs = ball_log_density(balls, self.n_features_in_, self._metric, self._scales, 1.0)
+        logs = self._log_shares(self._samples.points, self._own_rows(), 1.0)
         return logs - self._log_remaining_weight()
+
+    def _log_shares(self, queries: Floats, leave_out: Ints | None, total: float) -> Floats:
+        space = self.n_features_in_, self._metric, self._scales
+        return self._read(lambda balls: ball_log_density(balls, *space, total), queries, leave_out)
 
     def _own_rows(self) -> Ints:
         n = len(self._samples.points)
