@@ -116,7 +116,7 @@ cdef inline void add_strip(
 ) noexcept nogil:
     cdef f64v[VECTORS] weights, first, excess
     cdef f64v[2] totals
-    cdef f64v limit, values
+    cdef f64v limit
     cdef const double* columns = state.columns
     cdef const double* limits = state.limits
     cdef const int64_t* sides = state.crossing
@@ -126,19 +126,17 @@ cdef inline void add_strip(
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
+        limit = splat(limits[sides[0] * BLOCK + lane])
+        for v in range(width):
+            excess[v] = first[v] - limit if n_sides > 1 else first[v]
         for i in range(1, n_sides):
             limit = splat(limits[sides[i] * BLOCK + lane])
             for v in range(width):
-                values = load(columns + i * STRIP + v * LANES) - limit
-                excess[v] = vmax(excess[v], values) if i > 1 else values
-        limit = splat(limits[sides[0] * BLOCK + lane])
+                excess[v] = vmax(excess[v], load(columns + i * STRIP + v * LANES) - limit)
         totals[0], totals[1] = load(state.partial + lane * LANES), splat(0.0)
         for v in range(width):
-            if n_sides > 1:
-                totals[v % 2] = add_where_le(
-                    vmax(excess[v], first[v] - limit), splat(0.0), totals[v % 2], weights[v])
-            else:
-                totals[v % 2] = add_where_le(first[v], limit, totals[v % 2], weights[v])
+            totals[v % 2] = add_where_le(
+                excess[v], splat(0.0) if n_sides > 1 else limit, totals[v % 2], weights[v])
         store(state.partial + lane * LANES, totals[0] + totals[1])
 
 
@@ -154,10 +152,14 @@ cdef inline void add_vectors(State* state, uint64_t lanes, int width) noexcept n
 
 
 cdef void add_samples(State* state, uint64_t lanes, Py_ssize_t count) noexcept nogil:
-    if count > 4 * LANES:
+    if count > 6 * LANES:
         add_vectors(state, lanes, 8)
-    else:
+    elif count > 4 * LANES:
+        add_vectors(state, lanes, 6)
+    elif count > 2 * LANES:
         add_vectors(state, lanes, 4)
+    else:
+        add_vectors(state, lanes, 2)
 
 
 cdef inline void add_copies(State* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:

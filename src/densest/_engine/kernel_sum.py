@@ -44,11 +44,12 @@ class KernelSum:
             and factors is None
             and costs.grid_is_possible(n, d, terms.tolerance)
         )
-        self._grid: Once[GridSum] = Once()
         self._tree: Once[TreeSum] = Once()
-        self._flat: Once[TreeSum] = Once()
         self._cumulative: Once[TreeSum] = Once()
-        self._first_moments: Once[FirstMoments] = Once()
+        if self._may_use_grid:
+            self._grid: Once[GridSum] = Once()
+            self._flat: Once[TreeSum] = Once()
+            self._first_moments: Once[FirstMoments] = Once()
 
     def evaluate(
         self,

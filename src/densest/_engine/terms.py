@@ -1,5 +1,6 @@
 """What a kernel sum is made of, and facts about its coordinates that every route needs."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,9 +42,9 @@ class Terms:
 
 def robust_centre(samples: Floats) -> Floats:
     """Near the median of each column, so that wild values do not move it."""
-    few = samples[:: 1 + len(samples) // 64].T.copy()
-    few.sort()
-    return few[:, few.shape[1] // 2].copy()
+    few = samples[:: 1 + len(samples) // 16].copy()
+    few.sort(axis=0)
+    return few[len(few) // 2]
 
 
 def accurate_whitening(covariance: Floats) -> Floats:
@@ -54,7 +55,9 @@ def accurate_whitening(covariance: Floats) -> Floats:
     """
     whitening = moments.whitening(covariance, 0.0)
     assert whitening is not None
-    if moments.amplification(whitening) < 10 * len(whitening):
+    # A diagonal entry grows with how well the columns before it predict its column.
+    entries = zip(whitening.diagonal().tolist(), covariance.diagonal().tolist(), strict=True)
+    if all(entry * math.sqrt(variance) < 10 for entry, variance in entries):
         return whitening
     wide = whitening.astype(np.longdouble)
     correction = moments.whitening((wide @ covariance @ wide.T).astype(np.float64), 0.0)

@@ -42,9 +42,8 @@ class TreeSum:
         tolerance, gain = terms.tolerance, moments.amplification(terms.whitening)
         # A dot product of d terms, its two squared lengths and the shift round d + 5 times.
         dot_limit = tolerance / 2 / (math.log(2) * (d + 5) * EPSILON / 2)
-        if not (costs.dots_pay(d, tolerance) and shape.form == Form.GAUSSIAN) or (
-            cumulative or stretches is not None
-        ):
+        is_plain = shape.form == Form.GAUSSIAN and not cumulative and stretches is None
+        if not (is_plain and costs.dots_pay(d, tolerance)):
             dot_limit = 0.0
         narrowest = 1.0 if terms.factors is None else min(1.0, float(terms.factors.min()))
         self.largest_key = narrowest * max(256.0, math.sqrt(tolerance / (EPSILON * gain)) / (8 * d))
