@@ -6,6 +6,7 @@ builds what has changed. Arguments go to the job's program.
 """
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -21,6 +22,7 @@ PYTHON = BIN / "python"
 QUICK = "A1-d2|A3-d2|A5-d2|A6|B1|B2|B4-default|B5|B6-counts|B7|B8|B9-query|C1-d2|C2-d2|C3|auto-d1"
 # A result that is worse by this factor fails the gate.
 GATE_FACTOR = 1.25
+GATE_RUNS = 3
 
 
 def quickstart():
@@ -93,11 +95,23 @@ def gate(base="main", head="HEAD", *arguments):
         arguments = ("--bench", rf"\('({QUICK})'\)|timeraw_import")
     # asv has its own clone, in which HEAD and local branches may mean something else.
     commits = [output("git", "rev-parse", f"{name}^{{commit}}") for name in (base, head)]
-    asv(
-        *("continuous", f"--factor={GATE_FACTOR}", "--interleave-rounds", "--show-stderr"),
-        *(argument for argument in arguments if argument != "--full"),
-        *commits,
-    )
+    command = [BIN / "asv", "continuous", f"--factor={GATE_FACTOR}", "--interleave-rounds"]
+    arguments = [argument for argument in arguments if argument != "--full"]
+    # On a shared machine some time is always off by chance, so a regression must repeat.
+    for _ in range(GATE_RUNS):
+        print("Measuring; this takes a few minutes.", flush=True)
+        result = subprocess.run(
+            [*command, "--show-stderr", *arguments, *commits],
+            cwd=ROOT / "benchmarks",
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        print(result.stdout)
+        worse = re.findall(r"^\| [+!] .*\| (\S+) +\|$", result.stdout, re.MULTILINE)
+        if result.returncode == 0 or not worse:
+            break
+        arguments = ["--bench", "|".join(map(re.escape, worse))]
+    result.check_returncode()
 
 
 def history(*arguments):

@@ -87,11 +87,14 @@ class gaussian_kde(stats.gaussian_kde):
             raise np.linalg.LinAlgError("A dimension is constant, or collinear with the others.")
 
     def _is_degenerate(self) -> bool:
-        data = self.dataset if self.weights.all() else self.dataset[:, self.weights > 0]
-        ends = zip(data.min(axis=1).tolist(), data.max(axis=1).tolist(), strict=True)
-        if any(high - low <= LAST_BITS * abs(high) for low, high in ends):
-            return True
         covariance = np.ascontiguousarray(self._data_covariance, np.float64)  # type: ignore[attr-defined]
+        # Only a tiny variance can be a constant's rounding, so the usual data needs no pass.
+        values = self.dataset[:, self.weights.argmax()].tolist()
+        for row, variance in enumerate(covariance.diagonal().tolist()):
+            if math.sqrt(abs(variance)) <= 1e-5 * abs(values[row]):
+                data = self.dataset[row, self.weights > 0].tolist()
+                if max(data) - min(data) <= LAST_BITS * abs(max(data)):
+                    return True
         return self.d > 1 and moments.whitening(covariance, ROUNDING_SHARE) is None
 
     def _queries(self, points: Data) -> Floats | None:
@@ -106,7 +109,7 @@ class gaussian_kde(stats.gaussian_kde):
         )
         if not is_served or not (len(points) == self.d or points.shape == (1, self.d)):
             return None
-        queries = np.require(points.T if len(points) == self.d else points, np.float64, ("C", "A"))
+        queries = np.array(points.T if len(points) == self.d else points, np.float64, order="C")
         return queries if tables.all_finite(queries) else None
 
     @cached_property
