@@ -29,7 +29,8 @@ class FirstMoments:
             self._low < low
         )
         weights = np.ones(len(terms.samples)) if terms.weights is None else terms.weights
-        heights = (terms.samples - self._low).T if self.can_serve else []
+        self._units = terms.whitening.diagonal()  # so that no weight underflows
+        heights = ((terms.samples - self._low) * self._units).T if self.can_serve else []
         self._sums = [
             kernel_sum(terms.samples, terms.whitening, terms.kernel, rtol, weights=each)
             for each in (terms.weights, *(weights * column for column in heights))
@@ -38,6 +39,6 @@ class FirstMoments:
     def gradient(self, queries: Floats, n_threads: int | None) -> tuple[Floats, Floats]:
         logs, *moments = (each.evaluate(queries, n_threads=n_threads) for each in self._sums)
         with np.errstate(all="ignore"):
-            pulls = np.exp(np.array(moments) - logs).T - (queries - self._low)
+            pulls = np.exp(np.array(moments) - logs).T / self._units - (queries - self._low)
             whitened = np.einsum("qk,jk->qj", pulls, self._whitening)
             return logs, np.einsum("qj,jk->qk", whitened, self._whitening, order="C")
