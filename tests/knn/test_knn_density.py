@@ -134,3 +134,8 @@ def test_bad_input(model, X, message):
 def test_leaving_out_needs_k_other_rows():
     with pytest.raises(ValueError, match="fewer than k=3"):
         ds.KNNDensity(3).fit([1, 2, 3]).loo_logpdf()
+
+
+def test_the_radius_is_the_last_neighbours_distance_to_the_bit():
+    model, queries = ds.KNNDensity(14, scale=0.124821).fit(normal(300)), normal(500, seed=1)
+    np.testing.assert_array_equal(model.radius(queries), model.kneighbors(queries)[0][:, -1])

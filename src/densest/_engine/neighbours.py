@@ -122,7 +122,7 @@ class NeighbourSearch:
             queries, ordered, k, threads_for(len(queries) * costs.RANK_NS, n_threads)
         )
         if self._scales is not None:
-            radii /= self._scales[0]
+            radii *= 1 / self._scales[0]  # rounded as the tree rounds it
         return radii
 
     def _whole_balls(
