@@ -9,12 +9,23 @@ from densest._compiled import runtime
 from densest._engine.costs import THREAD_START_NS
 
 CORES = os.cpu_count() or 1
+_is_unsafe_child = False
+
+
+def _note_fork() -> None:
+    global _is_unsafe_child
+    _is_unsafe_child = True
+
+
+if runtime.openmp == "libomp" and hasattr(os, "register_at_fork"):
+    # libomp can hang in a forked child, and unlike libgomp it cannot be made to start afresh.
+    os.register_at_fork(after_in_child=_note_fork)
 
 
 def threads_for(nanoseconds: float, n_threads: int | None) -> int:
     """The threads for work of about this length on one core, given the user's `n_threads`."""
     useful = int(nanoseconds / THREAD_START_NS)
-    if useful < 2:
+    if useful < 2 or _is_unsafe_child:
         return 1
     if n_threads is None:
         return min(useful, available_threads())
