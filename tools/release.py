@@ -81,7 +81,6 @@ def lowest(scratch):
     """The wheel passes the tests with the lowest NumPy and SciPy that we declare."""
     declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     pins = [requirement.replace(">=", "==") for requirement in declared]
-    pins.append("pyarrow<21")  # for the tests; the newest refuses NumPy 1 without declaring so
     run_tests(environment(scratch, only(DIST, "*.whl"), *pins), scratch)
 
 
