@@ -218,6 +218,29 @@ def test_levels_cover_new_data(weighted):
     assert model.levels(0.99) == 0
 
 
+@pytest.mark.parametrize(("n", "d", "bins"), [(500, 1, 200), (500, 2, 20), (3000, 3, 40)])
+@pytest.mark.parametrize("shuffled", [False, True])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_levels_take_repeats_as_one_heavier_row(n, d, bins, shuffled, weighted):
+    rng = np.random.default_rng(2)
+    X, rows = normal(n, d), np.arange(n).repeat(rng.integers(1, 9, n))
+    rows = rng.permutation(rows) if shuffled else rows
+    weights = rng.uniform(0.2, 1, len(rows)) if weighted else None
+    repeated = ds.Histogram(bins, range=(-2, 2)).fit(X[rows], sample_weight=weights)
+    merged = ds.Histogram(bins, range=(-2, 2)).fit(X, sample_weight=np.bincount(rows, weights))
+    shares = [0.05, 0.1, 0.3, 0.5, 0.8]
+    assert merged.levels(0.05) > 0
+    assert_allclose(repeated.levels(shares), merged.levels(shares), rtol=1e-9)
+
+
+@pytest.mark.parametrize("n", [1000, 10_000])
+def test_levels_take_ties_from_rounding_as_separate_rows(n):
+    edges = np.arange(-20.5, 21) / 10
+    model = ds.Histogram([edges, edges]).fit(normal(n, 2).round(1))
+    unrounded = ds.Histogram([edges, edges]).fit(normal(n, 2))
+    assert_array_equal(model.levels([0.1, 0.3, 0.5]), unrounded.levels([0.1, 0.3, 0.5]))
+
+
 @pytest.mark.parametrize("bins", [3, 1000, [[0, 0.1, 5], [0, 1]], "auto"])
 @pytest.mark.parametrize("row", [0, 517, 1002])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, -np.inf])

@@ -1,6 +1,7 @@
 """The histogram, in any number of columns."""
 
 import math
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,6 +11,7 @@ from densest._base.contours import coverage_levels
 from densest._base.distribution import Distribution
 from densest._base.estimator import derived, public
 from densest._base.tables import (
+    Names,
     as_floats,
     column_ranges,
     not_finite_error,
@@ -20,6 +22,7 @@ from densest._compiled import tables
 from densest._engine.cells import Bins, CellIndex, Tally, tally
 from densest._engine.threads import threads_for
 from densest._estimators.histogram_parts.edges import find_edges, nothing_inside_error
+from densest._estimators.histogram_parts.repeats import may_hold_repeats, squares_by_row
 from densest._types import Data, Floats
 
 MAX_DENSE_CELLS = 1 << 27  # a gibibyte of counts
@@ -55,7 +58,7 @@ class Histogram(Distribution):
     # The fields of a `Tally`. Its weights are the caller's over 2**_weight_power.
     _cells: Bins | None
     _mass: NDArray[Any]
-    _squares: Floats | None
+    _squares: Floats | None  # repeats of a row are squared together, as one heavier row
     _weight_power: int
 
     def __init__(
@@ -78,12 +81,15 @@ class Histogram(Distribution):
             column_ranges(table, names, threads)
             table, weights = table[weights > 0], weights[weights > 0]
         edges = find_edges(self.bins, self.range, table, weights, names, threads)
-        counted = rows = tally(table, edges, weights, threads)
-        if counted is not None and weights is not None and counted.mass[-1]:
-            rows = tally(table, edges, None, threads)
-        if counted is None or rows is None:
-            raise not_finite_error(table, "X", names)
+        counted = rows = _tally(table, edges, weights, names, threads)
+        if weights is not None and counted.mass[-1]:
+            rows = _tally(table, edges, None, names, threads)
         state = histogram_state(edges, counted, int(rows.mass[-1]), power)
+        if may_hold_repeats(table, counted):
+            pilot = Histogram(n_threads=threads)._set_fitted(len(edges), None, state)
+            squares = squares_by_row(table, weights, partial(pilot._density, log=True))
+            if squares is not None:
+                state["_squares"] = _tally(table, edges, squares, names, threads).mass
         return self._set_fitted(len(edges), names, state)
 
     @property
@@ -165,7 +171,7 @@ class Histogram(Distribution):
         return draws
 
     def _levels(self, coverage: Floats) -> Floats:
-        # A row that is left out leaves its cell with one row less: with weights, a typical one.
+        # Leaving a row out takes 1 from its cell; with weights or repeats, a typical weight.
         mass = self._mass
         if self._squares is None:
             others = np.maximum(mass - 1, 0)
@@ -226,6 +232,19 @@ def histogram_state(
         "_squares": counted.squares,
         "_weight_power": weight_power,
     }
+
+
+def _tally(
+    table: Floats,
+    edges: list[Floats],
+    weights: Floats | None,
+    names: Names | None,
+    n_threads: int | None,
+) -> Tally:
+    counted = tally(table, edges, weights, n_threads)
+    if counted is None:
+        raise not_finite_error(table, "X", names)
+    return counted
 
 
 def _read_summable_weights(

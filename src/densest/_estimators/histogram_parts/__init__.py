@@ -1,1 +1,1 @@
-"""How a histogram's edges are chosen."""
+"""How a histogram chooses its edges, and finds repeated rows."""

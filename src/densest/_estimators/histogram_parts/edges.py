@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from densest._base import options
-from densest._base.contours import read_intervals
+from densest._base.contours import is_sequence, read_intervals
 from densest._base.tables import Names, as_floats, column_label, column_ranges
 from densest._estimators.histogram_parts.rules import RULES, SortedColumn, rule_edges
 from densest._types import Floats
@@ -81,9 +81,9 @@ def nothing_inside_error() -> ValueError:
 
 
 def _per_column(bins: Any, d: int) -> list[Any]:
-    if not _is_sequence(bins):
+    if not is_sequence(bins):
         return [bins] * d
-    if d == 1 and len(bins) != 1 and not any(map(_is_sequence, bins[:1])):
+    if d == 1 and len(bins) != 1 and not any(map(is_sequence, bins[:1])):
         return [bins]
     if len(bins) != d:
         raise ValueError(
@@ -93,14 +93,10 @@ def _per_column(bins: Any, d: int) -> list[Any]:
     return list(bins)
 
 
-def _is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple) or np.ndim(value) > 0
-
-
 def _read_choice(choice: Any, label: str) -> str | int | Floats:
     if isinstance(choice, str):
         return options.choice(choice, "rule for bins", RULES)
-    if not _is_sequence(choice):
+    if not is_sequence(choice):
         count = options.integer(choice, f"The count of bins for {label}")
         if count > MOST_BINS:
             raise ValueError(f"bins is {count} for {label}; ask for at most {MOST_BINS:,}.")
