@@ -16,6 +16,12 @@ def normal(*shape, seed=0):
     return np.random.default_rng(seed).standard_normal(shape)
 
 
+def assert_above_floors(covariance, samples):
+    deviations = np.sqrt(covariance.diagonal())
+    margin = covariance - np.diag(rounding_floors(samples) ** 2)
+    assert np.linalg.eigvalsh(margin / np.outer(deviations, deviations))[0] > -1e-12
+
+
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("n", [2, 3, 4, 7])
 def test_tiny_samples_get_a_bandwidth_of_the_order_of_their_range(rule, n):
@@ -54,10 +60,7 @@ def test_awkward_data_gets_a_covariance_above_its_floors(shape, rule):
     rng = np.random.default_rng(0)
     for n, d in (12, 1), (150, 1), (30, 2), (150, 4):
         samples = read_samples(draw(shape, n, d, rng), uneven_weights(n, rng) if d < 4 else None)
-        covariance = rule_covariance(rule, samples, None)
-        deviations = np.sqrt(covariance.diagonal())
-        margin = covariance - np.diag(rounding_floors(samples) ** 2)
-        assert np.linalg.eigvalsh(margin / np.outer(deviations, deviations))[0] > -1e-9
+        assert_above_floors(rule_covariance(rule, samples, None), samples)
 
 
 @pytest.mark.parametrize("rule", RULES)
@@ -115,3 +118,17 @@ def test_walls_around_correlated_columns_do_not_collapse_the_kernel(rule):
     X = abs(normal(300, 1) + 0.3 * normal(300, 4, seed=1))
     walled = ds.KDE(rule, bounds=[(0, None)] * 4).fit(X).bandwidth_
     assert (abs(np.log2(walled / ds.KDE(rule).fit(X).bandwidth_)) < 1).all()
+
+
+@pytest.mark.parametrize("rule", ["scott", "silverman"])
+@pytest.mark.parametrize("end", [1.3e154, 1.7e308])
+def test_a_variance_that_overflows_is_refused_without_a_warning(rule, end):
+    with pytest.raises(ValueError, match=r"column 0 of X is too large.*Rescale"):
+        ds.KDE(rule).fit([-end, end])
+
+
+@pytest.mark.parametrize("seed", [35, 50, 65, 89])
+def test_rows_that_span_fifty_decades_keep_the_floors(seed):
+    rng = np.random.default_rng(seed)
+    X = 10 ** rng.uniform(-25, 25, (8, 3)) * (rng.choice([-1, 1], (8, 3)) if seed % 2 else 1)
+    assert_above_floors(ds.KDE("lscv").fit(X).covariance_, read_samples(X))

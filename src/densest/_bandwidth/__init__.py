@@ -38,7 +38,8 @@ def rule_covariance(
     check_spread(samples, own_size, rule)
     if rule in ("scott", "silverman"):
         covariance = samples.moments(n_threads)[1]
-        covariance *= own_size / (own_size - 1) * _reference_factor(rule, size or own_size, d)
+        with np.errstate(over="ignore"):
+            covariance *= own_size / (own_size - 1) * _reference_factor(rule, size or own_size, d)
         check_range(covariance, samples, rule)
         if d > 1:
             check_rank(covariance, samples, rule)

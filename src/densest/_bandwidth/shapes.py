@@ -27,14 +27,15 @@ class Shape:
     def __init__(self, covariance: Floats, floors: Floats) -> None:
         # Along these axes the shape is the identity and the floors are diagonal.
         rotation, least, _ = np.linalg.svd(whitening_of(covariance) * floors)
-        self._least = least**2
+        self._least, self._floors = least**2, np.diag(floors**2)
         self._axes = np.linalg.cholesky(covariance) @ rotation
         # Below this the floors alone decide, or rounding in the axes or the distances would.
         self.least_log_scale = math.log(max(least[-1], 1e-10 * least[0], 1e-15))
 
     def at(self, log_scale: float) -> Floats:
-        variances = np.maximum(math.exp(2 * max(log_scale, self.least_log_scale)), self._least)
-        return (self._axes * variances) @ self._axes.T
+        # Adding to the floors keeps the result above them, whatever rounding did to the axes.
+        excess = np.maximum(math.exp(2 * max(log_scale, self.least_log_scale)) - self._least, 0)
+        return self._floors + (self._axes * excess) @ self._axes.T
 
 
 @dataclass
