@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import gaussian_kde
+from scipy.stats import gaussian_kde, t
 from sklearn.datasets import load_iris, load_wine
 
 import densest as ds
@@ -91,3 +91,16 @@ def test_isotropic_bandwidth_of_a_plane_in_space():
     assert found == pytest.approx(1e-4 * 5000 ** (-1 / 6), rel=0.3)
     with pytest.raises(ValueError, match="all the same point"):
         isotropic_bandwidth(read_samples(np.ones((5, 3))), 2, None)
+
+
+@pytest.mark.parametrize(("freedom", "d"), [(1, 2), (0.5, 2), (1, 4)])
+def test_tails_with_no_variance_get_about_the_least_squared_error(freedom, d):
+    X, new = np.split(t(freedom).rvs((10_000, d), random_state=0), [2000])
+
+    def squared_error(covariance):
+        square = ds.KDE(2 * covariance).fit(X).pdf(X).mean()
+        product = ds.KDE(covariance).fit(X).pdf(new).mean()
+        return square - 2 * product + t(freedom).pdf(new).prod(axis=1).mean()
+
+    least = min(squared_error(h**2 * np.eye(d)) for h in (0.2, 0.3, 0.45, 0.7))
+    assert squared_error(ds.KDE().fit(X).covariance_) < 1.5 * least

@@ -1,6 +1,7 @@
 """`auto` above one column: the shape and scale with the best leave-one-out likelihood, guarded.
 
-The constants here and in `shapes` were set on the tuning tables of the bandwidth_quality benchmark.
+Constants that name no other source, here and in `bulk` and `shapes`, were set on the tuning tables
+of the bandwidth_quality benchmark.
 """
 
 import math
@@ -9,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densest._bandwidth.bulk import Bulk, centre_of_wild_tails, find_bulk
 from densest._bandwidth.leave_one_out import LeaveOneOut, subsample, thin
 from densest._bandwidth.search import nearest_minimum
-from densest._bandwidth.shapes import Bulk, Shape, find_bulk, local_covariance
+from densest._bandwidth.shapes import Shape, local_covariance
 from densest._bandwidth.spread import has_full_rank, scott_factor, whiten
 from densest._bandwidth.ties import Distinct, merge_rows
 from densest._base.tables import Samples
@@ -34,7 +36,7 @@ def choose_shape_and_scale(
 ) -> tuple[Shape, float]:
     """The best of a diagonal, a full and a local shape, each judged by its gain over Scott's."""
     part = subsample(data, _SHAPE_ROWS)
-    bulk = find_bulk(part, steps)
+    bulk = centre_of_wild_tails(part, steps) or find_bulk(part, steps)
     criteria = _criteria_in_bulk(part, bulk, walls, n_threads)
     size, d = part.size, len(steps)
     radii = bulk.radii(part.points)

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from densest._bandwidth.automatic import choose_shape_and_scale
+from densest._bandwidth.bulk import find_bulk
 from densest._bandwidth.columns import Column, standardized
 from densest._bandwidth.leave_one_out import LeaveOneOut, subsample, thin
 from densest._bandwidth.search import best_minimum
-from densest._bandwidth.shapes import Shape, find_bulk
+from densest._bandwidth.shapes import Shape
 from densest._bandwidth.spread import scott_factor
 from densest._bandwidth.ties import Distinct, discount_column, discount_rows, merge_rows
 from densest._base.tables import Samples
