@@ -65,6 +65,34 @@ def test_large_data_gives_one_answer(rule, d):
     assert_allclose(covariance(rule, X * 1e3 + 1e7) / 1e6, expected, rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    "X",
+    [
+        clusters(3000, 3),
+        clusters(12_000, 2),
+        clusters(12_000, 3).round(1),
+        np.repeat(clusters(9000, 2), np.arange(9000) % 4 + 1, axis=0),
+        clusters(9000, 2) + 1e6 * np.array([[0, 0], [1, 3], [5, 2]] * 3000),
+    ],
+    ids=["few", "many", "rounded", "repeated", "tight clusters"],
+)
+def test_the_rows_that_auto_draws_do_not_depend_on_order_or_signs(X):
+    expected = covariance("auto", X)
+    assert_allclose(covariance("auto", X[np.argsort(X[:, 0])]), expected, rtol=1e-5)
+    assert_allclose(covariance("auto", -X[:, ::-1])[::-1, ::-1], expected, rtol=1e-4)
+
+
+def test_an_offset_that_ties_some_values_hardly_changes_the_draw():
+    X = np.random.default_rng(0).standard_normal((30_000, 2))
+    assert_allclose(covariance("auto", X + 1e7), covariance("auto", X), rtol=1e-3)
+
+
+def test_order_of_many_rows_on_the_sphere():
+    X = clusters(9000, 2)
+    first, second = (ds.SphericalKDE().fit(rows).bandwidth_ for rows in (X, X[::-1]))
+    assert first == pytest.approx(second, rel=1e-5)
+
+
 def test_the_kernel_does_not_change_the_rule():
     X = clusters(100, 2)
     assert_array_equal(covariance("auto", X, kernel="epanechnikov"), covariance("auto", X))

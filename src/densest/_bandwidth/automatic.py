@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._bandwidth.bulk import Bulk, centre_of_wild_tails, find_bulk
-from densest._bandwidth.leave_one_out import LeaveOneOut, subsample, thin
+from densest._bandwidth.leave_one_out import LeaveOneOut
+from densest._bandwidth.lottery import thin, tickets_for
 from densest._bandwidth.search import nearest_minimum
 from densest._bandwidth.shapes import Shape, local_covariance
 from densest._bandwidth.spread import has_full_rank, scott_factor, whiten
@@ -35,7 +36,7 @@ def choose_shape_and_scale(
     data: Distinct, steps: Floats, floors: Floats, walls: Floats | None, n_threads: int | None
 ) -> tuple[Shape, float]:
     """The best of a diagonal, a full and a local shape, each judged by its gain over Scott's."""
-    part = subsample(data, _SHAPE_ROWS)
+    part = data.subsample(_SHAPE_ROWS)
     bulk = centre_of_wild_tails(part, steps) or find_bulk(part, steps)
     criteria = _criteria_in_bulk(part, bulk, walls, n_threads)
     size, d = part.size, len(steps)
@@ -121,7 +122,7 @@ def _follow_scale(
     count, rate = _SHAPE_ROWS, 1 / (dimension + 4)
     while part is not data:
         count = count * _GROWTH if n > 4 * count * _GROWTH else n
-        larger = subsample(data, count)
+        larger = data.subsample(count)
         growth = math.log(larger.size / part.size)
         part, criteria = larger, _criteria_in_bulk(larger, bulk, walls, n_threads)
         found = _revised(criteria, shape, log_scale - rate * growth, dimension)
@@ -151,13 +152,14 @@ def _criteria_in_bulk(
     n, d = data.points.shape
     # In few dimensions the likelihood is flatter and needs more rows, which a grid makes cheap.
     count = max({2: 2**15, 3: 2**12}.get(d, 512), min(2**26 / n, _SHAPE_ROWS))
-    rows, chances = thin(data.weights, 4 * count, seed=2)
+    rows, chances = thin(data.weights, data.tickets, 4 * count, draw=2)
     points = data.points[rows]
     radii = bulk.radii(points)
     inside = bulk.holds(points, radii)
     rows, shares = rows[inside], (data.weights[rows] / chances)[inside]
     # The likelihood varies most in the tails, so more of those rows are drawn.
-    drawn, chances = thin(shares * (1 + np.minimum(radii[inside] ** 2 / d, 100)), count, seed=3)
+    importance = shares * (1 + np.minimum(radii[inside] ** 2 / d, 100))
+    drawn, chances = thin(importance, data.tickets[rows], count, draw=3)
     rtol = 1e-6 if n <= 1024 else 1e-3
     return LeaveOneOut(data, rows[drawn], shares[drawn] / chances, walls, rtol, n_threads)
 
@@ -168,7 +170,7 @@ def isotropic_bandwidth(samples: Samples, dimension: int, n_threads: int | None)
     It is chosen as `auto` chooses a scale. Equal rows count as one, with their total weight.
     """
     extent, d = float(np.ptp(samples.box, axis=0).max()), samples.points.shape[1]
-    centred = samples.points - np.median(samples.points[:: 1 + len(samples.points) // 4096], axis=0)
+    centred = samples.points - np.median(samples.points, axis=0)
     data = merge_rows(centred, samples.weights).as_single_samples()
     if len(data.points) < 2:
         raise ValueError(
@@ -177,13 +179,12 @@ def isotropic_bandwidth(samples: Samples, dimension: int, n_threads: int | None)
         )
     scale = float(np.median(abs(data.points).max(axis=1))) or extent
     data.points = data.points / scale
-    part = subsample(data, _SHAPE_ROWS)
+    data.tickets = tickets_for(data.points, np.zeros(d), np.ones(d))
+    part = data.subsample(_SHAPE_ROWS)
     bulk = find_bulk(part, np.zeros(d))
     bulk.covariance = np.eye(d) * bulk.covariance.trace() / dimension
-    shape, criteria = (
-        Shape(bulk.covariance, np.zeros(d)),
-        _criteria_in_bulk(part, bulk, None, n_threads),
-    )
+    shape = Shape(bulk.covariance, np.zeros(d))
+    criteria = _criteria_in_bulk(part, bulk, None, n_threads)
     log_scale, _ = nearest_minimum(
         lambda at: criteria.likelihood(shape.at(at)) - (d - dimension) * at,
         math.log(scott_factor(part.size, dimension)),

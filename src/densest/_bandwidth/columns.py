@@ -14,16 +14,20 @@ from densest._types import Floats
 _FARTHEST = 1e100
 # Keeps a bandwidth above its floor through the roundings that follow.
 _MARGIN = 1 + 1e-9
+_QUARTILES = (0.25, 0.5, 0.75)
 
 
 @dataclass(slots=True)
 class Column:
-    """A column as (x - centre) / scale. `step` and `floor` are in those units."""
+    """A column as (x - centre) / scale. The other lengths are in those units."""
 
     centre: float
     scale: float
     step: float
     floor: float
+    # Of all rows, and so unmoved where rounding ties two values, unlike `centre` and `scale`.
+    median: float
+    half_quartile_range: float
     distinct: Distinct | None  # its sorted values; kept only where it is the only column
 
 
@@ -47,7 +51,7 @@ def read_column(samples: Samples, index: int) -> Column:
     is_new = gaps > _tie_tolerance(values, gaps)
     distinct = merge_runs(values, weights, is_new)
 
-    low, centre, high = (_quantile(distinct.points, share) for share in (0.25, 0.5, 0.75))
+    low, centre, high = (_quantile(distinct.points, share) for share in _QUARTILES)
     scale = min(centre - low, high - centre) or high - low or math.ulp(centre)
     least_gap = float((gaps if len(distinct.points) == len(values) else gaps[is_new]).min())
     step = min(least_gap / scale, _FARTHEST)
@@ -59,7 +63,10 @@ def read_column(samples: Samples, index: int) -> Column:
         size = samples.effective_size
         variance = share * (1 - share) * size / max(size - 1, 1e-8)
         floor = min(floor, step * math.sqrt(variance) * scott_factor(size, d))
-    return Column(centre, scale, step, floor, distinct if d == 1 else None)
+    quartiles = np.array([_quantile(values, share) for share in _QUARTILES])
+    low, median, high = standardized(quartiles, centre, scale).tolist()
+    half_range = (high - low) / 2 if high - low > 1e-6 else 1.0
+    return Column(centre, scale, step, floor, median, half_range, distinct if d == 1 else None)
 
 
 def _quantile(ordered: Floats, share: float) -> float:

@@ -8,7 +8,8 @@ import numpy as np
 from densest._bandwidth.automatic import choose_shape_and_scale
 from densest._bandwidth.bulk import find_bulk
 from densest._bandwidth.columns import Column, standardized
-from densest._bandwidth.leave_one_out import LeaveOneOut, subsample, thin
+from densest._bandwidth.leave_one_out import LeaveOneOut
+from densest._bandwidth.lottery import thin, tickets_by_place, tickets_for
 from densest._bandwidth.search import best_minimum
 from densest._bandwidth.shapes import Shape
 from densest._bandwidth.spread import scott_factor
@@ -26,21 +27,30 @@ def cross_validated(
     n_threads: int | None,
 ) -> Floats:
     """The standardized covariance; its scale is multiplied by `shrink` before the floors apply."""
-    centres, scales, steps, floors = np.array(
-        [(column.centre, column.scale, column.step, column.floor) for column in columns]
-    ).T
-    if columns[0].distinct is not None:
-        data = discount_column(columns[0].distinct, columns[0].step)
-        data = replace(data, points=data.points[:, None])
-    else:
-        points = standardized(samples.points, centres, scales)
-        data = discount_rows(merge_rows(points, samples.weights), steps, n_threads)
+    steps, floors = np.array([(column.step, column.floor) for column in columns]).T
+    data = _distinct_rows(samples, columns, steps, n_threads)
     if rule == "auto":
         shape, log_scale = choose_shape_and_scale(data, steps, floors, walls, n_threads)
     else:
-        shape = Shape(find_bulk(subsample(data, 2**17), steps).full_or_diagonal(), floors)
+        shape = Shape(find_bulk(data.subsample(2**17), steps).full_or_diagonal(), floors)
         log_scale = _textbook(rule, data, shape, walls, n_threads)
     return shape.at(log_scale + math.log(shrink))
+
+
+def _distinct_rows(
+    samples: Samples, columns: list[Column], steps: Floats, n_threads: int | None
+) -> Distinct:
+    """The standardized table, with its copies discounted and its tickets."""
+    if columns[0].distinct is not None:
+        data = discount_column(columns[0].distinct, columns[0].step)
+        tickets = tickets_by_place(len(data.points))
+        return replace(data, points=data.points[:, None], tickets=tickets)
+    centres, scales, medians, ranges = np.array(
+        [(c.centre, c.scale, c.median, c.half_quartile_range) for c in columns], order="F"
+    ).T
+    data = merge_rows(standardized(samples.points, centres, scales), samples.weights)
+    data.tickets = tickets_for(data.points, medians, ranges)
+    return discount_rows(data, steps, n_threads)
 
 
 def _textbook(
@@ -48,7 +58,7 @@ def _textbook(
 ) -> float:
     n, d = data.points.shape
     # Up to 3-D the engine's cost is about linear; above, it is one term for each pair.
-    rows, chances = thin(data.weights, n if d <= 3 else max(4e8 / n, 1024), seed=2)
+    rows, chances = thin(data.weights, data.tickets, n if d <= 3 else max(4e8 / n, 1024), draw=2)
     criteria = LeaveOneOut(data, rows, data.weights[rows] / chances, walls, 1e-6, n_threads)
     start, least = math.log(1.5 * scott_factor(data.size, d)), shape.least_log_scale
     if rule == "mlcv":

@@ -98,33 +98,3 @@ class LeaveOneOut:
 
 def _mean(values: Floats, shares: Floats) -> float:
     return float(np.einsum("i,i", values, shares))
-
-
-def thin(importance: Floats, count: float, seed: int) -> tuple[Ints, Floats]:
-    """About `count` rows, drawn by importance with a fixed seed, and the chance that each had.
-
-    Each row is drawn on its own, so rounding in the importances all but never changes the draw.
-    """
-    n = len(importance)
-    if n <= count:
-        return np.arange(n), np.ones(n)
-    chances = importance * (count / importance.sum())
-    # Rows that are certain leave some of the count unused, which goes to the others.
-    for _ in range(3):
-        np.minimum(chances, 1, out=chances)
-        if (expected := chances.sum()) > 0.9 * count:
-            break
-        chances *= count / expected
-    rows = np.flatnonzero(np.random.default_rng([seed, 0xBA2D]).random(n) < chances)
-    return rows, np.minimum(chances[rows], 1)
-
-
-def subsample(data: Distinct, count: float) -> Distinct:
-    """About `count` of the rows, weighted to stand for them all."""
-    if len(data.points) <= count:
-        return data
-    rows, chances = thin(data.weights, count, seed=0)
-    weights = data.weights[rows] / chances
-    # A row's twins are thinned like the other rows: on average they keep their weight.
-    twins = data.weights[rows] - data.squares[rows] / data.weights[rows]
-    return Distinct(data.points[rows], data.counts[rows], weights, weights * (weights - twins))

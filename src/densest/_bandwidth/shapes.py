@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densest._bandwidth.leave_one_out import thin
+from densest._bandwidth.lottery import thin
 from densest._bandwidth.spread import has_full_rank, whiten, whitening_of
 from densest._bandwidth.ties import Distinct
 from densest._compiled import moments
@@ -56,7 +56,7 @@ def _step_covariance(data: Distinct, covariance: Floats, n_threads: int | None) 
     n, d = data.points.shape
     k = min(max(round(math.sqrt(n)), 2 * d), n - 1)
     whitened = whiten(data.points, covariance)
-    rows, chances = thin(data.weights, max(2**16 / k, 128), seed=1)
+    rows, chances = thin(data.weights, data.tickets, max(2**16 / k, 128), draw=1)
     search = NeighbourSearch(whitened, "euclidean")
     distances, indices = search.nearest(whitened[rows], k, leave_out=rows, n_threads=n_threads)
     # Neighbours fade out towards the last, so that it does not matter how ties are broken.

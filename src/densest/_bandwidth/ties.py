@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from densest._bandwidth.lottery import RESOLUTION, Tickets, thin
 from densest._compiled import row_hashes
 from densest._engine.windows import WindowSum
 from densest._types import Flags, Floats, Ints
 
-# Standardized rows that agree to this are equal.
-_RESOLUTION = 2.0**-40
 # With fewer effective distinct rows the data is discrete, and the rounding floor is guard enough.
 _FEWEST_DISTINCT = 10
 # So many copies of a row are no heap, whatever lies beside them.
@@ -26,19 +25,31 @@ class Distinct:
     counts: Floats
     weights: Floats
     squares: Floats
+    # One for each row, to draw by. Empty for the plug-in rules, which draw none.
+    tickets: Tickets = field(default_factory=lambda: np.empty(0, np.uint64))
 
     @property
     def size(self) -> float:
         """The effective sample size."""
         return float(self.weights.sum() ** 2 / self.squares.sum())
 
-    def select(self, rows: Flags) -> "Distinct":
-        return Distinct(
-            self.points[rows], self.counts[rows], self.weights[rows], self.squares[rows]
-        )
+    def select(self, rows: Flags | Ints) -> "Distinct":
+        return Distinct(*(getattr(self, name)[rows] for name in self.__slots__))
+
+    def subsample(self, count: float) -> "Distinct":
+        """About `count` of the rows, weighted to stand for them all."""
+        if len(self.points) <= count:
+            return self
+        rows, chances = thin(self.weights, self.tickets, count, draw=0)
+        part = self.select(rows)
+        # A row's twins are thinned like the other rows: on average they keep their weight.
+        twins = part.weights - part.squares / part.weights
+        part.weights /= chances
+        part.squares = part.weights * (part.weights - twins)
+        return part
 
     def as_single_samples(self) -> "Distinct":
-        return Distinct(self.points, np.ones(len(self.points)), self.weights, self.weights**2)
+        return replace(self, counts=np.ones(len(self.points)), squares=self.weights**2)
 
 
 def merge_runs(ordered: Floats, weights: Floats | None, is_new: Flags) -> Distinct:
@@ -55,7 +66,8 @@ def merge_runs(ordered: Floats, weights: Floats | None, is_new: Flags) -> Distin
 
 def merge_rows(points: Floats, weights: Floats | None) -> Distinct:
     """The distinct rows of a standardized table, in the order of their first appearance."""
-    hashes = row_hashes.row_hashes(points, _RESOLUTION)
+    d = points.shape[1]
+    hashes = row_hashes.row_hashes(points, np.zeros(d), np.full(d, RESOLUTION), np.arange(d))
     ordered = np.sort(hashes)
     is_new = ordered[1:] != ordered[:-1]
     if is_new.all():
@@ -64,8 +76,9 @@ def merge_rows(points: Floats, weights: Floats | None) -> Distinct:
     runs = merge_runs(order.astype(float), None if weights is None else weights[order], is_new)
     first = np.minimum.reduceat(order, np.flatnonzero(np.concatenate(([True], is_new))))
     by_row = np.argsort(first)
-    sums = (array[by_row] for array in (runs.counts, runs.weights, runs.squares))
-    return Distinct(points[first[by_row]], *sums)
+    return Distinct(
+        points[first[by_row]], runs.counts[by_row], runs.weights[by_row], runs.squares[by_row]
+    )
 
 
 def _without_ties(points: Floats, weights: Floats | None) -> Distinct:
@@ -116,15 +129,18 @@ def _discount(distinct: Distinct, beside: Callable[[Ints], Floats]) -> Distinct:
         return distinct
     is_heap = distinct.counts > _SMALL_COUNT
     stride = 1 + len(is_heap) // 8192
-    is_probed = is_heap.copy()
-    is_probed[::stride] = True
-    rows = np.flatnonzero(is_probed)
+    places = distinct.tickets if len(distinct.tickets) else np.arange(len(is_heap))
+    rows = np.flatnonzero(is_heap | (places % stride == 0))
     near, counts = beside(rows), distinct.counts[rows]
     if (is_lone := counts > 4 * near + _SMALL_COUNT).any():
         kept = np.ones(len(is_heap))
         kept[rows[is_lone]] = (1.5 * near[is_lone] + _SMALL_COUNT / 2) / counts[is_lone]
-        sums = (kept * array for array in (distinct.counts, distinct.weights, distinct.squares))
-        distinct = Distinct(distinct.points, *sums)
+        distinct = replace(
+            distinct,
+            counts=kept * distinct.counts,
+            weights=kept * distinct.weights,
+            squares=kept * distinct.squares,
+        )
         counts = distinct.counts[rows]
 
     n = distinct.counts.sum()

@@ -1,6 +1,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._types import Floats
+from densest._types import Floats, Ints
 
-def row_hashes(table: Floats, resolution: float) -> NDArray[np.uint64]: ...
+def row_hashes(
+    table: Floats, origins: Floats, cells: Floats, salts: Ints
+) -> NDArray[np.uint64]: ...
+def leans(table: Floats, origins: Floats, units: Floats) -> Floats: ...
