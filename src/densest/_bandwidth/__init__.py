@@ -10,9 +10,11 @@ from densest._bandwidth.spread import check_range, check_rank, check_spread, sco
 from densest._base.tables import Samples
 from densest._types import Floats
 
-__all__ = ["RULES", "isotropic_bandwidth", "rounding_floors", "rule_covariance"]
+__all__ = ["MOMENT_RULES", "RULES", "isotropic_bandwidth", "rounding_floors", "rule_covariance"]
 
 RULES = ("auto", "scott", "silverman", "sj", "isj", "lscv", "mlcv")
+# These read only the size and the covariance of the samples.
+MOMENT_RULES = ("scott", "silverman")
 
 
 def rule_covariance(
@@ -36,7 +38,7 @@ def rule_covariance(
         )
     own_size = samples.effective_size
     check_spread(samples, own_size, rule)
-    if rule in ("scott", "silverman"):
+    if rule in MOMENT_RULES:
         covariance = samples.moments(n_threads)[1]
         with np.errstate(over="ignore"):
             covariance *= own_size / (own_size - 1) * _reference_factor(rule, size or own_size, d)

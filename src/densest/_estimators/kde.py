@@ -10,7 +10,7 @@ from densest._base import options
 from densest._base.contours import SampleContours
 from densest._base.distribution import SmoothDistribution
 from densest._base.estimator import derived, public
-from densest._base.tables import Samples
+from densest._base.tables import Names, Samples
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
 from densest._estimators.kde_parts import smoothing
@@ -104,26 +104,36 @@ class KDE(SampleContours, SmoothDistribution):
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
         d = samples.points.shape[1]
-        kernel = options.choice(self.kernel, "kernel", KERNELS)
-        adjust = options.positive(self.adjust, "adjust")
-        adaptive = options.flag(self.adaptive, "adaptive")
-        rtol = options.share(self.rtol, "rtol")
-        limits, domain = read_limits(self.bounds, self.period, self.log, d, samples.names), None
-        if limits is not None:
-            domain = Domain(limits)
+        settings, domain = self._read_settings(d, samples.names)
+        if domain is not None:
             domain.admit(samples)
-        if adaptive:
-            adjust *= smoothing.adaptive_widening(self.bandwidth, d)
-        covariance = smoothing.read_covariance(
-            self.bandwidth, adjust, samples, domain, self._threads
-        )
-        state = _state(samples, covariance, kernel, rtol, limits)
-        if adaptive:
-            wider = _state(samples, smoothing.PILOT_WIDTH**2 * covariance, kernel, rtol, limits)
-            pilot = KDE(n_threads=self._threads)._set_fitted(d, None, wider)
-            least = smoothing.least_factor(samples, pilot._domain, state["bandwidth_"])
+        state = settings | kernel_size(self._read_covariance(samples, domain))
+        state["_samples"] = samples
+        if self.adaptive:
+            pilot = KDE(n_threads=self._threads)._set_fitted(d, None, pilot_state(state))
+            least = smoothing.least_factor(samples, domain, state["bandwidth_"])
             state["local_factors_"] = pilot._factors_as_pilot(least)
         return state
+
+    def _read_settings(self, d: int, names: Names | None) -> tuple[dict[str, Any], Domain | None]:
+        """The fitted state that does not depend on the samples, and the domain if there is one."""
+        options.flag(self.adaptive, "adaptive")
+        kernel = options.choice(self.kernel, "kernel", KERNELS)
+        rtol = options.share(self.rtol, "rtol")
+        limits = read_limits(self.bounds, self.period, self.log, d, names)
+        settings = {"_kernel": kernel, "_rtol": rtol, "_limits": limits}
+        return settings, None if limits is None else Domain(limits)
+
+    def _read_covariance(
+        self, samples: Samples, domain: Domain | None, size: float | None = None
+    ) -> Floats:
+        """`size` is the effective size of a larger whole that the samples were drawn from."""
+        adjust = options.positive(self.adjust, "adjust")
+        if self.adaptive:
+            adjust *= smoothing.adaptive_widening(self.bandwidth, samples.points.shape[1])
+        return smoothing.read_covariance(
+            self.bandwidth, adjust, samples, domain, self._threads, size
+        )
 
     def _factors_as_pilot(self, least: float) -> Floats:
         samples = self._samples
@@ -302,23 +312,25 @@ class KDE(SampleContours, SmoothDistribution):
             n_threads=self.n_threads,
             **as_parameters(limits),
         )
-        state = _state(samples, covariance, self._kernel, self._rtol, limits)
+        state = kernel_size(covariance) | {
+            "_samples": samples,
+            "_kernel": self._kernel,
+            "_rtol": self._rtol,
+            "_limits": limits,
+        }
         if factors is not None:
             state["local_factors_"] = factors.copy()
         return model._set_fitted(len(kept), samples.names, state)
 
 
-def _state(
-    samples: Samples, covariance: Floats, kernel: str, rtol: float, limits: Floats | None
-) -> dict[str, Any]:
-    return {
-        "covariance_": covariance,
-        "bandwidth_": np.sqrt(covariance.diagonal()),
-        "_samples": samples,
-        "_kernel": kernel,
-        "_rtol": rtol,
-        "_limits": limits,
-    }
+def kernel_size(covariance: Floats) -> dict[str, Any]:
+    """The part of a fitted state that says how wide the kernel is."""
+    return {"covariance_": covariance, "bandwidth_": np.sqrt(covariance.diagonal())}
+
+
+def pilot_state(state: dict[str, Any]) -> dict[str, Any]:
+    """The fitted state of the wider estimate from which adaptive kernels take their factors."""
+    return state | kernel_size(smoothing.PILOT_WIDTH**2 * state["covariance_"])
 
 
 def _scatter(values: Floats, inside: Flags | None, fill: float) -> Floats:

@@ -69,14 +69,16 @@ class ParzenWindow(SampleContours, Distribution):
         return ends[..., 0][()], ends[..., 1][()]
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
-        if isinstance(self.width, str):
-            rule = options.choice(self.width, "width rule", RULES)
-            variances = rule_covariance(rule, samples, self._threads).diagonal()
-            widths = math.sqrt(12) * np.sqrt(variances)
-        else:
+        return {"width_": self._read_widths(samples), "_samples": samples}
+
+    def _read_widths(self, samples: Samples, size: float | None = None) -> Floats:
+        """`size` is the effective size of a larger whole that the samples were drawn from."""
+        if not isinstance(self.width, str):
             d = samples.points.shape[1]
-            widths = options.positive_per_column(self.width, "width", d, samples.names)
-        return {"width_": widths, "_samples": samples}
+            return options.positive_per_column(self.width, "width", d, samples.names)
+        rule = options.choice(self.width, "width rule", RULES)
+        variances = rule_covariance(rule, samples, self._threads, size=size).diagonal()
+        return math.sqrt(12) * np.sqrt(variances)
 
     @derived
     def _windows(self) -> WindowSum:

@@ -9,12 +9,10 @@ import dask
 import dask.array as da
 import numpy as np
 
-from densest._bandwidth import RULES, rule_covariance
-from densest._base import options
-from densest._base.tables import Samples
-from densest._estimators.kde import KDE
+from densest._bandwidth import MOMENT_RULES, RULES
+from densest._estimators.kde import KDE, kernel_size, pilot_state
 from densest._estimators.kde_parts import smoothing
-from densest._estimators.kde_parts.domain import Domain, read_limits
+from densest._estimators.kde_parts.domain import Domain
 from densest._estimators.parzen import ParzenWindow
 from densest._types import Floats
 from densest.distributed._gather import on_gathered
@@ -30,35 +28,25 @@ from densest.distributed._shards import (
 )
 from densest.distributed._source import Source
 
-# These need only the size and the covariance of the samples, which merge exactly.
-MOMENT_RULES = ("scott", "silverman")
+# The rules that must see samples; the others' moments merge exactly.
+SAMPLE_RULES = tuple(rule for rule in RULES if rule not in MOMENT_RULES)
 
 
 class ShardedKernels:
     """A mixture of the shards' own densities. Each is within `rtol`, so their sum is too."""
 
     def __init__(self, estimator: KDE, source: Source) -> None:
-        adaptive = options.flag(estimator.adaptive, "adaptive")
-        limits = read_limits(
-            estimator.bounds, estimator.period, estimator.log, source.d, source.names
-        )
-        domain = None if limits is None else Domain(limits)
+        settings, domain = estimator._read_settings(source.d, source.names)
         source.survey(None if domain is None else domain.admit)
-        covariance = _covariance(estimator, source, domain)
-        # The rest of the state does not depend on the samples, so any one of them will do.
-        corner = Samples(source.box[:1].copy(), None, source.box[[0, 0]], source.names)
-        fixed = changed(estimator, bandwidth=covariance, adjust=1.0, adaptive=False)
-        state = fixed._fit(corner)
-        self.attributes = {name: state[name] for name in ("covariance_", "bandwidth_")}
-        if not adaptive:
-            self._shards = fitted_shards(source, fixed, state, source.log_shares)
+        self.attributes = kernel_size(_covariance(estimator, source, domain))
+        state = settings | self.attributes
+        if not estimator.adaptive:
+            self._shards = fitted_shards(source, estimator, state, source.log_shares)
             return
-        domain = domain or Domain.plain(source.d)
         least = on_gathered(
             source, lambda samples, _: smoothing.least_factor(samples, domain, state["bandwidth_"])
         )
-        wider = changed(fixed, bandwidth=smoothing.PILOT_WIDTH**2 * covariance)._fit(corner)
-        pilots = fitted_shards(source, fixed, wider, source.log_shares)
+        pilots = fitted_shards(source, estimator, pilot_state(state), source.log_shares)
         self._shards = _adapted(pilots, source, state, least)
 
     def density(self, queries: Any, log: bool) -> Any:
@@ -67,23 +55,18 @@ class ShardedKernels:
 
 
 def _covariance(estimator: KDE, source: Source, domain: Domain | None) -> Floats:
-    bandwidth, adjust = estimator.bandwidth, options.positive(estimator.adjust, "adjust")
-    if estimator.adaptive:
-        adjust *= smoothing.adaptive_widening(bandwidth, source.d)
+    # A circle is opened where the samples are sparse, which no moment tells.
     wraps = domain is not None and domain.is_periodic.any()
-    if (
-        isinstance(bandwidth, str)
-        and bandwidth in RULES
-        and (wraps or bandwidth not in MOMENT_RULES)
-    ):
+    if _is_among(estimator.bandwidth, RULES if wraps else SAMPLE_RULES):
         return on_gathered(
-            source,
-            lambda samples, size: smoothing.read_covariance(
-                bandwidth, adjust, samples, domain, estimator._threads, size=size
-            ),
+            source, lambda samples, size: estimator._read_covariance(samples, domain, size)
         )
     outline = source.outline() if domain is None else source.outline(domain.take_logs)
-    return smoothing.read_covariance(bandwidth, adjust, outline, None, None)
+    return estimator._read_covariance(outline, None)
+
+
+def _is_among(bandwidth: Any, rules: tuple[str, ...]) -> bool:
+    return isinstance(bandwidth, str) and bandwidth in rules
 
 
 def _log_density(shard: Shard, queries: Floats) -> Floats:
@@ -130,11 +113,10 @@ class ShardedWindows:
 
     def __init__(self, estimator: ParzenWindow, source: Source) -> None:
         source.survey()
-        rule = estimator.width
-        if isinstance(rule, str) and rule in RULES and rule not in MOMENT_RULES:
-            widths = on_gathered(source, partial(_rule_widths, rule, estimator))
+        if _is_among(estimator.width, SAMPLE_RULES):
+            widths = on_gathered(source, estimator._read_widths)
         else:
-            widths = estimator._fit(source.outline())["width_"]
+            widths = estimator._read_widths(source.outline())
         self.attributes = {"width_": widths}
         self._shards = fitted_shards(source, estimator, self.attributes, source.scales)
         self._window = changed(estimator)._set_fitted(source.d, None, dict(self.attributes))
@@ -143,13 +125,6 @@ class ShardedWindows:
     def density(self, queries: Any, log: bool) -> Any:
         weights = ask_all(self._shards, _weight_inside, np.add.reduce, 1, queries)
         return finish(partial(_per_volume, self._window, self._total_weight, log), weights)
-
-
-def _rule_widths(
-    rule: str, estimator: ParzenWindow, samples: Samples, size: float | None
-) -> Floats:
-    variances = rule_covariance(rule, samples, estimator._threads, size=size).diagonal()
-    return math.sqrt(12) * np.sqrt(variances)
 
 
 def _weight_inside(shard: Shard, queries: Floats) -> Floats:

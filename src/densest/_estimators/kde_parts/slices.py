@@ -3,7 +3,7 @@
 import numpy as np
 
 from densest._estimators.kde_parts.bumps import Bumps, box_of
-from densest._estimators.kde_parts.domain import HIGH, LOW, PERIOD, Domain
+from densest._estimators.kde_parts.domain import HIGH, LOGGED, LOW, PERIOD, Domain
 from densest._estimators.kde_parts.lattice import Lattice, too_many_images_error
 from densest._types import Floats, Ints
 
@@ -63,12 +63,12 @@ class Slice:
         Shifts always do. A mirror does only in a column that the kernel ties to no other.
         """
         limits = self.domain.limits.copy()
-        limits[:PERIOD], limits[PERIOD + 1] = self.domain.table[:PERIOD], 0
+        limits[:PERIOD], limits[LOGGED] = self.domain.table[:PERIOD], 0
         is_tied = np.count_nonzero(self.covariance, axis=0) > 1
         for column in np.flatnonzero(is_tied & ~self.domain.is_periodic):
             low, width = limits[LOW, column], limits[HIGH, column] - limits[LOW, column]
             shifts = (low, low + 2 * width, 2 * width) if width < np.inf else (-np.inf, np.inf, 0)
-            limits[: PERIOD + 1, column] = shifts
+            limits[[LOW, HIGH, PERIOD], column] = shifts
         Domain(limits).fold(self.centres)
 
     def heaviest(self, among: Ints) -> tuple[Bumps, float, Ints]:

@@ -27,7 +27,7 @@ def read_covariance(
     samples: Samples,
     domain: Domain | None,
     n_threads: int | None,
-    size: float | None = None,
+    size: float | None,
 ) -> Floats:
     """The kernel's covariance, `adjust` included, as a new `(d, d)` array.
 
@@ -38,7 +38,7 @@ def read_covariance(
         rule = options.choice(bandwidth, "bandwidth rule", RULES)
         walls = None
         if domain is not None:
-            samples = as_rules_see(samples, domain, n_threads)
+            samples = _as_rules_see(samples, domain, n_threads)
             walls = _walls(samples.box, domain)
         covariance = rule_covariance(rule, samples, n_threads, walls=walls, size=size)
     else:
@@ -71,14 +71,14 @@ def adaptive_widening(bandwidth: Any, d: int) -> float:
     return ADAPTIVE_WIDTH if d == 1 and isinstance(bandwidth, str) and bandwidth == "auto" else 1.0
 
 
-def local_factors(log_pilot: Floats, log_typical: float, least: float = FACTOR_LIMITS[0]) -> Floats:
+def local_factors(log_pilot: Floats, log_typical: float, least: float) -> Floats:
     """Abramson's square-root law, from the pilot density and its geometric mean at the samples."""
     return np.exp(np.minimum((log_typical - log_pilot) / 2, 700)).clip(least, FACTOR_LIMITS[1])
 
 
-def least_factor(samples: Samples, domain: Domain, deviations: Floats) -> float:
+def least_factor(samples: Samples, domain: Domain | None, deviations: Floats) -> float:
     """No factor may shrink the kernel's `deviations` below half a column's rounding step."""
-    floors = rounding_floors(as_rules_see(samples, domain, 1))
+    floors = rounding_floors(samples if domain is None else _as_rules_see(samples, domain, 1))
     return float(np.clip((floors / deviations).max(), FACTOR_LIMITS[0], 1))
 
 
@@ -102,7 +102,7 @@ def _read_matrix(matrix: Floats, d: int) -> Floats:
     return matrix
 
 
-def as_rules_see(samples: Samples, domain: Domain, n_threads: int | None) -> Samples:
+def _as_rules_see(samples: Samples, domain: Domain, n_threads: int | None) -> Samples:
     """The samples with logarithms taken, and each circle opened where that spreads them least."""
     points = domain.take_logs(samples.points)
     if points is samples.points:
