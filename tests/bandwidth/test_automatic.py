@@ -84,6 +84,12 @@ def test_collinear_columns_get_a_diagonal_shape(rule):
     assert covariance[1, 1] == pytest.approx(9 * covariance[0, 0])
 
 
+def test_a_shape_is_not_overfitted_to_the_few_central_rows():
+    X = normal(650, 60) / normal(650, 1, seed=1)
+    covariance = ds.KDE().fit(X[:150]).covariance_
+    assert np.linalg.cond(covariance) < 30
+
+
 def test_isotropic_bandwidth_of_a_plane_in_space():
     plane = normal(5000, 2) * 1e-4
     points = plane @ np.linalg.qr(normal(3, 2))[0].T + 1

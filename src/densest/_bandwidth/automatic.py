@@ -39,14 +39,14 @@ def choose_shape_and_scale(
     part = data.subsample(_SHAPE_ROWS)
     bulk = centre_of_wild_tails(part, steps) or find_bulk(part, steps)
     criteria = _criteria_in_bulk(part, bulk, walls, n_threads)
-    size, d = part.size, len(steps)
+    d = len(steps)
     radii = bulk.radii(part.points)
     # Rows of negligible weight would crowd out the neighbours that count.
     is_inside = bulk.holds(part.points, radii) & (part.weights > 1e-3 * part.weights.mean())
     inside = part.select(is_inside)
     tail_loss = _tail_loss(inside, radii[is_inside], bulk)
 
-    scott_scale = math.log(scott_factor(size, d))
+    scott_scale = math.log(scott_factor(part.size, d))
     scott = Shape(bulk.full_or_diagonal(), floors).at(scott_scale)
     baseline, allowed_tail_loss = criteria.log_densities(scott), tail_loss(scott)
 
@@ -64,7 +64,7 @@ def choose_shape_and_scale(
         return _Candidate(least + d * widening, shape, log_scale + widening)
 
     best = scaled(np.diag(bulk.covariance.diagonal()), scott_scale, 1.0)
-    if (spare := size - d - 2) > 1 and has_full_rank(bulk.covariance):
+    if (spare := inside.size - d - 2) > 1 and has_full_rank(bulk.covariance):
         best = _better(best, scaled(bulk.covariance, scott_scale, 1 + 0.5 * (d - 1) / spare))
         found = best.shape.at(best.log_scale)
         local = local_covariance(inside, found, floors, n_threads) if spare > d else None
