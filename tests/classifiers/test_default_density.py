@@ -89,6 +89,48 @@ def test_a_class_with_very_few_rows(density, n_rows, d):
     assert model.score(*blobs(1000, d, seed=1)) > 0.85
 
 
+def shares(n, d, seed=0):
+    """Two classes in the unit cube, at opposite ends of the first column."""
+    rng, y = np.random.default_rng(seed), np.arange(n) % 2
+    return np.column_stack([abs(y - rng.beta(1, 4, n)), rng.random((n, d - 1))]), y
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("cause", ["tiny class", "constant column"])
+def test_the_own_rule_of_a_class_sees_the_bounds(monkeypatch, d, cause):
+    monkeypatch.setattr(bandwidths.Trial, "prefers", lambda *_: False)
+    X, y = shares(300, d)
+    if cause == "tiny class":
+        y[:2] = 2
+    else:
+        X = np.column_stack([X, np.full(300, 0.5)])
+    model = ds.BayesClassifier(ds.KDE(bounds=(0, 1))).fit(X, y)
+    for code in 0, 1:
+        alone = ds.KDE(bounds=(0, 1)).fit(X[y == code, :d])
+        assert_array_equal(model.densities_[code].covariance_[:d, :d], alone.covariance_)
+
+
+@pytest.mark.parametrize(("d", "n_constant", "width"), [(6, 0, 1), (2, 4, 1), (1, 1, 1e-7)])
+def test_borrowed_kernels_are_narrow_enough_for_the_bounds(d, n_constant, width):
+    (X, y), (new_X, new_y) = shares(200, d), shares(30, d, seed=1)
+    X, new_X = (
+        np.pad(points, [(0, 0), (0, n_constant)], constant_values=0.5) * width
+        for points in (X, new_X)
+    )
+    y[:2] = 2
+    assert ds.BayesClassifier(ds.KDE(bounds=(0, width))).fit(X, y).score(new_X, new_y) > 0.8
+
+
+@pytest.mark.parametrize(
+    "density", [ds.KDE(bounds=(0, 1)), ds.KDE(0.1, bounds=(0, 1)), ds.KDE(log=True)], ids=repr
+)
+def test_a_refused_sample_is_named_by_the_callers_row(density):
+    X, y = shares(100, 2)
+    X[71, 1] = -1
+    with pytest.raises(ValueError, match="in row 71, column 1"):
+        ds.BayesClassifier(density).fit(X, y, sample_weight=np.arange(100) > 3)
+
+
 def test_one_row_a_class_is_the_nearest_row():
     X = np.random.default_rng(0).normal(size=(3, 5))
     assert ds.BayesClassifier().fit(X, [0, 1, 2]).predict(X + 0.01).tolist() == [0, 1, 2]

@@ -1,6 +1,7 @@
 """Bayes' rule on one density for each class."""
 
 import copy
+import re
 from inspect import signature
 from typing import Any
 
@@ -13,6 +14,7 @@ from densest._base.labels import Labels
 from densest._base.tables import NamedTable, Samples, as_floats
 from densest._estimators.bayes_parts.bandwidths import class_covariances
 from densest._estimators.kde import KDE
+from densest._estimators.kde_parts.domain import Domain, read_limits
 from densest._types import Data, Floats, Ints
 
 
@@ -79,11 +81,13 @@ class BayesClassifier(Classifier):
         rows = [np.flatnonzero(codes == code) for code in range(len(classes))]
         models = [copy.deepcopy(density) for _ in classes]
         constants = {}
-        if _chooses_plain_bandwidth(density):
+        if (domain := _plain_domain(density, samples)) is not None:
             columns = np.flatnonzero(samples.constant_columns()).tolist()
             constants = {column: float(samples.box[1, column]) for column in columns}
             may_share = self.density is None
-            covariances = class_covariances(samples, codes, rows, may_share, density._threads)
+            covariances = class_covariances(
+                samples, codes, rows, domain, may_share, density._threads
+            )
             for model, covariance in zip(models, covariances or (), strict=False):
                 model.bandwidth = covariance
         for model, members, label in zip(models, rows, classes.tolist(), strict=True):
@@ -153,15 +157,18 @@ class BayesClassifier(Classifier):
         return np.einsum("mi,ij->mj", posterior, regret).argmin(axis=1)
 
 
-def _chooses_plain_bandwidth(density: object) -> bool:
-    """Whether this is a KDE that picks its own bandwidth, in the data's own coordinates."""
-    return (
-        isinstance(density, KDE)
-        and isinstance(density.bandwidth, str)
-        and density.bandwidth == "auto"
-        and density.period is None
-        and density.log is False
-    )
+def _plain_domain(density: Any, samples: Samples) -> Domain | None:
+    """The bounds of a KDE that picks its own bandwidth in the data's coordinates; else None."""
+    is_rule = isinstance(density, KDE) and isinstance(density.bandwidth, str)
+    if not is_rule or density.bandwidth != "auto":
+        return None
+    d = samples.points.shape[1]
+    limits = read_limits(density.bounds, density.period, density.log, d, samples.names)
+    domain = Domain.plain(d) if limits is None else Domain(limits)
+    if len(domain.logged) or domain.is_periodic.any():
+        return None
+    domain.admit(samples)
+    return domain
 
 
 def _read_density(density: Any, samples: Samples) -> Any:
@@ -191,8 +198,12 @@ def _fit_class(model: Any, samples: Samples, members: Ints, label: object) -> No
     try:
         model.fit(NamedTable(points, samples.names) if has_names else points, **weights)
     except ValueError as error:
+        why = str(error)
+        if isinstance(model, Density):  # it numbers the rows of its class, not the caller's
+            rows = members if samples.kept is None else samples.kept[members]
+            why = re.sub(r"(?<=\bin row )\d+", lambda found: str(rows[int(found[0])]), why)
         raise ValueError(
-            f"The density of class {label!r} cannot be fitted to its {len(members)} row(s). {error}"
+            f"The density of class {label!r} cannot be fitted to its {len(members)} row(s). {why}"
         ) from error
 
 

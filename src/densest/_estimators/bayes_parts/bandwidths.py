@@ -9,13 +9,14 @@ import math
 
 import numpy as np
 
-from densest._bandwidth import rule_covariance
 from densest._base.classifier import trial_rows, weight_by_code
 from densest._base.tables import Samples, read_samples
 from densest._compiled import moments
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
 from densest._estimators.bayes_parts.shapes import shared_shapes
+from densest._estimators.kde_parts.domain import HIGH, LOW, Domain
+from densest._estimators.kde_parts.smoothing import read_covariance
 from densest._types import Floats, Ints
 
 # Up to this many columns, the classes' own bandwidths decide about as well as any.
@@ -25,33 +26,45 @@ SEARCH_ROWS = 10_000
 TRIAL_ROWS = 1000
 # A column with this many values is fine enough that equal rows can be taken as copies.
 MANY_VALUES = 50
+# Where m columns have two bounds, a kernel's deviation is at most this / m of their distance.
+# A wider one has too many mirror images to sum.
+WIDEST_IN_BOUNDS = 1.5
 
 
 def class_covariances(
-    samples: Samples, codes: Ints, rows: list[Ints], may_share: bool, n_threads: int | None
+    samples: Samples,
+    codes: Ints,
+    rows: list[Ints],
+    domain: Domain,
+    may_share: bool,
+    n_threads: int | None,
 ) -> list[Floats] | None:
     """Each class's kernel covariance, or None where each can be left to its own rule.
 
-    `rows` lists each class's rows. Without `may_share`, a shared kernel is tried only if some
-    class cannot choose for itself.
+    `rows` lists each class's rows, and `domain` holds the bounds. Without `may_share`, a shared
+    kernel is tried only if some class cannot choose for itself.
     """
     is_constant = samples.constant_columns()
     varying = np.flatnonzero(~is_constant).tolist()
     # A constant column gets the same kernel in every class, far wider than its rounding.
     deviations = np.clip(1e-9 * np.abs(samples.box[1]), 1, 1e150)
-    covariances = [np.diag(deviations**2) for _ in rows]
+    widths = domain.table[HIGH] - domain.table[LOW]
+    widest = widths * (WIDEST_IN_BOUNDS / max(np.isfinite(widths).sum(), 1))
+    covariances = [np.diag(np.minimum(deviations, widest) ** 2) for _ in rows]
     if not varying:
         return covariances
     if is_constant.any():
-        samples = samples.of_columns(varying)
+        samples, domain = samples.of_columns(varying), domain.of_columns(np.array(varying))
     members = [_rows(samples, indices) for indices in rows]
     can_choose = [_can_choose(member) for member in members]
     is_contest = not all(can_choose) or (may_share and len(varying) > FEW_COLUMNS)
     if not is_contest and not is_constant.any():
         return None
-    shared = _shared_covariance(samples, codes, n_threads) if is_contest else None
+    shared = None
+    if is_contest:
+        shared = _shared_covariance(samples, codes, widest[varying], n_threads)
     chosen = [
-        shared if shared is not None and not can else rule_covariance("auto", member, n_threads)
+        read_covariance("auto", 1.0, member, domain, n_threads) if can or shared is None else shared
         for member, can in zip(members, can_choose, strict=True)
     ]
     if shared is not None and any(can_choose):
@@ -76,8 +89,10 @@ def _rows(samples: Samples, rows: Ints, weights: Floats | None = None) -> Sample
     return part
 
 
-def _shared_covariance(samples: Samples, codes: Ints, n_threads: int | None) -> Floats:
-    """The shape and scale with the least leave-one-out Brier score."""
+def _shared_covariance(
+    samples: Samples, codes: Ints, widest: Floats, n_threads: int | None
+) -> Floats:
+    """The shape and scale with the least leave-one-out Brier score, no wider than `widest`."""
     full_size, d = samples.effective_size, samples.points.shape[1]
     shapes = shared_shapes(samples, codes)
     shrink = 1.0
@@ -91,7 +106,7 @@ def _shared_covariance(samples: Samples, codes: Ints, n_threads: int | None) -> 
     def cost(shape: Floats, octaves: float) -> float:
         # Well-separated classes score 0 at any narrow kernel, so leaving Scott's rule has a price:
         # a twentieth of one mistake for each octave.
-        scores = trial.scores([shape * (scott * 4**octaves)] * trial.n_classes)
+        scores = trial.scores([_narrowed(shape * (scott * 4**octaves), widest)] * trial.n_classes)
         return float(np.sum(trial.shares * scores)) + abs(octaves) * 0.1 / len(scores)
 
     tried = []
@@ -102,7 +117,14 @@ def _shared_covariance(samples: Samples, codes: Ints, n_threads: int | None) -> 
         # Rounded, so that the last bits do not choose between shapes that are the same.
         tried += [(round(value, 9), index, octaves) for octaves, value in costs.items()]
     _, index, best = min(tried)
-    return shapes[index] * (scott * 4**best * shrink)
+    return _narrowed(shapes[index] * (scott * 4**best * shrink), widest)
+
+
+def _narrowed(covariance: Floats, widest: Floats) -> Floats:
+    """The covariance with the same correlations, and no deviation above `widest`."""
+    deviations = np.sqrt(covariance.diagonal())
+    factors = np.minimum(deviations, widest) / deviations
+    return covariance * np.outer(factors, factors)
 
 
 def _without_copies(samples: Samples, codes: Ints) -> tuple[Samples, Ints]:
@@ -117,7 +139,10 @@ def _without_copies(samples: Samples, codes: Ints) -> tuple[Samples, Ints]:
 
 
 class Trial:
-    """Scores kernels by the posterior at training rows, each left out of its own class."""
+    """Scores kernels by the posterior at training rows, each left out of its own class.
+
+    It sums no mirror images: they raise all classes much alike, and multiply with each bound.
+    """
 
     def __init__(self, samples: Samples, codes: Ints, n_threads: int | None) -> None:
         rows, self.shares = trial_rows(samples, codes, TRIAL_ROWS)
