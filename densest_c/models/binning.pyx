@@ -33,6 +33,7 @@ cdef class Layout:
         cdef int64_t[::1] axes = np.empty(d * sizeof(Axis) // 8 + 1, np.int64)
         cdef const double[::1] values
         cdef double inverse, slack
+        cdef bint is_even
         cdef int64_t bins, stride = 1
         self.dense, self.arrays = dense, [places, axes, list(edges)]
         self.grid = Grid(
@@ -48,12 +49,13 @@ cdef class Layout:
             for i in range(bins + 1):
                 slack = max(slack, fabs((values[i] - values[0]) * inverse - i))
             slack += 1e-15 * bins
-            self.grid.axes[column] = Axis(&values[0], bins, stride, slack < 0.2)
-            self.grid.is_even &= slack < 0.2
+            is_even = slack < 0.2
+            self.grid.axes[column] = Axis(&values[0], bins, stride, is_even)
+            self.grid.is_even &= is_even
             for i in range(LANES):
                 place = i * d + column
                 places[0, place], places[1, place] = values[0], inverse
-                places[2, place] = slack if slack < 0.2 else -1.0
+                places[2, place] = slack if is_even else -1.0
                 places[3, place], places[4, place] = bins, stride
             if dense:
                 stride *= bins
@@ -163,7 +165,6 @@ cdef bint visit(Job* job, Layout layout, const double[:, ::1] points, int n_thre
     job.task_rows = round_up(n // (n_rounds * n_threads) + 1, LANES)
     while job.finite and job.first_task * job.task_rows < n:
         run_tasks(visit_task, job, n_threads, n_threads)
-        PyErr_CheckSignals()
         job.first_task += n_threads
     return job.finite
 

@@ -22,6 +22,7 @@ cdef enum:
     MOST_CHUNK_PRODUCTS = 1 << 25
     MAX_PARTS = 64
     MAX_PART_VALUES = 1 << 22
+    FLOORING_PASSES = 16  # raising a covariance to the floor takes about this many d³ products
 
 
 cdef enum Phase:
@@ -40,6 +41,7 @@ cdef struct Run:
     double likelihood  # of the last state that was kept; `state` is at least as good
     double cycle_start, last_gain, leap, longest_leap
     Py_ssize_t steps
+    Py_ssize_t prepared  # how many components of the next state have their factors
     bint converged, failed
 
 
@@ -50,7 +52,7 @@ cdef struct Job:
     const double* weights
     const double* floor
     double tolerance
-    bint accelerate
+    Py_ssize_t max_steps, task_components
     Py_ssize_t n, size, chunk_rows, n_parts, part_size, first_chunk, scratch_size
     double* scratch
     Run* runs
@@ -109,28 +111,25 @@ cdef double leap_length(Shape shape, const Run* run, double* inverse_scales) noe
     return sqrt(first / second) if second > 0.0 else 1.0
 
 
-cdef bint try_leap(Job* job, Run* run, double* work) noexcept nogil:
-    """Move from the states (first, state, following) to a valid leap, if there is one."""
-    cdef double length = min(leap_length(job.shape, run, work), run.longest_leap), step, total
+cdef void propose_leap(Job* job, Run* run, double length) noexcept nogil:
+    """Put a leap from (first, state, following) in `parts`; if too short, go on to `following`."""
     cdef double* leaped = run.parts  # its sums have been used
+    cdef double step, total = 0.0
     cdef Py_ssize_t i
-    while length > 1.2:
-        for i in range(job.size):
-            step = run.state[i] - run.first[i]
-            leaped[i] = run.first[i] + length * (
-                2.0 * step + length * (run.following[i] - run.state[i] - step))
-        total = 0.0
-        for i in range(job.shape.k):
-            total += leaped[i * job.shape.stride]
-        for i in range(job.shape.k):  # a long leap magnifies the rounding of the weights
-            leaped[i * job.shape.stride] /= total
-        if prepare(job.shape, job.constraint, leaped, job.floor, False, run.factors, work):
-            memcpy(run.state, leaped, job.size * sizeof(double))
-            run.first, run.following = run.following, run.first
-            run.leap = length
-            return True
-        length /= 2.0
-    return False
+    run.prepared = 0
+    if not length > 1.2:
+        run.phase = FIRST_STEP
+        run.state, run.following = run.following, run.state
+        return
+    run.phase, run.leap = LEAP, length
+    for i in range(job.size):
+        step = run.state[i] - run.first[i]
+        leaped[i] = run.first[i] + length * (
+            2.0 * step + length * (run.following[i] - run.state[i] - step))
+    for i in range(job.shape.k):
+        total += leaped[i * job.shape.stride]
+    for i in range(job.shape.k):  # a long leap magnifies the rounding of the weights
+        leaped[i * job.shape.stride] /= total
 
 
 cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
@@ -138,7 +137,7 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
     cdef Run* run = job.runs + job.active[index]
     cdef double* work = job.scratch + thread * job.scratch_size
     cdef double* sums = run.parts
-    cdef double mass = 0.0, likelihood, gain
+    cdef double mass = 0.0, length = 0.0, likelihood, gain
     cdef Py_ssize_t part, i
     for part in range(1, job.n_parts):
         for i in range(job.size + 1):
@@ -147,6 +146,7 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
         mass += sums[i * job.shape.stride]
     likelihood = sums[job.size] / mass
     run.steps += 1
+    run.prepared = 0
     if run.phase == LEAP and not likelihood >= run.likelihood:
         run.state, run.first = run.first, run.state
         run.longest_leap = max(2.0, run.leap / 4.0)
@@ -160,30 +160,54 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
             run.converged = gain + run.last_gain < job.tolerance
             run.cycle_start, run.last_gain = likelihood, gain
             run.phase = SECOND_STEP
-            run.first, run.state = run.state, run.first
+            run.first, run.state, run.following = run.state, run.following, run.first
         elif run.phase == SECOND_STEP:
             run.converged = gain < 1e-5 * job.tolerance
-            if job.accelerate and not run.converged and try_leap(job, run, work):
-                run.phase = LEAP
-                return
-            run.phase = FIRST_STEP
+            # A leap needs a further step to test it.
+            if job.tolerance > 0.0 and not run.converged and run.steps < job.max_steps:
+                length = min(leap_length(job.shape, run, work), run.longest_leap)
+            propose_leap(job, run, length)
         else:
             if run.leap == run.longest_leap:
                 run.longest_leap *= 4.0
             run.phase = FIRST_STEP
-        run.state, run.following = run.following, run.state
+            run.state, run.following = run.following, run.state
     run.converged &= job.tolerance > 0.0
     prepare_task(pointer, index, thread)
 
 
 cdef void prepare_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    """Prepare more components of a run's next state. A leap that is no mixture is halved."""
     cdef Job* job = <Job*>pointer
     cdef Run* run = job.runs + job.active[index]
     cdef double* work = job.scratch + thread * job.scratch_size
-    if run.phase == LEAP:  # out of steps: an untested leap is not kept
-        run.state = run.first
-    run.failed = not prepare(
-        job.shape, job.constraint, run.state, job.floor, True, run.factors, work)
+    cdef bint is_leap
+    cdef Py_ssize_t _
+    for _ in range(job.task_components):
+        if run.prepared == job.shape.k:
+            return
+        is_leap = run.phase == LEAP
+        if prepare(
+            job.shape, job.constraint, run.prepared, run.parts if is_leap else run.state,
+            job.floor, not is_leap, run.factors, work,
+        ):
+            run.prepared += 1
+            if is_leap and run.prepared == job.shape.k:
+                memcpy(run.state, run.parts, job.size * sizeof(double))
+                run.first, run.following = run.following, run.first
+        elif is_leap:
+            propose_leap(job, run, run.leap / 2.0)
+        else:
+            run.failed, run.prepared = True, job.shape.k
+
+
+cdef int prepare_runs(Job* job, Py_ssize_t n_active, int n_threads) except -1:
+    """Finish preparing the active runs. With many columns, Ctrl-C is seen between components."""
+    cdef Py_ssize_t index
+    for index in range(n_active):
+        while job.runs[job.active[index]].prepared < job.shape.k:
+            run_tasks(prepare_task, job, n_active, n_threads)
+    return 0
 
 
 def improve(
@@ -208,7 +232,8 @@ def improve(
     job.shape, job.constraint = shape_of(k, d, states.shape[2]), <Constraint>constraint
     job.points, job.floor, job.n, job.size = &points[0, 0], &floor[0], points.shape[0], size
     job.weights = &weights[0] if weights is not None else NULL
-    job.tolerance, job.accelerate = tolerance, tolerance > 0.0
+    job.tolerance, job.max_steps = tolerance, max_steps
+    job.task_components = 1 + MOST_CHUNK_PRODUCTS // (FLOORING_PASSES * d * job.shape.stride)
     job.part_size = round_up(size + 1, 16)
     job.n_parts = max(1, min(MAX_PARTS, MAX_PART_VALUES // size) // n_runs)
     job.chunk_rows = round_up(
@@ -239,16 +264,14 @@ def improve(
         memcpy(run.state, &states[index, 0, 0], size * sizeof(double))
 
     cdef double last_beat = seconds()
-    run_tasks(prepare_task, &job, n_runs, n_threads)
     while True:
+        prepare_runs(&job, n_active, n_threads)
         i = 0
         for index in range(n_active):
             run = job.runs + active[index]
             if not (run.converged or run.failed or run.steps == max_steps):
                 active[i] = active[index]
                 i += 1
-            elif run.phase == LEAP:
-                prepare_task(&job, index, 0)
         n_active = i
         if n_active == 0:
             break
@@ -261,8 +284,9 @@ def improve(
             job.first_chunk += job.n_parts
         run_tasks(step_task, &job, n_active, n_threads)
 
-    result = np.empty(n_runs), np.empty(n_runs, np.int64), np.empty(n_runs, bool), np.empty(
-        (n_runs, k))
+    result = (
+        np.empty(n_runs), np.empty(n_runs, np.int64), np.empty(n_runs, bool), np.empty((n_runs, k))
+    )
     cdef double[::1] likelihoods = result[0]
     cdef int64_t[::1] steps = result[1]
     cdef unsigned char[::1] converged = result[2]

@@ -136,35 +136,33 @@ cdef inline bint factorise(
 
 
 cdef inline bint prepare(
-    Shape shape, Constraint constraint, double* states, const double* floor, bint repair,
-    double* factors, double* work,
+    Shape shape, Constraint constraint, Py_ssize_t component, double* states, const double* floor,
+    bint repair, double* factors, double* work,
 ) noexcept nogil:
-    """Floor a state and find its factors. Fails if it is no mixture, unless told to `repair`."""
-    cdef Py_ssize_t d = shape.d, component, i, step = 1 if shape.diagonal else d + 1
+    """Floor one component of a state and find its factor; those before it are done.
+
+    Fails if it is no Gaussian, unless told to `repair`.
+    """
+    cdef Py_ssize_t d = shape.d, i, step = 1 if shape.diagonal else d + 1
     cdef Py_ssize_t matrix_bytes = (shape.stride - 1 - d) * sizeof(double)
-    cdef double* state
-    cdef double* factor
-    cdef double ridge, log_peak = 0.0
-    for component in range(shape.k):
-        state, factor = states + component * shape.stride, factors + component * shape.stride
-        if not state[0] > 0.0:
-            return False
-        if constraint == TIED and component > 0:
-            memcpy(state + 1 + d, states + 1 + d, matrix_bytes)
-            memcpy(factor + 1 + d, factors + 1 + d, matrix_bytes)
-        else:
-            # Rounding can spoil a covariance, as when one far row dominates all its columns.
-            ridge = 1e-12
-            while not factorise(shape, state + 1 + d, floor, factor + 1 + d, work):
-                if not repair or ridge > 1e300:
-                    return False
-                for i in range(d):
-                    state[1 + d + i * step] += ridge * max(
-                        state[1 + d + i * step], floor[i] * floor[i])
-                ridge *= 100.0
-            log_peak = -0.5 * d * log(2.0 * M_PI)
+    cdef double* state = states + component * shape.stride
+    cdef double* factor = factors + component * shape.stride
+    cdef double ridge = 1e-12, log_peak = -0.5 * d * log(2.0 * M_PI)
+    if not state[0] > 0.0:
+        return False
+    if constraint == TIED and component > 0:
+        memcpy(state + 1 + d, states + 1 + d, matrix_bytes)
+        memcpy(factor + 1 + d, factors + 1 + d, matrix_bytes)
+    else:
+        # Rounding can spoil a covariance, as when one far row dominates all its columns.
+        while not factorise(shape, state + 1 + d, floor, factor + 1 + d, work):
+            if not repair or ridge > 1e300:
+                return False
             for i in range(d):
-                log_peak += log(factor[1 + d + i * step])
-        factor[0] = log_peak + log(state[0])
-        memcpy(factor + 1, state + 1, d * sizeof(double))
+                state[1 + d + i * step] += ridge * max(state[1 + d + i * step], floor[i] * floor[i])
+            ridge *= 100.0
+    for i in range(d):
+        log_peak += log(factor[1 + d + i * step])
+    factor[0] = log_peak + log(state[0])
+    memcpy(factor + 1, state + 1, d * sizeof(double))
     return True
