@@ -150,6 +150,22 @@ def test_regions_meet_at_the_decision_boundary(model):
     assert_allclose(curves[1].get_ydata(), model.predict_proba(curves[1].get_xdata())[:, 1])
 
 
+def test_regions_skip_the_constant_columns_that_the_classifier_left_out():
+    model = ds.KNNClassifier(scale="std")
+    padded = FRAME.assign(flat=7.0)[["flat", "a", "b", "c"]]
+    expected, ax = (ds.plot(model.fit(frame, LABELS)) for frame in (FRAME, padded))
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("a", "b")
+    assert_allclose(outlines(ax)[0].vertices, outlines(expected)[0].vertices)
+    with pytest.raises(ValueError, match="column 'flat' is constant"):
+        ds.plot(model, columns=["flat", "a"])
+    assert ds.plot(model.fit(padded[["flat", "a"]], LABELS)).get_ylabel() == "probability"
+
+
+def test_a_constant_column_of_a_knn_density_is_named():
+    with pytest.raises(ValueError, match="column 'b' is constant"):
+        ds.plot(ds.KNNDensity().fit(FRAME.assign(b=7.0)))
+
+
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [

@@ -9,9 +9,9 @@ from densest._base.classifier import Classifier
 from densest._base.contours import Contours, read_intervals
 from densest._base.distribution import column_positions
 from densest._base.extras import needs_extra
-from densest._base.tables import as_floats
+from densest._base.tables import as_floats, column_label
 from densest._estimators.spherical import SphericalKDE
-from densest._plot.view import View
+from densest._plot.view import View, kept_columns
 from densest._types import Data
 
 __all__ = ["plot"]
@@ -88,10 +88,18 @@ def plot(
 
 def _read_columns(model: Any, columns: Any) -> list[int]:
     d = model.n_features_in_
+    kept = kept_columns(model)
     if columns is None:
-        return list(range(min(d, 2) if isinstance(model, Classifier) else d))
+        return kept[:2] if isinstance(model, Classifier) else kept
     listed = columns if np.ndim(columns) else [columns]
-    return column_positions(listed, "columns", d, model._names).tolist()
+    shown = column_positions(listed, "columns", d, model._names).tolist()
+    for column in shown:
+        if column not in kept:
+            raise ValueError(
+                f"{column_label(column, model._names)} is constant, so scale='std' left it out. "
+                "Choose other columns."
+            )
+    return shown
 
 
 def _column_name(model: Any, column: int) -> str:

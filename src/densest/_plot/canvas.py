@@ -12,6 +12,7 @@ from densest._plot.view import View
 from densest._types import Floats
 
 INK = "0.15"
+CURVE_SIZE, PLANE_SIZE = (5.5, 3.4), (5.2, 4.2)  # of a new figure, in inches
 
 
 def axes_for(ax: Any, size: tuple[float, float], projection: str | None = None) -> Any:

@@ -8,6 +8,7 @@ from densest._estimators.histogram import Histogram
 from densest._plot import canvas
 from densest._plot.marginals import marginals_of
 from densest._plot.view import (
+    CURVE_NODES,
     DEFAULT_COVERAGE,
     View,
     bulk_range,
@@ -19,7 +20,6 @@ from densest._plot.view import (
 )
 from densest._types import Floats
 
-CURVE_NODES = 1000
 CONTOUR_NODES = 240
 RUG_LINES = 300
 
@@ -27,11 +27,11 @@ RUG_LINES = 300
 def draw(model: Any, ax: Any, view: View) -> Any:
     shown = marginals_of(model)(view.columns)
     if len(view.columns) == 1:
-        ax = canvas.axes_for(ax, (5.5, 3.4))
+        ax = canvas.axes_for(ax, canvas.CURVE_SIZE)
         draw_curve(shown, ax, view, dots(model, view, RUG_LINES))
         canvas.name_axes(ax, view.labels[0], "density")
     else:
-        ax = canvas.axes_for(ax, (5.2, 4.2))
+        ax = canvas.axes_for(ax, canvas.PLANE_SIZE)
         draw_coverage(shown, ax, view, dots(model, view))
         canvas.name_axes(ax, *view.labels)
     canvas.draw_legend(ax)

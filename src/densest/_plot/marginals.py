@@ -27,6 +27,11 @@ def marginals_of(model: Any) -> Callable[[list[int]], Any]:
             return model
         if isinstance(model, KNNDensity):
             # It has no finite mass to integrate, so the same estimate is made of these columns.
+            if model._samples.constant_columns()[columns].all():
+                raise ValueError(
+                    f"{model._samples.column(columns[0])} is constant, so a KNNDensity has no "
+                    "curve there. Choose other columns, with columns=[...]."
+                )
             scale = None if model._scales is None else model._scales[columns]
             estimate = KNNDensity(model.k_, metric=model._metric, scale=scale)
             return _fit_columns(estimate, model._samples, columns)

@@ -10,16 +10,17 @@ from densest._base.contours import Contours
 from densest._estimators.bayes_classifier import BayesClassifier
 from densest._plot import canvas
 from densest._plot.view import (
+    CURVE_NODES,
     MOST_DOTS,
     View,
     bulk_range,
     chosen_rows,
+    kept_columns,
     mesh,
     typical_points,
 )
 from densest._types import Floats
 
-CURVE_NODES = 1000
 REGION_NODES = 400
 MARKERS = "o^sDvP<X>"
 
@@ -47,9 +48,9 @@ def draw(model: Any, ax: Any, view: View) -> Any:
         queries[..., view.columns] = points
         return queries
 
-    ax = canvas.axes_for(ax, (5.5, 3.4) if len(view.columns) == 1 else (5.2, 4.2))
+    ax = canvas.axes_for(ax, canvas.CURVE_SIZE if len(view.columns) == 1 else canvas.PLANE_SIZE)
     is_first = not ax.has_data()
-    shown = [points[: len(points) * view.show_samples, view.columns] for points in samples]
+    shown = [points[: None if view.show_samples else 0, view.columns] for points in samples]
     if len(view.columns) == 1:
         x = np.linspace(box[0, 0], box[1, 0], CURVE_NODES)
         _draw_posteriors(model, ax, view, x, placed(x[:, None]), shown, colors)
@@ -122,7 +123,7 @@ def _class_colors(color: Any, n_classes: int) -> Any:
         if n_classes <= len(cycle):
             return cycle[:n_classes]
         return plt.colormaps["turbo"](np.linspace(0.05, 0.95, n_classes))
-    if is_color_like(color) or len(color) != n_classes:
+    if is_color_like(color) or not hasattr(color, "__len__") or len(color) != n_classes:
         raise ValueError(f"color must hold one colour for each of {n_classes} classes: {color!r}.")
     return color
 
@@ -132,7 +133,8 @@ def _class_points(model: Any) -> tuple[Floats, list[Floats]]:
     none = np.empty((0, model.n_features_in_))
     if not isinstance(model, BayesClassifier):
         rows = chosen_rows(model._samples, MOST_DOTS)
-        points, codes = model._samples.points[rows], model._codes[rows]
+        points, codes = np.zeros((len(rows), model.n_features_in_)), model._codes[rows]
+        points[:, kept_columns(model)] = model._samples.points[rows]
         return points, [points[codes == code] for code in range(len(model.classes_))]
     typical, samples = [none], []
     for density, prior in zip(model.densities_, model.priors_, strict=True):

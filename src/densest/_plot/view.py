@@ -6,11 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 from densest._base.tables import Samples
+from densest._estimators.knn_classifier import KNNClassifier
 from densest._types import Floats, Ints
 
 DEFAULT_COVERAGE = [0.9, 0.5]
 TYPICAL_POINTS = 20_000
 MOST_DOTS = 2000
+CURVE_NODES = 1000
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,13 @@ class View:
             if not low < high:
                 raise ValueError(f"limits for {label} come to ({low}, {high}); give both ends.")
         return box
+
+
+def kept_columns(model: Any) -> list[int]:
+    """The columns that a model knows of: a k-NN classifier may have left out constant ones."""
+    if isinstance(model, KNNClassifier) and model._columns is not None:
+        return list(model._columns)
+    return list(range(model.n_features_in_))
 
 
 def chosen_rows(samples: Samples, most: int) -> Ints:
