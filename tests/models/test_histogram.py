@@ -206,6 +206,14 @@ def test_draws_and_grid_in_two_columns(n):
     assert density.mean() * np.ptp(axes[0]) * np.ptp(axes[1]) == pytest.approx(1, abs=0.02)
 
 
+@pytest.mark.parametrize(
+    ("ends", "edges"),
+    [(None, [-0.5, 0, 0.5]), ((0, None), [0, 0.25, 0.5]), ((None, 0), [-0.5, -0.25, 0])],
+)
+def test_a_constant_column_keeps_to_an_end_that_was_given(ends, edges):
+    assert ds.Histogram(2, range=ends).fit([0, 0, 0]).edges_[0].tolist() == edges
+
+
 @pytest.mark.parametrize("weighted", [False, True])
 def test_levels_cover_new_data(weighted):
     weights = np.random.default_rng(2).uniform(0.2, 1, 4000) if weighted else None

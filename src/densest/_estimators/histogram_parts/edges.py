@@ -69,8 +69,12 @@ def find_edges(
                     f"{len(table)} sample(s). Drop the column, or give its range, or a bin count."
                 )
             edges.append(rule_edges(choice, column, d, ends[:, index], growth))
+        elif isinstance(choice, int):
+            if low == high:  # half a unit each way, as in NumPy, but not past an end that was given
+                low, high = np.clip([low - 0.5, high + 0.5], *ends[:, index]).tolist()
+            edges.append(_even(choice, low, high, label))
         else:
-            edges.append(_even(choice, low, high, label) if isinstance(choice, int) else choice)
+            edges.append(choice)
     return edges
 
 
@@ -120,8 +124,7 @@ def _read_choice(choice: Any, label: str) -> str | int | Floats:
 
 
 def _even(count: int, low: float, high: float, label: str) -> Floats:
-    margin = 0.5 if low == high else 0.0  # as in NumPy
-    edges = np.linspace(low - margin, high + margin, count + 1)
+    edges = np.linspace(low, high, count + 1)
     if not (edges[1:] > edges[:-1]).all():
         raise ValueError(
             f"{label} spans only {low} to {high}, where float64 has no room for {count} bins. "
