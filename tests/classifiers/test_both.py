@@ -92,6 +92,8 @@ def test_score_is_the_weighted_accuracy(make):
     assert model.score(X, CODES, weights) == pytest.approx(weights[is_right].sum() / weights.sum())
     with pytest.raises(ValueError, match="labels such as 'a'"):
         model.score(X, LABELS["text"][CODES])
+    with pytest.raises(ValueError, match="labels such as b'a'"):
+        model.score(X, LABELS["text"][CODES].astype("S"))
     with pytest.raises(ValueError, match="one label for each row"):
         model.score(X, CODES[1:])
     with pytest.raises(ValueError, match="no rows"):

@@ -46,7 +46,9 @@ class Classifier(Estimator):
         if decided.size == 0:
             raise ValueError("X has no rows; a score needs at least one.")
         labels = read_labels(y, decided.size)
-        if isinstance(labels[0], str) != isinstance(decided[0], str):
+        if any(
+            isinstance(labels[0], text) != isinstance(decided[0], text) for text in (str, bytes)
+        ):
             raise ValueError(
                 f"y holds labels such as {labels[:1].tolist()[0]!r}, but the classes are "
                 f"{self.classes_.tolist()}. Pass labels of the type given to fit."
