@@ -44,6 +44,14 @@ def test_the_fit_is_a_fixed_point_of_plain_em(form, n, d):
     assert model.bic(X) == pytest.approx(reference.bic(X), abs=1e-4)
 
 
+@pytest.mark.parametrize("form", ["full", "tied"])
+def test_so_many_columns_that_each_component_is_a_task(form):
+    X = clusters(900, 130, k=2, gap=1.0)
+    model = ds.GaussianMixture(2, form).fit(X)
+    assert model.converged_
+    assert_allclose(model.logpdf(X), continued(model, X, 1).score_samples(X), atol=1e-4)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_the_defaults_converge_on_overlapping_components(seed):
     rng = np.random.default_rng(seed)

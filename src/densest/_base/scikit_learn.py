@@ -15,6 +15,10 @@ class DataConversionWarning(UserWarning):
     """Stands in for scikit-learn's class of this name in programs that have not imported it."""
 
 
+class ConvergenceWarning(UserWarning):
+    """Stands in for scikit-learn's class of this name in programs that have not imported it."""
+
+
 def own_or_sklearn(stand_in: type[Exception]) -> Any:
     """scikit-learn's class of the same name if it is loaded: only then can anyone catch it."""
     return getattr(sys.modules.get("sklearn.exceptions"), stand_in.__name__, stand_in)

@@ -21,6 +21,7 @@ from densest._estimators.student import Student
 from densest._types import Floats, Ints
 
 FORMS = ("full", "diag", "spherical")
+_PRIOR_REMEDY = ", or give a NormalInverseWishart prior"
 
 
 @public
@@ -156,7 +157,7 @@ def _constrained(covariance: Floats, form: str) -> Floats:
 
 def _likeliest(samples: Samples, form: str, ddof: float, n_threads: int | None) -> Estimate:
     mean, covariance = samples.moments(n_threads)
-    check_spread(samples, covariance.diagonal(), form, ", or give a NormalInverseWishart prior")
+    check_spread(samples, covariance.diagonal(), form, _PRIOR_REMEDY)
     n, d = samples.points.shape
     if form == "full" and n <= d:
         raise ValueError(
@@ -194,7 +195,7 @@ def _under_prior(
     mean, covariance = samples.moments(n_threads)
     if isinstance(prior, str):
         options.choice(prior, "prior", ("weak",))
-        check_spread(samples, covariance.diagonal(), form, ", or give a NormalInverseWishart prior")
+        check_spread(samples, covariance.diagonal(), form, _PRIOR_REMEDY)
     estimator = weak_estimate if isinstance(prior, str) else prior._estimate
     with np.errstate(over="ignore", invalid="ignore"):
         estimate = estimator(samples.effective_size, mean, covariance, predictive)

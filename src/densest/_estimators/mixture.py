@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from densest._base import options, scikit_learn
+from densest._base import options
 from densest._base.climbing import local_maxima
 from densest._base.distribution import read_generator
 from densest._base.estimator import public
+from densest._base.scikit_learn import ConvergenceWarning, own_or_sklearn
 from densest._base.tables import Samples, read_weights
 from densest._estimators.components import Components, GaussianFamily
 from densest._estimators.mixture_parts.race import UNLIMITED, Settings
@@ -20,10 +21,6 @@ from densest._types import Data, Floats, Ints
 FORMS = ("full", "tied", "diag", "spherical")
 CLIMBS_PER_COMPONENT = 8
 REMOTE = 100  # a squared distance, in standard deviations, that is too far to start a climb at
-
-
-class ConvergenceWarning(UserWarning):
-    """Stands in for scikit-learn's class of this name in programs that have not imported it."""
 
 
 @public
@@ -131,7 +128,7 @@ class GaussianMixture(GaussianFamily):
             warnings.warn(
                 f"GaussianMixture did not converge in max_iter={max_iter} steps. Raise max_iter "
                 "or tol, or ask for fewer components.",
-                scikit_learn.own_or_sklearn(ConvergenceWarning),
+                own_or_sklearn(ConvergenceWarning),
                 stacklevel=4,
             )
         return _state(components, form, n_iter, converged)

@@ -40,7 +40,10 @@ class Rows(NamedTuple):
 
 
 class Race:
-    """Races run on the rows `few`: about `budget` of them, unless there are hardly more."""
+    """Races run on the rows `few`: about `budget` of them, unless there are hardly more.
+
+    Starts are then scored on `judges`, a second such subsample. `rows` are all the rows.
+    """
 
     def __init__(self, samples: Samples, budget: int, settings: Settings) -> None:
         self.settings = settings
@@ -52,11 +55,11 @@ class Race:
         self.deviations = np.sqrt(variances)
         self.rows = Rows(samples.points, samples.weights, samples.effective_size)
         self.few = self.judges = self.rows
-        even = samples.points
-        if len(even) > 2 * budget:
+        unbiased = samples.points  # the subsamples favour far rows, which would mislead the floor
+        if len(unbiased) > 2 * budget:
             self.few, self.judges = self._subsamples(budget)
-            even = even[settings.generator.choice(len(even), budget, replace=False)]
-        self.floor = deviation_floor(even, covariance, settings.form)
+            unbiased = unbiased[settings.generator.choice(len(unbiased), budget, replace=False)]
+        self.floor = deviation_floor(unbiased, covariance, settings.form)
 
     def winner(self, states: Floats) -> Candidate:
         """The best of the starts `states`, which are overwritten."""

@@ -70,13 +70,13 @@ def split_states(
     deviations = np.sqrt(diagonals(halves, d))
     directions = generator.standard_normal((len(split), d)) ** 3
     shifts = directions
-    if state.shape[1] > 1 + 2 * d:
+    if not _is_diagonal(state, d):
         correlations = covariances_of(halves, d) / (deviations[:, :, None] * deviations[:, None])
         shifts = np.einsum("sij,sj->si", correlations, directions)
     lengths = np.sqrt(np.maximum(np.einsum("si,si->s", shifts, directions), 1e-300))
     shifts = shifts * deviations * (SPLIT_DISTANCE / lengths[:, None])
     halves[:, 0] /= 2
-    if state.shape[1] > 1 + 2 * d:
+    if not _is_diagonal(state, d):
         halves[:, 1 + d :] -= np.tril(shifts[:, :, None] * shifts[:, None]).reshape(len(split), -1)
     for places, sign in ((split, 1), (replaced, -1)):
         states[starts, places] = halves
@@ -85,14 +85,18 @@ def split_states(
     return states
 
 
+def _is_diagonal(states: Floats, d: int) -> bool:
+    return bool(states.shape[-1] == 1 + 2 * d)
+
+
 def diagonals(states: Floats, d: int) -> Floats:
     """A view of the variances in states."""
-    return states[..., 1 + d :: 1 if states.shape[-1] == 1 + 2 * d else d + 1]
+    return states[..., 1 + d :: 1 if _is_diagonal(states, d) else d + 1]
 
 
 def covariances_of(state: Floats, d: int) -> Floats:
     """The whole `(k, d, d)` matrices of a state."""
-    if state.shape[1] == 1 + 2 * d:
+    if _is_diagonal(state, d):
         return state[:, 1 + d :, None] * np.eye(d)
     matrices = state[:, 1 + d :].reshape(-1, d, d)
     return np.where(np.tri(d, dtype=bool), matrices, matrices.transpose(0, 2, 1))
