@@ -64,7 +64,9 @@ def class_covariances(
     if is_contest:
         shared = _shared_covariance(samples, codes, widest[varying], n_threads)
     chosen = [
-        read_covariance("auto", 1.0, member, domain, n_threads) if can or shared is None else shared
+        read_covariance("auto", 1.0, member, domain, n_threads, None)
+        if can or shared is None
+        else shared
         for member, can in zip(members, can_choose, strict=True)
     ]
     if shared is not None and any(can_choose):
