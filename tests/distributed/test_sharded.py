@@ -104,6 +104,36 @@ def test_ties_and_copies_that_span_shards(metric, k, weights):
     compare(ds.KNNDensity(k, metric=metric), X, queries, weights)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("digits", [1, 12])
+def test_a_shard_may_hold_far_more_than_its_share_of_the_neighbours(weighted, digits):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(4000, 2))
+    X[10:190] = 1 + 0.03 * X[10:190]  # the first shard's range stays like the others'
+    X, weights = X.round(digits), rng.random(4000) if weighted else None
+    queries = np.vstack([X[:200:7], QUERIES])
+    sharded, whole = compare(ds.KNNDensity(60), X, queries, weights, chunks=200)
+    lazy = sharded.logpdf(da.from_array(queries, 9))
+    assert_allclose(lazy.compute(), whole.logpdf(queries), rtol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "model", [ds.KDE(adaptive=True), ds.ParzenWindow("scott"), ds.KNNDensity(scale="std")], ids=repr
+)
+def test_the_source_is_read_once_and_is_neither_changed_nor_shared(model):
+    X, reads = SMOOTH.copy(), []
+
+    def read():
+        reads.append(1)
+        return X
+
+    sharded = Sharded(model).fit(da.from_delayed(dask.delayed(read)(), X.shape, float))
+    assert_array_equal(X, SMOOTH)
+    X[:] = 0
+    assert_allclose(sharded.logpdf(QUERIES), model.fit(SMOOTH).logpdf(QUERIES), atol=3e-6)
+    assert len(reads) == 1
+
+
 def test_adaptive_kernels_on_rounded_data_in_one_column():
     compare(ds.KDE(adaptive=True, rtol=0), SMOOTH[:, 1:].round(), QUERIES[:, 1])
 

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from types import MethodType
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -12,6 +13,7 @@ from uuid import uuid4
 import dask
 import dask.array as da
 import numpy as np
+from numpy.typing import NDArray
 
 from densest._base.calls import call_watcher, default_threads
 from densest._base.tables import Names, as_floats, column_ranges, read_queries
@@ -38,20 +40,8 @@ def answer_lazily(
 def map_queries(queries: Any, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
     """`method(rows, *arguments)` for each chunk of `lazy_queries`, in the queries' shape."""
     example = method(np.empty((0, queries.shape[-1])), *arguments)
-    trailing = example.shape[1:]
-    outer = tuple(range(queries.ndim - 1))
-    new_axes = dict(enumerate(trailing, queries.ndim))
-    return da.blockwise(
-        _answer_chunk,
-        (*outer, *new_axes),
-        queries,
-        (*outer, len(outer)),
-        shared(_Question(method, arguments), "model"),
-        None,
-        new_axes=new_axes,
-        concatenate=True,
-        meta=np.empty((0,) * (len(outer) + len(trailing)), example.dtype),
-    )
+    question = shared(_Question(method, arguments), "model")
+    return map_rows(_answer, example, queries, question)
 
 
 @dataclass
@@ -60,10 +50,35 @@ class _Question:
     arguments: tuple[Any, ...]
 
 
-def _answer_chunk(chunk: Floats, question: _Question) -> Any:
+def _answer(rows: Floats, question: _Question) -> Any:
+    return question.method(rows, *question.arguments)
+
+
+def map_rows(function: Callable[..., Any], example: NDArray[Any], *arguments: Any) -> Any:
+    """`function` of the arguments' `flat` chunks. Like `example`, it gives a number or a row each.
+
+    The first argument is an array. The others are arrays that differ from it in their last axis
+    alone, or are `shared`.
+    """
+    # Were the last axis summed over, as it is in effect, Dask would copy each chunk.
+    axes = tuple(range(arguments[0].ndim))
+    width = math.prod(example.shape[1:])
+    rows = da.blockwise(
+        partial(_map_chunk, function, width),
+        axes,
+        *(item for each in arguments for item in (each, axes if type(each) is da.Array else None)),
+        adjust_chunks={axes[-1]: width},
+        align_arrays=False,
+        token="densest-rows",
+        meta=np.empty((0,) * len(axes), example.dtype),
+    )
+    return rows if example.ndim > 1 else rows[..., 0]
+
+
+def _map_chunk(function: Callable[..., Any], width: int, *arguments: Any) -> Any:
     with as_task():
-        rows = question.method(flat(chunk), *question.arguments)
-    return rows.reshape(chunk.shape[:-1] + rows.shape[1:])
+        rows = function(*(flat(each) if type(each) is np.ndarray else each for each in arguments))
+    return rows.reshape(*arguments[0].shape[:-1], width)
 
 
 def flat(chunk: Floats) -> Floats:

@@ -86,12 +86,14 @@ class NamedTable:
     columns: Names | None
 
 
-def read_samples(X: Data, sample_weight: Data = None, n_threads: int | None = None) -> Samples:
-    """Check and copy the arguments of `fit`."""
+def read_samples(
+    X: Data, sample_weight: Data = None, n_threads: int | None = None, copy: bool = True
+) -> Samples:
+    """Check the arguments of `fit`. Without `copy`, the points may be the caller's own array."""
     table, names = read_table(X)
     weights = read_weights(sample_weight, len(table))
-    points = np.empty_like(table)
-    box = column_ranges(table, names, n_threads, copy=points)
+    points = np.empty_like(table) if copy else table
+    box = column_ranges(table, names, n_threads, points if copy else None)
     if weights is None or weights.all():
         return Samples(points, weights, box, names)
     kept = np.flatnonzero(weights)

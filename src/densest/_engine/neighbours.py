@@ -28,6 +28,11 @@ class Balls(NamedTuple):
     spacing: Floats | float
 
 
+def untied_measures(k: int) -> tuple[float, float, float, float, float]:
+    """All of `Balls` but the radius, without ties or weights."""
+    return k - 1.0, 1.0, k - 1.0, 1.0, 0.0
+
+
 class Space(NamedTuple):
     """How distances are measured; `search.pxi` reads it by position."""
 
@@ -90,7 +95,7 @@ class NeighbourSearch:
             return read(self._whole_balls(queries, k, leave_out, n_threads))
         rows = np.flatnonzero(np.isnan(radii))
         radii[rows] = 1.0
-        values = read(Balls(radii, k - 1.0, 1.0, k - 1.0, 1.0, 0.0))
+        values = read(Balls(radii, *untied_measures(k)))
         if len(rows):
             left_out = None if leave_out is None else leave_out[rows]
             values[rows] = read(self._whole_balls(queries.take(rows, 0), k, left_out, n_threads))
@@ -132,9 +137,9 @@ class NeighbourSearch:
         if not len(queries) or not balls.measure_balls(
             "balls", *self._prepare(queries, k, leave_out, n_threads), k, radii, measures
         ):
-            return Balls(radii, k - 1.0, 1.0, k - 1.0, 1.0, 0.0)
+            return Balls(radii, *untied_measures(k))
         if self._weights is None:
-            measures[measures[:, 1] == 0] = k - 1, 1, k - 1, 1, 0
+            measures[measures[:, 1] == 0] = untied_measures(k)
         return Balls(radii, *measures.T)
 
     def tally(self, queries: Floats, radii: Floats, n_threads: int | None = None) -> Balls:

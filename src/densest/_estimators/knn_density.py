@@ -12,6 +12,7 @@ from densest._base.estimator import derived, public
 from densest._base.tables import Samples, read_queries
 from densest._engine.kernels import log_ball_volume
 from densest._engine.neighbours import METRICS, Balls, NeighbourSearch
+from densest._engine.numbers import exp_in_place
 from densest._types import Data, Flags, Floats, Ints
 
 
@@ -142,7 +143,7 @@ class KNNDensity(SampleContours):
 
     def _volume(self, queries: Floats) -> Floats:
         space = self.n_features_in_, self._metric, self._scales
-        return _exp(self._read(lambda balls: _log_volume(balls, *space), queries))
+        return exp_in_place(self._read(lambda balls: _log_volume(balls, *space), queries))
 
     def _count(self, queries: Floats) -> Ints:
         def count(balls: Balls) -> Floats:
@@ -152,7 +153,7 @@ class KNNDensity(SampleContours):
 
     def _density(self, queries: Floats, log: bool) -> Floats:
         logs = self._log_shares(queries, None, self._total_weight)
-        return logs if log else _exp(logs)
+        return logs if log else exp_in_place(logs)
 
     def _left_out_logpdf(self) -> Floats:
         logs = self._log_shares(self._samples.points, self._own_rows(), 1.0)
@@ -217,8 +218,3 @@ def _log_volume(balls: Balls, d: int, metric: str, scales: Floats | None) -> Flo
     logs *= d
     logs += unit_ball if scales is None else unit_ball + np.log(scales).sum()
     return logs
-
-
-def _exp(logs: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.exp(logs, out=logs)

@@ -9,7 +9,8 @@ import numpy as np
 from densest._base.lazy import as_task
 from densest._base.tables import NamedTable, Names, read_samples
 from densest._types import Floats, Ints
-from densest.distributed._source import Part, Source
+from densest.distributed._parts import Part
+from densest.distributed._source import Source
 
 MOST_ROWS = 1 << 20
 MOST_VALUES = 1 << 23
@@ -25,7 +26,7 @@ def on_gathered(source: Source, rule: Callable[..., Any]) -> Any:
     else:
         rate = most / source.total_weight
         taken, size = (
-            source.map(_take_some, source.peak, rate, source.box_rows),
+            source.map(_take_some, source.peak, rate, source.box_holders),
             source.effective_size,
         )
     return dask.delayed(_apply)(rule, taken, source.names, size).compute()
@@ -35,18 +36,25 @@ def _take_all(part: Part) -> Taken:
     return part.samples.points, part.given_weights
 
 
-def _take_some(part: Part, peak: float, rate: float, box_rows: Ints) -> Taken:
+def _take_some(part: Part, peak: float, rate: float, box_holders: Ints) -> Taken:
     """Rows drawn in proportion to weight, and reweighted so that sums over them are unbiased.
 
     The rows at the ends of each column are always taken, so the part spans the whole.
     """
-    rows = part.rows
-    weights = np.ones(len(rows)) if part.given_weights is None else part.given_weights / peak
-    chances = np.where(np.isin(rows, box_rows), 1.0, np.minimum(rate * weights, 1))
+    points, rows = part.samples.points, part.rows
     # Each row has its own place in one stream, so the choice does not depend on the chunks.
-    stream = np.random.Generator(np.random.PCG64(0).advance(int(rows[0])))
-    is_taken = stream.random(rows[-1] - rows[0] + 1)[rows - rows[0]] < chances
-    return part.samples.points[is_taken], weights[is_taken] / chances[is_taken]
+    stream = np.random.Generator(np.random.PCG64(0).advance(part.first_row))
+    draws = stream.random(len(points)) if rows is None else stream.random(rows[-1] + 1)[rows]
+    weights = 1.0 if part.given_weights is None else part.given_weights / peak
+    ends = [
+        (np.argmin, np.argmax)[side](points[:, column])
+        for side, column in np.argwhere(box_holders == part.first_row)
+    ]
+    draws[ends] = -1
+    taken = np.flatnonzero(draws < rate * weights)
+    taken_weights = np.broadcast_to(weights, len(points))[taken]
+    chances = np.where(draws[taken] < 0, 1, np.minimum(rate * taken_weights, 1))
+    return points[taken], taken_weights / chances
 
 
 def _apply(

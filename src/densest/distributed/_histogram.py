@@ -14,13 +14,14 @@ from densest._estimators.histogram import Histogram, histogram_state
 from densest._estimators.histogram_parts.edges import find_edges
 from densest._types import Floats
 from densest.distributed._gather import on_gathered
-from densest.distributed._shards import MERGED_AT_ONCE, changed
-from densest.distributed._source import Part, Source
+from densest.distributed._parts import Part
+from densest.distributed._shards import MERGED_AT_ONCE, Combined, changed
+from densest.distributed._source import Source
 
 Counted = tuple[Tally, int]  # and the number of rows outside
 
 
-class ShardedHistogram:
+class ShardedHistogram(Combined):
     def __init__(self, estimator: Histogram, source: Source) -> None:
         source.survey()
         choices = estimator.bins if isinstance(estimator.bins, list | tuple) else [estimator.bins]
@@ -39,8 +40,11 @@ class ShardedHistogram:
         self.whole: Histogram = changed(estimator)._set_fitted(source.d, None, state)
         self.attributes = {name: state[name] for name in ("edges_", "n_outside_")}
 
-    def density(self, queries: Any, log: bool) -> Any:
+    def lazily(self, queries: Any, log: bool) -> Any:
         return map_queries(queries, self.whole._density, (log,))
+
+    def at_once(self, queries: Floats, log: bool) -> Floats:
+        return self.whole._density(queries, log)
 
 
 def _edges(estimator: Histogram, samples: Samples, size: float | None) -> list[Floats]:

@@ -1,9 +1,8 @@
 """The estimator that users call."""
 
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
-import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,20 +16,9 @@ from densest._estimators.parzen import ParzenWindow
 from densest._types import Data, Floats
 from densest.distributed._histogram import ShardedHistogram
 from densest.distributed._neighbours import ShardedNeighbours
+from densest.distributed._shards import Combined
 from densest.distributed._source import Source
 from densest.distributed._sums import ShardedKernels, ShardedWindows
-
-QUERY_CHUNK_ROWS = 1 << 20
-
-
-class Combined(Protocol):
-    """How one kind of estimator answers from all of its shards."""
-
-    attributes: dict[str, Any]  # the fitted attributes that users see
-
-    def density(self, queries: Any, log: bool) -> Any:
-        """The lazy density at checked, lazy queries of shape `(..., d)`."""
-
 
 KINDS: dict[type, Callable[[Any, Source], Combined]] = {
     KDE: ShardedKernels,
@@ -78,7 +66,7 @@ class Sharded(Density):
         """Fit to a Dask array of shape `(n, d)` or `(n,)`, or a Dask frame, and return the model.
 
         `sample_weight` is a Dask or NumPy array; a zero drops its row. `y` is ignored. `X` is read
-        two or three times, so persist it first if it is costly to compute.
+        once, but up to three times for a `Histogram` with weights or with edges to choose.
         """
         kind = KINDS.get(type(self.estimator))
         if kind is None:
@@ -88,7 +76,7 @@ class Sharded(Density):
             )
         source = Source(X, sample_weight)
         combined = kind(self.estimator, source)
-        state = {**combined.attributes, "n_shards_": len(source.chunks), "_combined": combined}
+        state = {**combined.attributes, "n_shards_": source.n_parts, "_combined": combined}
         return self._set_fitted(source.d, source.names, state)
 
     @property
@@ -100,12 +88,7 @@ class Sharded(Density):
 
     def _answer_lazily(self, X: Data, method: Callable[..., Any], arguments: Any) -> Any:
         queries = lazy_queries(X, self.n_features_in_, self._names, type(self).__name__)
-        return self._combined.density(queries, *arguments)
+        return self._combined.lazily(queries, *arguments)
 
     def _density(self, queries: Floats, log: bool) -> Floats:
-        if isinstance(self._combined, ShardedHistogram):
-            return self._combined.whole._density(queries, log)
-        if len(queries) == 0:
-            return np.empty(0)
-        lazy = da.from_array(queries, (QUERY_CHUNK_ROWS, -1), name=False)
-        return self._combined.density(lazy, log).compute()
+        return self._combined.at_once(queries, log) if len(queries) else np.empty(0)

@@ -1,37 +1,89 @@
-"""Models that stay on the workers, and the graph that asks every one of them and merges."""
+"""Models of the parts that the workers keep, and the graph that asks every one and merges."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import uuid4
 
-import dask
 import dask.array as da
 import numpy as np
 
 from densest._base.estimator import Estimator
-from densest._base.lazy import as_task, flat
-from densest._base.tables import Samples
+from densest._base.lazy import as_task, flat, shared
 from densest._types import Floats
-from densest.distributed._source import Part, Source
+from densest.distributed._parts import Part
+from densest.distributed._source import Source
 
-# A shard takes about this many times the memory of its samples, once it has its index.
-BYTES_OVER_SAMPLES = 3
 MERGED_AT_ONCE = 8
+QUERY_CHUNK_ROWS = 1 << 20
+
+# A shard's answer to flat chunks has a row for each query, or is None if it has nothing to add.
+Ask = Callable[..., Floats | None]
+Merge = Callable[[list[Floats]], Floats]
 
 
-@dataclass
-class Shard:
+class Combined:
+    """How one kind of estimator answers from all of its shards."""
+
+    attributes: dict[str, Any]  # the fitted attributes that users see
+
+    def lazily(self, queries: Any, log: bool) -> Any:
+        """The lazy density at checked, lazy queries of shape `(..., d)`."""
+        raise NotImplementedError
+
+    def at_once(self, queries: Floats, log: bool) -> Floats:
+        """The density at checked queries `(m, d)`, of which there is at least one."""
+        return self.lazily(in_chunks(queries), log).compute()
+
+
+class Shard(NamedTuple):
     model: Any
-    # What multiplies the model's answer in the whole, or the logarithm of that.
-    factor: float
+    factor: float  # what multiplies the model's answer in the whole, or the logarithm of that
 
-    def __sizeof__(self) -> int:
-        """Dask reads this to spill shards, and to send queries to them rather than the reverse."""
-        samples = self.model._samples
-        weights = 0 if samples.weights is None else samples.weights.nbytes
-        return BYTES_OVER_SAMPLES * (samples.points.nbytes + weights)
+
+class Settings:
+    """What makes a `Shard` of each part: an estimator, and the state that all of them share."""
+
+    def __init__(
+        self, source: Source, estimator: Estimator, state: dict[str, Any], factors: Floats
+    ) -> None:
+        self._estimator, self._state, self._name = changed(estimator), state, uuid4().hex
+        self._factors = dict(zip(source.first_rows.tolist(), factors.tolist(), strict=True))
+
+    def shard(self, part: Part) -> Shard:
+        state = self._state | part.own_state | {"_samples": part.samples}
+        d = part.samples.points.shape[1]
+        model = changed(self._estimator)._set_fitted(d, part.samples.names, state)
+        return Shard(part.models.setdefault(self._name, model), self._factors[part.first_row])
+
+
+class Shards(NamedTuple):
+    parts: Any  # a Dask array with a `Part`, or None, in each chunk
+    settings: Settings
+
+    def ask(self, ask: Ask, merge: Merge, *rows: Any) -> Any:
+        """The merged answers of all shards to lazy `rows`, for `map_rows` to read."""
+        axes = tuple(map(str, range(rows[0].ndim)))
+        answers = da.blockwise(
+            partial(_ask, ask),
+            ("shard", *axes),
+            *(self.parts, ("shard",), shared(self.settings, "settings"), None),
+            *(item for array in rows for item in (array, axes)),
+            align_arrays=False,
+            token="densest-ask",
+            meta=np.empty((0,) * (len(axes) + 1)),
+        )
+        return da.reduction(
+            answers,
+            _unchanged,
+            partial(_merge, merge),
+            axis=0,
+            split_every=MERGED_AT_ONCE,
+            concatenate=False,
+            name="densest-merge",
+            dtype=np.float64,
+            meta=np.empty((0,) * len(axes)),
+        )
 
 
 def changed(estimator: Estimator, **params: Any) -> Any:
@@ -39,129 +91,25 @@ def changed(estimator: Estimator, **params: Any) -> Any:
     return type(estimator)(**estimator.get_params(deep=False) | params)
 
 
-def with_state(estimator: Estimator, samples: Samples, state: dict[str, Any]) -> Any:
-    """A new estimator of these samples, whose settings were chosen elsewhere."""
-    d = samples.points.shape[1]
-    return changed(estimator)._set_fitted(d, samples.names, state | {"_samples": samples})
+def in_chunks(queries: Floats) -> Any:
+    return da.from_array(queries, (QUERY_CHUNK_ROWS, -1), name=False)
 
 
-def fitted_shards(
-    source: Source, estimator: Estimator, state: dict[str, Any], factors: Floats
-) -> Any:
-    """Give each chunk's samples the same settings, and keep the result where it was read."""
-    by_chunk = dict(
-        zip((chunk.first_row for chunk in source.chunks), factors.tolist(), strict=True)
-    )
-    return keep_on_workers(source.map(_fit_shard, changed(estimator), state, by_chunk))
-
-
-def _fit_shard(
-    part: Part, estimator: Estimator, state: dict[str, Any], factors: dict[int, float]
-) -> Shard:
-    return Shard(with_state(estimator, part.samples, state), factors[part.first_row])
-
-
-def keep_on_workers(shards: list[Any]) -> Any:
-    """Build delayed shards, wait for them, and return an array with one in each chunk.
-
-    Dask remembers how each was made, and makes it again if its worker is lost.
-    """
-    name = f"densest-shard-{uuid4().hex}"
-    # The array's own chunks are what is persisted: an alias would count a shard's memory twice.
-    named = (
-        dask.delayed(_same)(shard, dask_key_name=(name, index))
-        for index, shard in enumerate(shards)
-    )
-    graph = {key: value for shard in dask.persist(*named) for key, value in shard.dask.items()}
-    kept = da.Array(graph, name, ((1,) * len(shards),), meta=np.empty(0, object))
-    kept.map_blocks(_is_ready, meta=np.empty(0, bool)).compute()
-    return kept
-
-
-def _same(shard: Shard) -> Shard:
-    return shard
-
-
-def _is_ready(shard: Shard) -> Any:
-    return np.ones(1, bool)
-
-
-def ask_all(
-    shards: Any,
-    ask: Callable[..., Floats],
-    merge: Callable[[Floats], Floats],
-    width: int,
-    *rows: Any,
-) -> Any:
-    """The merged answers `(..., width)` of all shards to lazy `rows`, each `(..., any width)`.
-
-    `ask(shard, *rows)` maps flat chunks to `(m, width)`, and `merge` maps `(s, m, width)` to that.
-    """
-    outer, indexed = _indexed(rows)
-    answers = da.blockwise(
-        partial(_ask, ask, width),
-        ("shard", *outer, "answer"),
-        shards,
-        ("shard",),
-        *indexed,
-        new_axes={"answer": width},
-        concatenate=True,
-        align_arrays=False,
-        token="densest-ask",
-        meta=np.empty((0,) * (len(outer) + 2)),
-    )
-    return da.reduction(
-        answers,
-        _unchanged,
-        partial(_merge, merge),
-        axis=0,
-        split_every=MERGED_AT_ONCE,
-        name="densest-merge",
-        dtype=np.float64,
-        meta=np.empty((0,) * (len(outer) + 1)),
-    )
-
-
-def finish(function: Callable[..., Floats], *rows: Any) -> Any:
-    """`function(*flat chunks)`, one number for each row, as a lazy array of shape `(...)`."""
-    outer, indexed = _indexed(rows)
-    return da.blockwise(
-        partial(_finish, function),
-        outer,
-        *indexed,
-        concatenate=True,
-        align_arrays=False,
-        token="densest-density",
-        meta=np.empty((0,) * len(outer)),
-    )
-
-
-def _indexed(rows: tuple[Any, ...]) -> tuple[tuple[str, ...], list[Any]]:
-    """`blockwise`'s arguments for arrays that share all axes but the last."""
-    outer = tuple(f"axis {axis}" for axis in range(rows[0].ndim - 1))
-    return outer, [
-        item for place, array in enumerate(rows) for item in (array, (*outer, f"row {place}"))
-    ]
-
-
-def exp(logs: Floats) -> Floats:
-    with np.errstate(over="ignore"):
-        return np.exp(logs)
-
-
-def _ask(ask: Callable[..., Floats], width: int, shard: Shard, *chunks: Floats) -> Floats:
+def _ask(ask: Ask, part: Part | None, settings: Settings, *chunks: Floats) -> Floats | None:
     with as_task():
-        return ask(shard, *map(flat, chunks)).reshape(1, *chunks[0].shape[:-1], width)
+        answer = None if part is None else ask(settings.shard(part), *map(flat, chunks))
+    return None if answer is None else _like(chunks[0], answer)
 
 
-def _unchanged(answers: Floats, axis: Any, keepdims: bool, computing_meta: bool = False) -> Floats:
-    return answers
+def _unchanged(answer: Any, axis: Any, keepdims: bool, computing_meta: bool = False) -> Any:
+    return answer
 
 
-def _merge(merge: Callable[[Floats], Floats], answers: Floats, axis: Any, keepdims: bool) -> Floats:
-    merged = merge(answers.reshape(len(answers), answers[0, ..., 0].size, answers.shape[-1]))
-    return merged.reshape((1,) * keepdims + answers.shape[1:])
+def _merge(merge: Merge, answers: Any, axis: Any, keepdims: bool) -> Floats | None:
+    given = [each for each in (answers if type(answers) is list else [answers]) if each is not None]
+    return _like(given[0], merge(list(map(flat, given)))) if given else None
 
 
-def _finish(function: Callable[..., Floats], *chunks: Floats) -> Floats:
-    return function(*map(flat, chunks)).reshape(chunks[0].shape[:-1])
+def _like(chunk: Floats, rows: Floats) -> Floats:
+    """Flat rows, or numbers, as rows in the chunk's shape."""
+    return rows.reshape(*chunk.shape[:-1], rows.shape[1] if rows.ndim > 1 else 1)

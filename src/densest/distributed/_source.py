@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -11,44 +12,19 @@ import dask
 import dask.array as da
 import numpy as np
 
-from densest._base.lazy import as_task, counting_rows_from, lazy_table
-from densest._base.tables import (
-    NamedTable,
-    Names,
-    Samples,
-    as_floats,
-    column_ranges,
-    read_samples,
-    read_table,
-    read_weights,
-)
+from densest._base.lazy import as_task, lazy_table
+from densest._base.tables import Samples, as_floats, read_table, read_weights
 from densest._types import Data, Floats, Ints
-
-Admit = Callable[[Samples], None]
-
-
-class Part(NamedTuple):
-    """One chunk's rows of positive weight, on a worker."""
-
-    samples: Samples
-    first_row: int  # the chunk's, in the whole
-    rows: Ints  # the samples' places in the whole
-    given_weights: Floats | None  # in the caller's units
+from densest.distributed._parts import Part, keep_on_workers, read_part
 
 
 class Summary(NamedTuple):
+    first_row: int
     n: int
     peak: float  # the largest weight, in the caller's units
     total: float  # of the weights over `peak`
     squares: float
     box: Floats
-    box_rows: Ints  # (2, d): a row at each end of the box
-
-
-class Chunk(NamedTuple):
-    table: Any  # both are delayed
-    weights: Any
-    first_row: int
 
 
 @dataclass
@@ -67,7 +43,7 @@ class Outline(Samples):
 
 
 class Source:
-    """Call `survey` before the other methods."""
+    """What describes the whole is known after `survey` or `load`."""
 
     def __init__(self, X: Data, sample_weight: Data) -> None:
         if not dask.is_dask_collection(X):
@@ -86,27 +62,44 @@ class Source:
             _weight_chunks(sample_weight, lengths) if self.is_weighted else [None] * len(lengths)
         )
         starts = np.cumsum([0, *lengths[:-1]]).tolist()
-        chunks = map(Chunk, table.to_delayed().ravel(), weights, starts)
-        self.chunks = [chunk for chunk, length in zip(chunks, lengths, strict=True) if length]
-        self._admit: Admit | None = None
+        chunks = zip(table.to_delayed().ravel(), weights, starts, strict=True)
+        # Each part is `_open(*input)`.
+        self._open: Callable[..., Part | None] = partial(read_part, names=self.names, copy=False)
+        self._inputs = [chunk for chunk, length in zip(chunks, lengths, strict=True) if length]
+
+    @property
+    def n_parts(self) -> int:
+        return len(self._inputs)
 
     def map(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """`function(part, *arguments)` for each chunk, delayed; None for one without weight."""
-        on_part = partial(_on_part, function, arguments, self.names, self._admit)
+        """`function(part, *arguments)` for each part, delayed; None for one without weight."""
+        on_part = partial(_on_part, function, arguments, self._open)
         task = dask.delayed(on_part, name=f"densest{function.__name__}-{uuid4().hex}")
-        return [task(*chunk) for chunk in self.chunks]
+        return [task(*each) for each in self._inputs]
 
-    def survey(self, admit: Admit | None = None) -> None:
-        """Check every row, drop the chunks without weight, and sum up the rest.
-
-        `admit` checks or wraps a chunk's samples each time that they are read.
-        """
-        self._admit = admit
+    def survey(self) -> None:
+        """Check every row, drop the chunks without weight, and sum up the rest."""
         found = dask.compute(*self.map(_summarise))
-        self.chunks = [chunk for chunk, each in zip(self.chunks, found, strict=True) if each]
-        if not self.chunks:
+        self._inputs = list(compress(self._inputs, found))
+        self._sum_up(found)
+
+    def load(self, admit: Callable[[Samples], None] | None = None) -> None:
+        """`survey`, and in the same pass keep the parts on the workers, as `kept` and `parts`.
+
+        `admit` checks or wraps a chunk's samples.
+        """
+        read = partial(read_part, names=self.names, copy=True, admit=admit)
+        summarise = partial(_on_part, _summarise, (), _same)
+        self.kept, found = keep_on_workers(read, self._inputs, summarise)
+        self._open = _same
+        self.parts = list(compress(self.kept.to_delayed(optimize_graph=False), found))
+        self._inputs = [(part,) for part in self.parts]
+        self._sum_up(found)
+
+    def _sum_up(self, found: tuple[Summary | None, ...]) -> None:
+        if not any(found):
             read_weights(np.zeros(1), 1)  # raises, and says why
-        self.sizes, peaks, totals, squares, boxes, box_rows = map(
+        self.first_rows, self.sizes, peaks, totals, squares, boxes = map(
             np.array, zip(*filter(None, found), strict=True)
         )
         self.n, self.peak = int(self.sizes.sum()), float(peaks.max())
@@ -117,9 +110,11 @@ class Source:
             np.log(peaks) - math.log(self.peak) + np.log(totals / self.total_weight)
         )
         self.effective_size = self.total_weight**2 / math.fsum(self.scales**2 * squares)
-        holders = np.array([[boxes[:, 0].argmin(axis=0), boxes[:, 1].argmax(axis=0)]])
-        self.box: Floats = np.take_along_axis(boxes, holders, 0)[0]
-        self.box_rows: Ints = np.take_along_axis(box_rows, holders, 0)[0]
+        holders = np.array([boxes[:, 0].argmin(axis=0), boxes[:, 1].argmax(axis=0)])
+        self.box: Floats = np.take_along_axis(boxes, holders[None], 0)[0]
+        self.box_holders: Ints = self.first_rows[holders]  # the first part to reach each end
+        # False where the rows are sorted, so that a query's neighbours are in few parts.
+        self.is_mixed = bool((boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all())
 
     def outline(self, coordinates: Callable[[Floats], Floats] = np.asarray) -> Outline:
         """The whole, after an increasing change of each column."""
@@ -166,39 +161,27 @@ def _weight_chunks(sample_weight: Data, lengths: tuple[int, ...]) -> list[Any]:
 def _on_part(
     function: Callable[..., Any],
     arguments: tuple[Any, ...],
-    names: Names | None,
-    admit: Admit | None,
-    table: Any,
-    weights: Any,
-    first_row: int,
+    open_part: Callable[..., Part | None],
+    *inputs: Any,
 ) -> Any:
     with as_task():
-        with counting_rows_from(first_row):
-            table = as_floats(table, "X")[0]
-            weights = None if weights is None else as_floats(weights, "sample_weight")[0]
-            if weights is not None and not weights.any():
-                column_ranges(table, names, 1)
-                return None
-            samples = read_samples(NamedTable(table, names), weights, 1)
-            if admit is not None:
-                admit(samples)
-        rows = np.arange(first_row, first_row + len(table))
-        if samples.kept is not None and weights is not None:
-            rows, weights = rows[samples.kept], weights[samples.kept]
-        samples = replace(samples, kept=None, dropped=None)
-        return function(Part(samples, first_row, rows, weights), *arguments)
+        part = open_part(*inputs)
+        return None if part is None else function(part, *arguments)
+
+
+def _same(part: Part | None) -> Part | None:
+    return part
 
 
 def _summarise(part: Part) -> Summary:
     samples = part.samples
-    ends = [(column.argmin(), column.argmax()) for column in samples.points.T]
     return Summary(
+        part.first_row,
         len(samples.points),
         1.0 if part.given_weights is None else float(part.given_weights.max()),
         samples.total_weight,
         samples.total_weight**2 / samples.effective_size,
         samples.box,
-        part.rows[np.transpose(ends)],
     )
 
 
@@ -209,5 +192,5 @@ def _local_moments(
     samples = replace(part.samples, points=coordinates(part.samples.points))
     origin = samples.moments(1)[0]
     with np.errstate(over="ignore"):
-        samples.points -= origin
+        samples.points = samples.points - origin
     return origin, *samples.moments(1)
