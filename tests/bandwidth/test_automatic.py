@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.stats import gaussian_kde, t
+from scipy.stats import gaussian_kde
 from sklearn.datasets import load_iris, load_wine
 
 import densest as ds
@@ -84,12 +84,6 @@ def test_collinear_columns_get_a_diagonal_shape(rule):
     assert covariance[1, 1] == pytest.approx(9 * covariance[0, 0])
 
 
-def test_a_shape_is_not_overfitted_to_the_few_central_rows():
-    X = normal(650, 60) / normal(650, 1, seed=1)
-    covariance = ds.KDE().fit(X[:150]).covariance_
-    assert np.linalg.cond(covariance) < 30
-
-
 def test_isotropic_bandwidth_of_a_plane_in_space():
     plane = normal(5000, 2) * 1e-4
     points = plane @ np.linalg.qr(normal(3, 2))[0].T + 1
@@ -99,14 +93,7 @@ def test_isotropic_bandwidth_of_a_plane_in_space():
         isotropic_bandwidth(read_samples(np.ones((5, 3))), 2, None)
 
 
-@pytest.mark.parametrize(("freedom", "d"), [(1, 2), (0.5, 2), (1, 4)])
-def test_tails_with_no_variance_get_about_the_least_squared_error(freedom, d):
-    X, new = np.split(t(freedom).rvs((10_000, d), random_state=0), [2000])
-
-    def squared_error(covariance):
-        square = ds.KDE(2 * covariance).fit(X).pdf(X).mean()
-        product = ds.KDE(covariance).fit(X).pdf(new).mean()
-        return square - 2 * product + t(freedom).pdf(new).prod(axis=1).mean()
-
-    least = min(squared_error(h**2 * np.eye(d)) for h in (0.2, 0.3, 0.45, 0.7))
-    assert squared_error(ds.KDE().fit(X).covariance_) < 1.5 * least
+@pytest.mark.parametrize("seed", range(4))
+def test_skewed_data_keeps_about_the_held_out_likelihood_of_scotts_rule(seed):
+    X, new = np.split(np.random.default_rng(seed).lognormal(0, 1.5, (3500, 2)), [500])
+    assert ds.KDE().fit(X).logpdf(new).mean() > ds.KDE("scott").fit(X).logpdf(new).mean() - 5

@@ -1,7 +1,7 @@
 """`auto` above one column: the shape and scale with the best leave-one-out likelihood, guarded.
 
-Constants that name no other source, here and in `bulk` and `shapes`, were set on the tuning tables
-of the bandwidth_quality benchmark.
+The constants here and in `bulk` and `shapes` were set on the tuning tables of the
+bandwidth_quality benchmark.
 """
 
 import math
@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._bandwidth.bulk import Bulk, centre_of_wild_tails, find_bulk
+from densest._bandwidth.bulk import Bulk, find_bulk
 from densest._bandwidth.leave_one_out import LeaveOneOut
 from densest._bandwidth.lottery import thin, tickets_for
 from densest._bandwidth.search import nearest_minimum
@@ -37,7 +37,7 @@ def choose_shape_and_scale(
 ) -> tuple[Shape, float]:
     """The best of a diagonal, a full and a local shape, each judged by its gain over Scott's."""
     part = data.subsample(_SHAPE_ROWS)
-    bulk = centre_of_wild_tails(part, steps) or find_bulk(part, steps)
+    bulk = find_bulk(part, steps)
     criteria = _criteria_in_bulk(part, bulk, walls, n_threads)
     d = len(steps)
     radii = bulk.radii(part.points)
@@ -64,7 +64,7 @@ def choose_shape_and_scale(
         return _Candidate(least + d * widening, shape, log_scale + widening)
 
     best = scaled(np.diag(bulk.covariance.diagonal()), scott_scale, 1.0)
-    if (spare := inside.size - d - 2) > 1 and has_full_rank(bulk.covariance):
+    if (spare := part.size - d - 2) > 1 and has_full_rank(bulk.covariance):
         best = _better(best, scaled(bulk.covariance, scott_scale, 1 + 0.5 * (d - 1) / spare))
         found = best.shape.at(best.log_scale)
         local = local_covariance(inside, found, floors, n_threads) if spare > d else None
