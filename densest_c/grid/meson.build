@@ -1,1 +1,1 @@
-hot += files('ranges.pyx', 'spread.pyx', 'gather.pyx')
+hot += files('ranges.pyx', 'spread.pyx', 'gather.pyx', 'blur.pyx')

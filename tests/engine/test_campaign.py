@@ -37,6 +37,10 @@ def force_routes(rng, monkeypatch):
         monkeypatch.setattr(costs, "LEAST_CROWD", pick(rng, 2, 1000))
         monkeypatch.setattr(costs, "CROWD_NS", {1: 0, 2: 0, 3: math.inf})
         monkeypatch.setattr(costs, "crowd_grid_ns", lambda _: 0)
+        monkeypatch.setattr(costs, "SMALLEST_BAND", pick(rng, 1, 16))
+        monkeypatch.setattr(costs, "BAND_LEAF", leaf_size)
+        monkeypatch.setattr(costs, "band_query_ns", lambda _: 0)
+        monkeypatch.setattr(costs, "lattice_room", lambda _: 20_000)
 
 
 def laid_out(array, rng):
@@ -58,8 +62,10 @@ def check_kde(rng, samples, queries, weights, unit, n_threads):
     root = np.diag(rng.uniform(0.5, 2, d))
     root += np.tril(rng.uniform(-1, 1, (d, d)), -1) * pick(rng, 0, 1 / d)
     covariance = root @ root.T * (unit * pick(rng, 0.03, 0.3, 0.3, 1, 10)) ** 2
-    model = ds.KDE(covariance, kernel, rtol=rtol, n_threads=n_threads)
+    adaptive = kernel == "gaussian" and rng.random() < 0.3
+    model = ds.KDE(covariance, kernel, adaptive=adaptive, rtol=rtol, n_threads=n_threads)
     model.fit(laid_out(samples, rng), sample_weight=weights)
+    factors = model.local_factors_ if adaptive else None
     whitening = np.linalg.inv(np.linalg.cholesky(covariance))
     weights = np.ones(n) if weights is None else weights
     log_determinant = np.log(np.diag(whitening)).sum()
@@ -67,12 +73,12 @@ def check_kde(rng, samples, queries, weights, unit, n_threads):
     rtol = max(rtol, 1e-12 + 1e-15 * abs(log_determinant))
 
     sums = model.logpdf(laid_out(queries, rng)) - (log_determinant - np.log(weights.sum()))
-    reference.assert_sum_within(sums, rtol, samples, queries, whitening, kernel, weights)
+    reference.assert_sum_within(sums, rtol, samples, queries, whitening, kernel, weights, factors)
     if np.count_nonzero(weights) > 1 and rng.random() < 0.3:
         rows = rng.permutation(n)[:8]
         rest = np.array([np.delete(weights, row).sum() for row in rows])
         sums = model.loo_logpdf()[rows] - (log_determinant - np.log(rest))
-        terms = (weights, None, rows)
+        terms = (weights, factors, rows)
         reference.assert_sum_within(sums, rtol, samples, samples[rows], whitening, kernel, *terms)
 
 

@@ -12,7 +12,7 @@ from densest._engine.grid.stencil import design
 from densest._engine.grid.tilt import Tilter
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._engine.terms import Terms
+from densest._engine.terms import Request, Terms
 from densest._engine.tree_sum import TreeSum
 
 GAUSSIAN = KERNELS["gaussian"]
@@ -117,7 +117,7 @@ def test_distant_clusters_get_a_block_each(d):
     total = KernelSum(samples, np.eye(d) * 3, GAUSSIAN, 1e-6)
     expected = reference.log_kernel_sum(samples, samples[:50], np.eye(d) * 3)
     reference.assert_logs_within(total.evaluate(samples)[:50], expected, 1e-6)
-    assert total._grid.value.evaluate(samples, True, 0.0, None, None, 1)[1] < 60
+    assert total._grid.value.evaluate(Request(samples, True, 0.0, None, None, 1))[1] < 60
 
 
 @pytest.mark.parametrize(("d", "rtol"), [(1, 1e-6), (1, 1e-8), (2, 1e-6), (2, 1e-3), (3, 1e-3)])

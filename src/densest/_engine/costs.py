@@ -4,6 +4,7 @@ Each names the rows of `benchmarks.compare`, or the script, that set it.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -141,6 +142,34 @@ def sum_window(d: int, tolerance: float) -> float:
 def grid_saving_ns(d: int, neighbours: Floats) -> Floats:
     """At a query with so many samples in its `sum_window`."""
     return 2 * WALK_NS + neighbours * pair_ns(d) * (1 + d / 2)
+
+
+# Lattices for adaptive kernels (adaptive-*).
+
+SMALLEST_BAND = 16
+BAND_LEAF = 256
+
+
+def bands_are_possible(n: int, d: int, tolerance: float) -> bool:
+    return d <= 2 and tolerance >= 1e-9 and n >= SMALLEST_GRID_MODEL
+
+
+def stretched_pair_ns(d: int) -> float:
+    return 1.5 * pair_ns(d)
+
+
+def lattice_ns(d: int, nodes: Any, samples: Any) -> Any:
+    """Filling a lattice, and giving its nodes a grid."""
+    return nodes * 40 + samples * (15, 100)[d - 1]
+
+
+def lattice_room(n: int) -> float:
+    """The nodes of all of a model's lattices; with its share of a grid, one takes 150 bytes."""
+    return 1_000_000 + n / 4
+
+
+def band_query_ns(d: int) -> float:
+    return 6 + grid_point_ns(d)
 
 
 # Tilted grids (cliffs: far, outside, cauchy).

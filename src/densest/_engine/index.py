@@ -57,12 +57,13 @@ class Index:
         scales: Floats | None = None,
         centre: Floats | None = None,
         whitening: Floats | None = None,
+        leaf_width: float = -1.0,
     ) -> None:
         self.n, self.d = samples.shape
         self.is_flat = leaf_size >= self.n
         self._space = scales, centre, whitening
         self._positions: Ints | None = None
-        self.tree = self.grow(samples, leaf_size, n_threads)
+        self.tree = self.grow(samples, leaf_size, n_threads, leaf_width)
 
     def grow(
         self, points: Floats, leaf_size: int, n_threads: int | None, leaf_width: float = -1.0

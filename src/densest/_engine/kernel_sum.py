@@ -2,20 +2,24 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from densest._compiled import tables
 from densest._engine import costs
 from densest._engine.first_moments import FirstMoments
 from densest._engine.index import Once
 from densest._engine.kernels import Form, Kernel
-from densest._engine.terms import Terms
+from densest._engine.terms import Request, Terms
 from densest._engine.tree_sum import TreeSum
 from densest._types import Floats, Ints
 
 if TYPE_CHECKING:
+    from densest._engine.grid.band_sum import BandSum
     from densest._engine.grid.grid_sum import GridSum
+
+LOG_UNDERFLOW = -746.0  # a smaller exponential rounds to 0
 
 
 class KernelSum:
@@ -35,21 +39,33 @@ class KernelSum:
         weights: Floats | None = None,
         factors: Floats | None = None,
         box: Floats | None = None,
+        by_terms: bool = False,
     ) -> None:
+        """`box` is the samples' range, if it is known. `by_terms` rules out grids."""
         self._terms = terms = Terms(samples, whitening, kernel, rtol, weights, factors)
         self._box = box
         n, d = samples.shape
+        is_possible = costs.grid_is_possible if factors is None else costs.bands_are_possible
         self._may_use_grid = (
-            kernel.form == Form.GAUSSIAN
-            and factors is None
-            and costs.grid_is_possible(n, d, terms.tolerance)
+            kernel.form == Form.GAUSSIAN and not by_terms and is_possible(n, d, terms.tolerance)
         )
         self._tree: Once[TreeSum] = Once()
         self._cumulative: Once[TreeSum] = Once()
         if self._may_use_grid:
-            self._grid: Once[GridSum] = Once()
+            self._grid: Once[GridSum | BandSum] = Once()
             self._flat: Once[TreeSum] = Once()
             self._first_moments: Once[FirstMoments] = Once()
+
+    @classmethod
+    def of(cls, terms: Terms, by_terms: bool = False) -> "KernelSum":
+        samples = terms.samples
+        return cls(
+            *(samples, terms.whitening, terms.kernel, terms.rtol),
+            weights=terms.weights,
+            factors=terms.factors,
+            box=tables.scan(samples, None, 1),
+            by_terms=by_terms,
+        )
 
     def evaluate(
         self,
@@ -70,25 +86,25 @@ class KernelSum:
             tree = self._tree.get(self._build_tree, n_threads)
             values = tree.evaluate(queries, log, log_scale, leave_out, log_floor, n_threads)
             if log and self._terms.kernel.form == Form.EXPONENTIAL:
-                self._mend_overflow(queries, values, leave_out, log_floor, n_threads)
+                request = Request(queries, log, log_scale, leave_out, log_floor, n_threads)
+                self._mend_overflow(values, request)
             return values
 
-        own = None if leave_out is None else self._terms.own_terms(queries, leave_out)
-        values, n_refused = grid.evaluate(queries, log, log_scale, own, log_floor, n_threads)
+        request = Request(queries, log, log_scale, leave_out, log_floor, n_threads)
+        values, n_refused = grid.evaluate(request)
         if n_refused == len(queries):
-            return self._refused(queries, log, log_scale, leave_out, log_floor, n_threads)
+            return self._refused(request)
         if n_refused:
             rows = np.flatnonzero(np.isnan(values))
-            queries, leave_out, log_floor = (
-                _at(each, rows) for each in (queries, leave_out, log_floor)
-            )
-            values[rows] = self._refused(queries, log, log_scale, leave_out, log_floor, n_threads)
+            values[rows] = self._refused(request.of_rows(rows))
         return values
 
     def gradient(self, queries: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
         """log S and its gradient, for the Gaussian kernel."""
-        if self._may_use_grid and costs.gradient_pays_on_grids(
-            len(queries), *self._terms.samples.shape
+        if (
+            self._may_use_grid
+            and self._terms.factors is None
+            and costs.gradient_pays_on_grids(len(queries), *self._terms.samples.shape)
         ):
             sums = self._first_moments.get(self._build_first_moments, n_threads)
             if sums.can_serve:
@@ -112,67 +128,84 @@ class KernelSum:
             values[rows] = tree.below(queries[rows], n_threads)
         return values
 
-    def _refused(
-        self,
-        queries: Floats,
-        log: bool,
-        log_scale: float,
-        leave_out: Ints | None,
-        log_floor: Floats | None,
-        n_threads: int | None,
-    ) -> Floats:
+    def _refused(self, request: Request) -> Floats:
         """`evaluate` for the queries that the model's grid refused."""
-        if costs.direct_beats_tree(len(queries), *self._terms.samples.shape):
+        rows = self._in_reach(request)
+        if rows is None:
+            return self._by_tilts_or_terms(request)
+        values = np.full(len(request.queries), -np.inf if request.log else 0.0)
+        if len(rows):
+            values[rows] = self._by_tilts_or_terms(request.of_rows(rows))
+        return values
+
+    def _in_reach(self, request: Request) -> Ints | None:
+        """The queries whose sums may be above their floors, and above underflow; None for all."""
+        terms, (queries, log, log_scale, _, log_floor, _) = self._terms, request
+        if self._box is None or terms.factors is not None or (log and log_floor is None):
+            return None
+        n, d = terms.samples.shape
+        mass = n if terms.weights is None else n * terms.weights.max()
+        least: Floats | float = -math.inf if log else LOG_UNDERFLOW - log_scale
+        if log_floor is not None:
+            least = np.maximum(log_floor + math.log(terms.tolerance / 2), least)
+        reach = np.sqrt(2 * np.maximum(math.log(mass) + terms.kernel.log_peak(d) - least, 0))
+        deviations = np.hypot.reduce(np.linalg.inv(terms.whitening), axis=1)
+        is_near = np.ones(len(queries), bool)
+        with np.errstate(over="ignore"):
+            for column, low, high, deviation in zip(queries.T, *self._box, deviations, strict=True):
+                room = reach * (1.001 * deviation)
+                is_near &= (column >= low - room) & (column <= high + room)
+        return np.flatnonzero(is_near)
+
+    def _by_tilts_or_terms(self, request: Request) -> Floats:
+        m, n_threads = len(request.queries), request.n_threads
+        if costs.direct_beats_tree(m, *self._terms.samples.shape):
             tree = self._flat.get(self._build_flat, n_threads)
         else:
             tree = self._tree.get(self._build_tree, n_threads)
         logs = None
-        if len(queries) > costs.LEAST_CROWD and not tree.index.is_flat:
+        if m > costs.LEAST_CROWD and not tree.index.is_flat and self._terms.factors is None:
             from densest._engine.grid.tilt import Tilter
 
-            logs = Tilter(self._terms, tree, n_threads).logs(queries, leave_out, log_floor)
+            tilter = Tilter(self._terms, tree, n_threads)
+            logs = tilter.logs(request.queries, request.leave_out, request.log_floor)
         if logs is None:
-            return tree.evaluate(queries, log, log_scale, leave_out, log_floor, n_threads)
+            return tree.evaluate(*request)
         rows = np.flatnonzero(np.isnan(logs))
-        logs[rows] = tree.evaluate(
-            _at(queries, rows), True, 0.0, _at(leave_out, rows), _at(log_floor, rows), n_threads
-        )
-        logs += log_scale
-        with np.errstate(over="ignore"):
-            return logs if log else np.exp(logs, out=np.zeros_like(logs), where=logs > -746)
+        logs[rows] = tree.evaluate(*request.of_rows(rows).in_logs())
+        logs += request.log_scale
+        if request.log:
+            return logs
+        with np.errstate(over="ignore"):  # NumPy's exp is slow where it underflows
+            return np.exp(logs, out=np.zeros_like(logs), where=logs > LOG_UNDERFLOW)
 
-    def _grid_for(self, m: int, n_threads: int | None) -> "GridSum | None":
+    def _grid_for(self, m: int, n_threads: int | None) -> "GridSum | BandSum | None":
         n, d = self._terms.samples.shape
         if not costs.grid_is_worth_planning(m, n, d):
             return None
         grid = self._grid.get(self._plan_grid, n_threads)
-        return grid if grid.layout.pays_for(m) else None
+        return grid if grid.pays_for(m) else None
 
-    def _mend_overflow(
-        self,
-        queries: Floats,
-        logs: Floats,
-        leave_out: Ints | None,
-        log_floor: Floats | None,
-        n_threads: int | None,
-    ) -> None:
+    def _mend_overflow(self, logs: Floats, request: Request) -> None:
         """Where a squared distance overflows, an exponential's logarithm is minus the distance."""
+        log_floor, request = request.log_floor, request.in_logs()._replace(log_floor=None)
         for shrink in (2.0**-450, 2.0**-900):
             lost = np.isinf(logs) if log_floor is None else np.isinf(logs) & (log_floor < -1e150)
             if not lost.any():
                 return
             terms = replace(self._terms, whitening=self._terms.whitening * shrink)
             rows = np.flatnonzero(lost)
-            shrunk = TreeSum(terms, self._leaf_size(), n_threads).evaluate(
-                queries[rows], True, 0.0, _at(leave_out, rows), None, n_threads
-            )
+            tree = TreeSum(terms, self._leaf_size(), request.n_threads)
             with np.errstate(over="ignore"):
-                logs[rows] = shrunk / shrink
+                logs[rows] = tree.evaluate(*request.of_rows(rows)) / shrink
 
-    def _plan_grid(self, n_threads: int | None) -> "GridSum":
+    def _plan_grid(self, n_threads: int | None) -> "GridSum | BandSum":
+        from densest._engine.grid.band_sum import BandSum
         from densest._engine.grid.grid_sum import GridSum
 
-        return GridSum(self._terms, self._box, n_threads)
+        if self._terms.factors is None:
+            return GridSum(self._terms, self._box, n_threads)
+        return BandSum(self._terms, KernelSum, n_threads)
 
     def _leaf_size(self) -> int:
         terms, width = self._terms, math.inf
@@ -193,8 +226,3 @@ class KernelSum:
 
     def _build_cumulative(self, n_threads: int | None) -> TreeSum:
         return TreeSum(self._terms, self._leaf_size(), n_threads, cumulative=True)
-
-
-def _at(values: Any, rows: Ints) -> Any:
-    """Some rows of an array, which may be None."""
-    return values if values is None or len(rows) == len(values) else values.take(rows, axis=0)

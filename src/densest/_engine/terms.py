@@ -1,7 +1,8 @@
 """What a kernel sum is made of, and facts about its coordinates that every route needs."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,16 +29,52 @@ class Terms:
     def tolerance(self) -> float:
         return max(self.rtol, ROUNDING_ONLY)
 
+    def of_rows(self, rows: Ints) -> "Terms":
+        samples, weights, factors = (
+            _at(each, rows) for each in (self.samples, self.weights, self.factors)
+        )
+        return replace(self, samples=samples, weights=weights, factors=factors)
+
     def own_terms(self, queries: Floats, rows: Ints, log: bool = False) -> Floats:
-        """weight · exp(-|A (query - sample)|² / 2) for one sample each; row -1 gives 0."""
+        """A Gaussian term over K(0), for one sample each; row -1 gives 0."""
         weights = np.where(rows < 0, 0.0, 1.0 if self.weights is None else self.weights.take(rows))
         samples = self.samples.take(rows, axis=0)
-        if not log and np.array_equal(queries, samples):
+        if not log and self.factors is None and np.array_equal(queries, samples):
             return weights
         with np.errstate(all="ignore"):
             steps = np.einsum("qk,jk->qj", queries - samples, self.whitening)
-            logs = np.log(weights) - np.fmin(np.einsum("qj,qj->q", steps, steps), np.inf) / 2
+            logs = np.log(weights)
+            if self.factors is not None:
+                factors = self.factors.take(rows)
+                steps, logs = steps / factors[:, None], logs - steps.shape[1] * np.log(factors)
+            logs -= np.fmin(np.einsum("qj,qj->q", steps, steps), np.inf) / 2
         return logs if log else np.exp(logs)
+
+
+class Request(NamedTuple):
+    """The arguments of `KernelSum.evaluate`, as its routes take them."""
+
+    queries: Floats
+    log: bool
+    log_scale: float
+    leave_out: Ints | None
+    log_floor: Floats | None
+    n_threads: int | None
+
+    def of_rows(self, rows: Ints) -> "Request":
+        queries, leave_out, log_floor = (
+            _at(each, rows) for each in (self.queries, self.leave_out, self.log_floor)
+        )
+        return self._replace(queries=queries, leave_out=leave_out, log_floor=log_floor)
+
+    def in_logs(self) -> "Request":
+        """The request for log S itself."""
+        return self._replace(log=True, log_scale=0.0)
+
+
+def _at(values: Any, rows: Ints) -> Any:
+    """Some increasing rows of an array, which may be None."""
+    return values if values is None or len(rows) == len(values) else values.take(rows, axis=0)
 
 
 def robust_centre(samples: Floats) -> Floats:

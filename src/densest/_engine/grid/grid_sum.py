@@ -8,7 +8,8 @@ from densest._engine.grid.layout import Layout
 from densest._engine.grid.patch import Block, Patch
 from densest._engine.grid.stencil import design
 from densest._engine.index import Once
-from densest._engine.terms import Terms
+from densest._engine.numbers import exp_in_place
+from densest._engine.terms import Request, Terms
 from densest._types import Floats
 
 
@@ -22,24 +23,19 @@ class GridSum:
         self._patches: Once[list[Patch]] = Once()
         self._cumulative: Once[list[Patch]] = Once()
 
-    def evaluate(
-        self,
-        queries: Floats,
-        log: bool,
-        log_scale: float,
-        own: Floats | None,
-        log_floor: Floats | None,
-        n_threads: int | None,
-    ) -> tuple[Floats, int]:
-        """As `KernelSum.evaluate`, with `own` the weights of the samples that are left out."""
+    def pays_for(self, m: int) -> bool:
+        return self.layout.pays_for(m)
+
+    def evaluate(self, request: Request) -> tuple[Floats, int]:
+        queries, log, log_scale, leave_out, log_floor, n_threads = request
+        if not log and abs(log_scale) >= 500:  # the scale alone is out of range
+            logs, n_refused = self.evaluate(request._replace(log=True))
+            return exp_in_place(logs), n_refused
+        own = None if leave_out is None else self._terms.own_terms(queries, leave_out)
         patches = self._patches.get(self._build, n_threads)
-        if log or abs(log_scale) < 500:
-            return _first_to_accept(
-                patches, queries, log, self._log_peak, log_scale, own, log_floor, n_threads
-            )
-        logs, n_refused = self.evaluate(queries, True, log_scale, own, log_floor, n_threads)
-        with np.errstate(over="ignore"):  # the scale alone is out of range
-            return np.exp(logs), n_refused
+        return _first_to_accept(
+            patches, queries, log, self._log_peak, log_scale, own, log_floor, n_threads
+        )
 
     def below(self, queries: Floats, n_threads: int | None) -> tuple[Floats, int]:
         patches = self._cumulative.get(self._build_cumulative, n_threads)

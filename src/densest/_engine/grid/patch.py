@@ -127,7 +127,7 @@ def _convolved(
     spread_ns = batch * costs.grid_point_ns(d)
     copies = min(threads_for(spread_ns, CORES), costs.grid_copies(cells, n))
     threads = min(copies, threads_for(spread_ns, n_threads))
-    grids = _aligned_zeros(max(2, copies), cells)
+    grids = aligned_zeros(max(2, copies), cells)
     if batch == n:
         reached = spread.spread(frame, samples, weights, grids[:copies], threads)
     else:
@@ -146,7 +146,7 @@ def _convolved(
     return (grids if len(grids) == 2 else grids[:2].copy()), reached
 
 
-def _aligned_zeros(rows: int, columns: int) -> Floats:
+def aligned_zeros(rows: int, columns: int) -> Floats:
     memory = np.zeros(rows * columns + 8)
     start = -memory.ctypes.data % 64 // 8
     return memory[start : start + rows * columns].reshape(rows, columns)
