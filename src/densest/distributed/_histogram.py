@@ -11,7 +11,7 @@ from densest._base.lazy import map_queries
 from densest._base.tables import Samples
 from densest._engine.cells import Tally, tally
 from densest._estimators.histogram import Histogram, histogram_state
-from densest._estimators.histogram_parts.edges import find_edges
+from densest._estimators.histogram_parts.edges import find_edges, read_bins
 from densest._types import Floats
 from densest.distributed._gather import on_gathered
 from densest.distributed._parts import Part
@@ -23,12 +23,15 @@ Counted = tuple[Tally, int]  # and the number of rows outside
 
 class ShardedHistogram(Combined):
     def __init__(self, estimator: Histogram, source: Source) -> None:
-        source.survey()
-        choices = estimator.bins if isinstance(estimator.bins, list | tuple) else [estimator.bins]
-        if any(np.asarray(choice).dtype.kind in "UO" for choice in choices):
+        choices, box = read_bins(estimator.bins, estimator.range, source.d, source.names)
+        has_rule = any(isinstance(choice, str) for choice in choices)
+        if has_rule or source.is_weighted or not np.isfinite(box).all():
+            source.survey()
+            box = source.box
+        if has_rule:
             edges = on_gathered(source, partial(_edges, changed(estimator)))
         else:  # the two corners of the box set the same edges as all the rows
-            edges = _edges(estimator, Samples(source.box, None, source.box, source.names), None)
+            edges = _edges(estimator, Samples(box, None, box, source.names), None)
         power = math.frexp(source.peak)[1] if source.is_weighted else 0
         counted = source.map(_count, edges, power)
         while len(counted) > 1:

@@ -14,20 +14,10 @@ from densest._types import Floats
 MOST_BINS = 1 << 26  # on one axis: half a gibibyte of edges
 
 
-def find_edges(
-    bins: Any,
-    limits: Any,
-    table: Floats,
-    weights: Floats | None,
-    names: Names | None,
-    n_threads: int | None,
-    growth: float = 1.0,
-) -> list[Floats]:
-    """The table is read, and so checked, only where the edges depend on it.
-
-    It may be a random part of the data, whose effective size is then `growth` times its own.
-    """
-    d = table.shape[1]
+def read_bins(
+    bins: Any, limits: Any, d: int, names: Names | None
+) -> tuple[list[str | int | Floats], Floats]:
+    """Each column's rule, count or edges; and the `(2, d)` ends, infinite where they are open."""
     choices = [
         _read_choice(choice, column_label(index, names))
         for index, choice in enumerate(_per_column(bins, d))
@@ -42,6 +32,24 @@ def find_edges(
                     "in bins. Give None as that column's range."
                 )
             ends[:, index] = choice[[0, -1]]
+    return choices, ends
+
+
+def find_edges(
+    bins: Any,
+    limits: Any,
+    table: Floats,
+    weights: Floats | None,
+    names: Names | None,
+    n_threads: int | None,
+    growth: float = 1.0,
+) -> list[Floats]:
+    """The table is read, and so checked, only where the edges depend on it.
+
+    It may be a random part of the data, whose effective size is then `growth` times its own.
+    """
+    d = table.shape[1]
+    choices, ends = read_bins(bins, limits, d, names)
     has_rule = any(isinstance(choice, str) for choice in choices)
     outer = ends
     if has_rule or not np.isfinite(ends).all():
