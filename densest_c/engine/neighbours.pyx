@@ -1,12 +1,16 @@
 """The samples within each query's k-th distance: listed in order, or counted as votes."""
-from libc.math cimport hypot
+from libc.math cimport NAN, hypot
 from libc.stdint cimport int64_t, uint64_t
 
-from lanes cimport LANES, bits_le, load, lowest_bit, splat
+from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, store
 from nodes cimport Node, view_of
 from walk cimport BLOCK, Block, walk
 
 include "search.pxi"
+
+
+cdef enum:
+    MOST_RANKED = 64 * LANES  # up to this k, comparing all pairs in vectors beats a heap
 
 
 cdef struct Job:
@@ -49,7 +53,8 @@ cdef inline void for_each_within(
         first += 64
 
 
-# A lane's list is a heap in its rows of the result, with the last neighbour on top.
+# A lane's list takes the place of its candidates: k distances, then k rows. If ties offer more, it
+# becomes a heap with the last neighbour on top.
 
 cdef inline bint before(double distance, int64_t index, double other, int64_t row) noexcept nogil:
     return (distance < other) | ((distance == other) & (index < row))
@@ -71,6 +76,12 @@ cdef void sift_down(
     distances[at], indices[at] = distance, index
 
 
+cdef void make_heap(double* distances, int64_t* indices, Py_ssize_t k) noexcept nogil:
+    cdef Py_ssize_t at
+    for at in range(k // 2 - 1, -1, -1):
+        sift_down(distances, indices, k, at, distances[at], indices[at])
+
+
 cdef inline double true_distance(
     const Search* search, int lane, double value, Py_ssize_t position
 ) noexcept nogil:
@@ -86,20 +97,21 @@ cdef inline double true_distance(
     return distance * search.job.unit
 
 
-cdef bint list_sample(State* state, int lane, double value, Py_ssize_t position) noexcept nogil:
+cdef inline bint list_sample(
+    State* state, int lane, double value, Py_ssize_t position
+) noexcept nogil:
     """Return whether the sample is among the first k so far."""
-    cdef Job* job = <Job*>state.search.job
-    cdef Py_ssize_t k = job.search.k, held = state.n_listed[lane], at
-    cdef double* distances = job.distances + state.search.block.rows[lane] * k
-    cdef int64_t* indices = job.indices + state.search.block.rows[lane] * k
+    cdef Py_ssize_t k = state.search.job.k, held = state.n_listed[lane]
+    cdef double* distances = candidates_of(&state.search, lane)
+    cdef int64_t* indices = <int64_t*>(distances + k + LANES)
     cdef double distance = true_distance(&state.search, lane, value, position)
-    cdef int64_t index = job.search.batch.tree.order[position]
+    cdef int64_t index = state.search.block.tree.order[position]
+    state.n_listed[lane] += 1
     if held < k:
         distances[held], indices[held] = distance, index
-        state.n_listed[lane] += 1
-        for at in range(k // 2 - 1 if held == k - 1 else -1, -1, -1):
-            sift_down(distances, indices, k, at, distances[at], indices[at])
         return True
+    if held == k:
+        make_heap(distances, indices, k)
     if not before(distance, index, distances[0], indices[0]):
         return False
     sift_down(distances, indices, k, 0, distance, index)
@@ -127,28 +139,59 @@ cdef void list_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogi
     visit_leaf(<Search*>block, node, lanes, list_row, list_copies)
 
 
+cdef inline void write_by_rank(
+    const double* distances, const int64_t* indices, Py_ssize_t k, double* out, int64_t* out_indices
+) noexcept nogil:
+    cdef int[MOST_RANKED] n_equal
+    cdef Py_ssize_t i, v, rank, at
+    cdef f64v distance
+    for i in range(k):
+        n_equal[i] = 0
+    for i in range(k):
+        distance, rank = splat(distances[i]), k
+        for v in range((k + LANES - 1) // LANES):
+            rank -= count_lanes(bits_le(distance, load(distances + v * LANES)))
+        at = rank + n_equal[rank]
+        n_equal[rank] += 1
+        out[at] = distances[i]
+        while at > rank and indices[i] < out_indices[at - 1]:
+            out_indices[at] = out_indices[at - 1]
+            at -= 1
+        out_indices[at] = indices[i]
+
+
+cdef inline void write_by_heap(
+    double* distances, int64_t* indices, Py_ssize_t k, double* out, int64_t* out_indices
+) noexcept nogil:
+    cdef Py_ssize_t last
+    make_heap(distances, indices, k)
+    for last in range(k - 1, -1, -1):
+        out[last], out_indices[last] = distances[0], indices[0]
+        sift_down(distances, indices, last, 0, distances[last], indices[last])
+
+
 cdef void finish_lists(Search* search, uint64_t lanes) noexcept nogil:
     cdef State* state = <State*>search
     cdef Job* job = <Job*>search.job
-    cdef Py_ssize_t k = job.search.k, last
+    cdef Py_ssize_t k = job.search.k, at
     cdef double* distances
     cdef int64_t* indices
-    cdef double distance
-    cdef int64_t index
     cdef int lane
     for lane in range(search.block.size):
         state.n_listed[lane] = 0
         search.reach[lane] = tied_above(search, lane, search.radius[lane])
+        if lanes >> lane & 1:  # pads the last vector
+            store(candidates_of(search, lane) + k, splat(NAN))
     walk(&search.block, 0, lanes, test_reach, list_leaf, False)
     while lanes:
         lane = lowest_bit(lanes)
         lanes &= lanes - 1
-        distances = job.distances + search.block.rows[lane] * k
-        indices = job.indices + search.block.rows[lane] * k
-        for last in range(k - 1, 0, -1):
-            distance, index = distances[last], indices[last]
-            distances[last], indices[last] = distances[0], indices[0]
-            sift_down(distances, indices, last, 0, distance, index)
+        distances, at = candidates_of(search, lane), search.block.rows[lane] * k
+        indices = <int64_t*>(distances + k + LANES)
+        if k <= MOST_RANKED:
+            write_by_rank(distances, indices, k, job.distances + at, job.indices + at)
+        else:
+            write_by_heap(distances, indices, k, job.distances + at, job.indices + at)
 
 
 cdef void list_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
