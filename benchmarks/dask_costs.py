@@ -2,8 +2,8 @@
 
     python -m benchmarks.dask_costs [--smoke] [--folder DIR]
 
-Prints the table of docs/dask.md. The full size writes 1.6 GB of files, and needs room for the
-workers to spill as much again. Both sides read the same files, and their answers are compared.
+Prints the table of docs/dask.md. The full size needs 16 GB of memory, writes 1.6 GB of files, and
+lets the workers spill as much again. Both sides read the same files, and their answers are compared.
 """
 
 import argparse
@@ -24,6 +24,7 @@ import densest as ds
 from densest.distributed import Sharded
 
 FILES = 40
+RUNS = 3
 ROWS_PER_FILE, SMOKE_ROWS_PER_FILE = 2_500_000, 250
 # Less than the 1.6 GB of all the files.
 TIGHT_MEMORY = "1.2GB"
@@ -39,10 +40,14 @@ def draw(seed, rows):
     return rng.choice([-0.9, 0.9], (rows, 2)) + 0.4 * rng.normal(size=(rows, 2))
 
 
-def on_disk(paths, rows):
-    return da.concatenate(
-        [da.from_delayed(dask.delayed(np.load)(path), (rows, 2), float) for path in paths]
-    )
+def read(paths):
+    return np.load(paths[0]) if len(paths) == 1 else np.concatenate(list(map(np.load, paths)))
+
+
+def on_disk(paths, rows, chunks):
+    groups = [list(group) for group in np.split(np.array(paths), chunks)]
+    shape = (rows * len(groups[0]), 2)
+    return da.concatenate([da.from_delayed(dask.delayed(read)(g), shape, float) for g in groups])
 
 
 @contextmanager
@@ -57,19 +62,22 @@ def two_workers(memory_limit, folder):
 
 
 def measured(job):
-    """The job's result, its seconds, and the most that this process grew by meanwhile."""
-    process, done = psutil.Process(), threading.Event()
+    """The job's result, its best time, and the most that this process grew by meanwhile."""
+    process, done, seconds = psutil.Process(), threading.Event(), []
     sizes = [process.memory_info().rss]
 
     def watch():
-        while not done.wait(0.02):
+        while not done.wait(0.05):
             sizes.append(process.memory_info().rss)
 
     watcher = threading.Thread(target=watch)
     watcher.start()
-    start = time.perf_counter()
     try:
-        return job(), time.perf_counter() - start, max(sizes) - sizes[0]
+        for _ in range(RUNS):
+            start = time.perf_counter()
+            result = job()
+            seconds.append(time.perf_counter() - start)
+        return result, min(seconds), max(sizes) - sizes[0]
     finally:
         done.set()
         watcher.join()
@@ -86,7 +94,7 @@ def compare(jobs, memory_limit, folder):
         if not difference <= 2e-6:
             raise SystemExit(f"{title}: the answers differ by {difference}.")
         print(
-            f"| {title} | {baseline:.1f} | {seconds:.1f} | {seconds / baseline:.2f} "
+            f"| {title} | {baseline:.2f} | {seconds:.2f} | {seconds / baseline:.2f} "
             f"| {growth / 1e6:.0f} | {difference:.0e} |",
             flush=True,
         )
@@ -115,7 +123,7 @@ def lazy_job(paths, rows):
         return np.concatenate([thinned(threaded.logpdf(np.load(path))) for path in paths])
 
     def spread():
-        logs = kde.fit(samples).logpdf(on_disk(paths, rows))
+        logs = kde.fit(samples).logpdf(on_disk(paths, rows, len(paths)))
         return logs.map_blocks(thinned, meta=np.empty(0)).compute()
 
     return (
@@ -131,12 +139,10 @@ def sharded_jobs(paths, rows, shards, note):
 
         def alone(model=threaded):
             fresh = type(model)(**model.get_params())  # so that its samples are freed afterwards
-            return fresh.fit(np.concatenate([np.load(path) for path in paths])).logpdf(queries)
+            return fresh.fit(read(paths)).logpdf(queries)
 
         def spread(model=model):
-            return (
-                Sharded(model).fit(on_disk(paths, rows).rechunk((n // shards, 2))).logpdf(queries)
-            )
+            return Sharded(model).fit(on_disk(paths, rows, shards)).logpdf(queries)
 
         title = f"{type(model).__name__} of {n:,} samples in {shards} shards{note}"
         yield f"Sharded {title}, {len(queries):,} queries", alone, spread
@@ -154,7 +160,8 @@ def main():
         for index, path in enumerate(paths):
             np.save(path, draw(index, rows))
         print(HEADER)
-        compare([lazy_job(paths, rows), *sharded_jobs(paths[:8], rows, 2, "")], "auto", folder)
+        small, large = (sharded_jobs(some, rows, 2, "") for some in (paths[:8], paths))
+        compare([lazy_job(paths, rows), *small, *large], "auto", folder)
         note = f", workers of {TIGHT_MEMORY}"
         compare(list(sharded_jobs(paths, rows, FILES, note)), TIGHT_MEMORY, folder)
 
