@@ -3,7 +3,7 @@
     python -m benchmarks.dask_costs [--smoke] [--folder DIR]
 
 Prints the table of docs/dask.md. The full size needs 16 GB of memory, writes 1.6 GB of files, and
-lets the workers spill as much again. Both sides read the same files, and their answers are compared.
+lets the workers spill as much again. Both sides read the same files, and must agree.
 """
 
 import argparse

@@ -143,6 +143,8 @@ GROUPS = {
     "supports": [
         *(within(f"{kind}-d{d}", 2, f"box-d{d}") for kind in ("bounds", "period") for d in (1, 2)),
         *(versus(f"adaptive-d{d}", 50, peers.TREE_KDE) for d in (1, 2)),
+        *(Row(f"adaptive-1e6-d{d}", seconds=1) for d in (1, 2)),
+        Row("bounds-d10", seconds=1),
         versus("sphere", 100, peers.HAVERSINE),
     ],
     "distribution": [

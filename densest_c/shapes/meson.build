@@ -1,1 +1,1 @@
-hot += files('images.pyx')
+hot += files('images.pyx', 'products.pyx')

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
-from scipy.special import ndtr
+from scipy.special import ndtr, softmax
 
 import densest as ds
 from densest._engine import costs
@@ -70,6 +70,19 @@ def test_the_distribution_function(always_bands, rtol):
     total = KernelSum(samples, np.eye(1) * 4, GAUSSIAN, rtol, weights=weights, factors=factors)
     expected = ndtr(4 * (queries - samples.T) / factors) @ weights
     np.testing.assert_allclose(total.below(queries), expected, rtol, atol=1e-300)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_the_gradient(always_bands, d):
+    rng = np.random.default_rng(0)
+    samples, factors = rng.standard_normal((500, d)), rng.lognormal(0, 0.5, 500).clip(0.6)
+    queries = rng.standard_normal((300, d)) * rng.choice([1, 3, 30], (300, 1))
+    total = KernelSum(samples, np.eye(d), GAUSSIAN, 1e-6, factors=factors)
+    steps = (samples - queries[:, None]) / factors[:, None]
+    logs = -(steps**2).sum(axis=2) / 2 - d * np.log(factors)
+    expected = np.einsum("qn,qnj->qj", softmax(logs, axis=1) / factors, steps)
+    np.testing.assert_allclose(total.gradient(queries)[1], expected, rtol=1e-6, atol=1e-6)
+    assert total._grid.value._parts.value
 
 
 @pytest.mark.parametrize("d", [1, 2])

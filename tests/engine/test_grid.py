@@ -192,3 +192,18 @@ def test_gradients_on_grids_agree_with_the_tree(monkeypatch, shape, d):
     total = KernelSum(samples, whitening, GAUSSIAN, 1e-6, weights=weights)
     for actual, expected in zip(total.gradient(queries), exact, strict=True):
         np.testing.assert_allclose(actual, expected, 1e-6, 5e-6)
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("log_scale", [0.0, 300.0])
+def test_only_what_underflows_is_answered_without_a_sum(always_grid, d, log_scale):
+    rng = np.random.default_rng(d)
+    samples, whitening = rng.standard_normal((300, d)), whitening_for(d, 0.5, rng)
+    queries = rng.standard_normal((3000, d))
+    queries *= rng.uniform(10, 50, (3000, 1)) / np.linalg.norm(queries, axis=1, keepdims=True)
+    box = np.array([samples.min(axis=0), samples.max(axis=0)])
+    total = KernelSum(samples, whitening, GAUSSIAN, 1e-6, box=box)
+    expected = np.exp(reference.log_kernel_sum(samples, queries, whitening) + log_scale)
+    values = total.evaluate(queries, log=False, log_scale=log_scale)
+    np.testing.assert_allclose(values, expected.astype(float), rtol=1e-6, atol=1e-323)
+    assert 0 < np.count_nonzero(values) < 3000

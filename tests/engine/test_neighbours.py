@@ -7,7 +7,14 @@ from densest._engine.neighbours import METRICS, Balls, NeighbourSearch
 from densest._engine.votes import NeighbourVotes
 
 SIZES = [(1, 2, 1), (9, 1, 9), (700, 1, 3), (2000, 1, 90), (2000, 2, 1), (2000, 2, 10)]
-SIZES += [(2000, 2, 300), (1000, 2, 600), (2000, 3, 50), (900, 9, 17), (1100, 20, 5), (1000, 33, 60)]
+SIZES += [
+    (2000, 2, 300),
+    (1000, 2, 600),
+    (2000, 3, 50),
+    (900, 9, 17),
+    (1100, 20, 5),
+    (1000, 33, 60),
+]
 
 
 def balls_of(search, *arguments):

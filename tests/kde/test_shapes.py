@@ -9,6 +9,9 @@ from reference import KERNELS, assert_logs_within, kde_logpdf
 from scipy import integrate, special, stats
 
 import densest as ds
+from densest._engine import costs
+from densest._estimators.kde_parts import image_sum
+from densest._estimators.kde_parts.product_sum import ProductSum
 
 # Each kind of column: its bounds, period and log, and the images of y within so many turns.
 COLUMNS = {
@@ -141,11 +144,49 @@ def test_a_wild_row_beside_a_period_is_left_out():
     assert_allclose(values[-1], -2 * (1e12 - X[:-1, 0].max()) ** 2, rtol=1e-14)
 
 
-@pytest.mark.parametrize(("d", "h"), [(1, 1e9), (30, 1.0)])
-def test_too_many_images_are_refused(d, h):
-    model = ds.KDE(h, bounds=(1, 3)).fit(rows(5, d))
+@pytest.mark.parametrize(("d", "bandwidth"), [(1, 1e9), (30, np.eye(30) + 0.1)])
+def test_too_many_images_are_refused(d, bandwidth):
+    model = ds.KDE(bandwidth, bounds=(1, 3)).fit(rows(5, d))
     with pytest.raises(ValueError, match=r"100,000.*smaller bandwidth"):
         model.pdf(rows(1, d))
+
+
+@pytest.mark.parametrize("d", [10, 70])
+def test_the_default_answers_with_many_bounded_columns(d):
+    X, queries = np.split(np.random.default_rng(0).random((305, d)), [300])
+    model = ds.KDE(bounds=(0, 1)).fit(X)
+    images = np.array([z + 2 * turn for turn in range(-8, 9) for z in (queries, -queries)])
+    each = stats.norm.pdf(images[:, :, None], X, model.bandwidth_).sum(axis=0)
+    assert_allclose(model.pdf(queries), each.prod(axis=2).mean(axis=1), rtol=1e-6)
+
+
+@pytest.mark.parametrize("adaptive", [False, True])
+@pytest.mark.parametrize("h", [0.002, 0.3, 1.5])
+@pytest.mark.parametrize(
+    "kinds",
+    [
+        ("plain", "between", "logged", "periodic"),
+        ("plain", "above", "plain", "below", "logged above"),
+    ],
+    ids=str,
+)
+def test_independent_columns_are_summed_pair_by_pair(kinds, h, adaptive, monkeypatch):
+    d, weights = len(kinds), np.geomspace(1e-9, 1, 11)
+    X, queries, covariance = rows(11, d), rows(5, d, 1), np.diag(np.linspace(1, 0.3, d))
+    covariance[0, 2] = covariance[2, 0] = 0.4
+    model = model_of(kinds, h**2 * covariance, adaptive=adaptive, rtol=0)
+    slopes = model.fit(X, sample_weight=weights).grad_logpdf(queries)
+    monkeypatch.setattr(costs, "FEW_IMAGES", -1)
+    monkeypatch.setattr(ProductSum, "beats", lambda self, _: self.can_serve)
+    monkeypatch.setattr(image_sum.compiled, "add", None)  # so the images cannot be summed
+    model.fit(X, sample_weight=weights)
+    turns = 3 + int(5 * h * getattr(model, "local_factors_", np.ones(1)).max())
+    turns = turns if "periodic" in kinds else 0
+    assert_logs_within(model.logpdf(queries), direct(model, kinds, X, queries, weights, turns), 0)
+    assert_allclose(model.grad_logpdf(queries), slopes, rtol=1e-8, atol=1e-9 / h)
+    if turns < 10:
+        assert_logs_within(model.loo_logpdf(), direct(model, kinds, X, None, weights, turns), 0)
+    assert model.logpdf(queries * ([1e200] + [1] * (d - 1))).tolist() == [-np.inf] * 5
 
 
 def test_many_bounded_columns_with_a_narrow_kernel():

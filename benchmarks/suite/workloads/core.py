@@ -152,4 +152,10 @@ def _cliffs():
                     yield f"{estimator}-d{d}-{case}", replace(plain, title=title, **changes)
 
 
-CLIFFS = dict(_cliffs())
+def _far_in_logs(d):
+    """`pdf` underflows at these queries, so only `logpdf` has to sum there."""
+    far = {"title": "Gaussian, far queries, `logpdf`", **AWKWARD["far"][1]}
+    return f"gaussian-d{d}-farlog", replace(VARIANTS["logpdf"], d=d, shape="clusters", **far)
+
+
+CLIFFS = dict(_cliffs()) | dict(map(_far_in_logs, (1, 2, 3)))

@@ -1,6 +1,5 @@
 """Direct answers at one query, in NumPy. They share no code with the library."""
 
-import itertools
 import math
 
 import numpy as np
@@ -67,8 +66,12 @@ def adaptive_gaussian(p, query):
 
 
 def _over_images(p, images):
-    near = [[x for x in axis if abs(x - BOX_EDGE / 2) < BOX_EDGE / 2 + 9 * p.h] for axis in images]
-    return sum(gaussian(p, image) for image in itertools.product(*near))
+    """The kernel is a product over the columns, and so is its sum over their images."""
+    factors = (
+        sum(np.exp(-0.5 * ((x - column) / p.h) ** 2) for x in axis) / (p.h * math.sqrt(math.tau))
+        for axis, column in zip(images, p.columns, strict=True)
+    )
+    return math.prod(factors).mean()
 
 
 def bounded_gaussian(p, query):

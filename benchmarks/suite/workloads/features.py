@@ -23,13 +23,13 @@ def _in_box(title, exact, d, **options):
     return Workload(title, lambda p: ds.KDE(p.h, **options).fit(p.X).pdf, exact, d=d, shape="box")
 
 
-def _adaptive(d):
+def _adaptive(d, size):
     return Workload(
         "`adaptive=True`",
         lambda p: ds.KDE(p.h, adaptive=True).fit(p.X).pdf,
         direct.adaptive_gaussian,
-        n=10**5,
-        m=10**5,
+        n=size,
+        m=size,
         d=d,
     )
 
@@ -89,7 +89,17 @@ FEATURES = {
         f"period-d{d}": _in_box("`period`", direct.periodic_gaussian, d, period=BOX_EDGE)
         for d in (1, 2)
     },
-    **{f"adaptive-d{d}": _adaptive(d) for d in (1, 2)},
+    "bounds-d10": Workload(
+        "`bounds`",
+        lambda p: ds.KDE(p.h, bounds=(0, BOX_EDGE)).fit(p.X).pdf,
+        direct.bounded_gaussian,
+        n=2000,
+        m=2000,
+        d=10,
+        shape="box",
+    ),
+    **{f"adaptive-d{d}": _adaptive(d, 10**5) for d in (1, 2)},
+    **{f"adaptive-1e6-d{d}": _adaptive(d, 10**6) for d in (1, 2)},
     "sphere": Workload(
         "`SphericalKDE`",
         lambda p: ds.SphericalKDE(p.h).fit(p.X).pdf,

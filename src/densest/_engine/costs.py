@@ -172,6 +172,20 @@ def band_query_ns(d: int) -> float:
     return 6 + grid_point_ns(d)
 
 
+# Bounds and periods: a query's images against one pass over its pairs (bounds-d10).
+
+FEW_IMAGES = 4  # of a query; so few are never worth a choice
+
+
+def product_pair_ns(d: int, n_terms: float) -> float:
+    return 1 + 0.1 * d + 0.2 * n_terms
+
+
+def image_ns(n: int, d: int, share_in_reach: float) -> float:
+    """An image lies outside the samples and has a floor, so it visits less than its reach."""
+    return 200 + (0.3 * n * share_in_reach * pair_ns(d) if d > 3 else 0)
+
+
 # Tilted grids (cliffs: far, outside, cauchy).
 
 LEAST_CROWD = 256

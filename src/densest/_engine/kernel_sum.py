@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -101,20 +101,15 @@ class KernelSum:
 
     def gradient(self, queries: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
         """log S and its gradient, for the Gaussian kernel."""
-        if (
-            self._may_use_grid
-            and self._terms.factors is None
-            and costs.gradient_pays_on_grids(len(queries), *self._terms.samples.shape)
-        ):
-            sums = self._first_moments.get(self._build_first_moments, n_threads)
-            if sums.can_serve:
-                logs, slopes = sums.gradient(queries, n_threads)
-                rows = np.flatnonzero(logs < -1e4)  # a ratio of such sums has lost its last digits
-                if len(rows):
-                    tree = self._tree.get(self._build_tree, n_threads)
-                    logs[rows], slopes[rows] = tree.gradient(queries[rows], n_threads)
-                return logs, slopes
-        return self._tree.get(self._build_tree, n_threads).gradient(queries, n_threads)
+        found = self._gradient_on_grids(queries, n_threads) if self._may_use_grid else None
+        if found is None:
+            return self._tree.get(self._build_tree, n_threads).gradient(queries, n_threads)
+        logs, slopes = found
+        rows = np.flatnonzero(~(logs > -1e4))  # a ratio of such sums has lost its last digits
+        if len(rows):
+            tree = self._tree.get(self._build_tree, n_threads)
+            logs[rows], slopes[rows] = tree.gradient(queries[rows], n_threads)
+        return logs, slopes
 
     def below(self, queries: Floats, n_threads: int | None = None) -> Floats:
         """In one column, Σ w F(A (q - x) / f) for the kernel's distribution function F."""
@@ -127,6 +122,17 @@ class KernelSum:
             tree = self._cumulative.get(self._build_cumulative, n_threads)
             values[rows] = tree.below(queries[rows], n_threads)
         return values
+
+    def _gradient_on_grids(
+        self, queries: Floats, n_threads: int | None
+    ) -> tuple[Floats, Floats] | None:
+        if self._terms.factors is not None:
+            bands = cast("BandSum | None", self._grid_for(len(queries), n_threads))
+            return None if bands is None else bands.gradient(queries, n_threads)
+        if not costs.gradient_pays_on_grids(len(queries), *self._terms.samples.shape):
+            return None
+        sums = self._first_moments.get(self._build_first_moments, n_threads)
+        return sums.gradient(queries, n_threads) if sums.can_serve else None
 
     def _refused(self, request: Request) -> Floats:
         """`evaluate` for the queries that the model's grid refused."""

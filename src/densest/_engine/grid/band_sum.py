@@ -32,7 +32,7 @@ class Part(NamedTuple):
 class BandSum:
     """The samples of each octave of factors go onto lattices, where that pays.
 
-    Like `GridSum`, its methods give NaN for the queries that they refuse, and the number of those.
+    As with `GridSum`, the queries that it refuses get NaN.
     """
 
     def __init__(self, terms: Terms, kernel_sum: "type[KernelSum]", n_threads: int | None) -> None:
@@ -88,6 +88,19 @@ class BandSum:
             np.log(totals, out=totals)
         totals += self._log_top + log_scale
         return totals if log else exp_in_place(totals), int(np.count_nonzero(is_refused))
+
+    def gradient(self, queries: Floats, n_threads: int | None) -> tuple[Floats, Floats]:
+        """log S, or NaN where it is refused, and its gradient."""
+        totals, pulls = np.zeros(len(queries)), np.zeros_like(queries)
+        for part in self._parts.get(self._build, n_threads):
+            logs, slopes = part.kernel_sum.gradient(_relative(queries, part.centre), n_threads)
+            shares = np.exp(logs + (part.log_unit - self._log_top))
+            slopes[shares == 0] = 0
+            totals += shares
+            pulls += shares[:, None] * slopes
+        # What a lattice lacks is far from its samples, where slopes are steep.
+        totals[totals < 32 * self._least] = np.nan
+        return np.log(totals) + self._log_top, pulls / totals[:, None]
 
     def below(self, queries: Floats, n_threads: int | None) -> tuple[Floats, int]:
         totals = np.zeros(len(queries))

@@ -1,15 +1,20 @@
 """A kernel sum added up over the mirrored and shifted images of each query."""
 
 import math
+from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 
 from densest._compiled import images as compiled
+from densest._engine import costs
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import Form
+from densest._engine.numbers import exp_in_place
 from densest._estimators.kde_parts.bumps import Bumps
 from densest._estimators.kde_parts.domain import HIGH, LOW, Domain
-from densest._estimators.kde_parts.lattice import Lattice, too_many_images_error
+from densest._estimators.kde_parts.lattice import MAX_IMAGES, Images, Lattice, too_many_images_error
+from densest._estimators.kde_parts.product_sum import ProductSum
 from densest._estimators.kde_parts.slices import Slice
 from densest._types import Floats, Ints
 
@@ -28,6 +33,10 @@ class ImageSum:
         self.plain = bumps.kernel_sum(rtol / 3)
         self.lattice = Lattice(bumps, domain, max(rtol / 10, ROUNDING))
 
+    @cached_property
+    def product(self) -> ProductSum:
+        return ProductSum(self.bumps, self.domain, max(self.rtol / 10, ROUNDING))
+
     def evaluate(
         self,
         queries: Floats,
@@ -40,45 +49,63 @@ class ImageSum:
         totals = self.plain.evaluate(
             queries, log=log, log_scale=log_scale, leave_out=leave_out, n_threads=n_threads
         )
-        start = 0
-        while start < len(queries):
-            images = self.lattice.find(queries, totals, log, log_scale, start)
-            if len(images.points):
+        for slab in self._slabs(queries, totals, log, log_scale):
+            if isinstance(slab, slice):
+                skips = None if leave_out is None else leave_out[slab]
+                logs = log_scale + self.product.logs(queries[slab], skips, n_threads)
+                totals[slab] = logs if log else exp_in_place(logs)
+                continue
+            if len(slab.points):
                 terms = self.plain.evaluate(
-                    images.points,
+                    slab.points,
                     log=log,
                     log_scale=log_scale,
-                    leave_out=None if leave_out is None else leave_out[images.owners],
-                    log_floor=images.log_floors,
+                    leave_out=None if leave_out is None else leave_out[slab.owners],
+                    log_floor=slab.log_floors,
                     n_threads=n_threads,
                 )
-                compiled.add(totals, images.owners, terms, log)
-            start = images.stop
-            if images.is_stuck:
-                left_out = -1 if leave_out is None else leave_out[start]
-                total = log_scale + self._far_log_sum(queries[start], left_out, n_threads)
-                totals[start] = total if log else np.exp(total)
-                start += 1
+                compiled.add(totals, slab.owners, terms, log)
+            if slab.is_stuck:
+                left_out = -1 if leave_out is None else leave_out[slab.stop]
+                total = log_scale + self._far_log_sum(queries[slab.stop], left_out, n_threads)
+                totals[slab.stop] = total if log else np.exp(total)
         return totals
 
     def gradient(self, queries: Floats, n_threads: int | None = None) -> tuple[Floats, Floats]:
         totals, slopes = self.plain.gradient(queries, n_threads)
-        start = 0
-        while start < len(queries):
-            images = self.lattice.find(queries, totals, True, 0.0, start)
-            if images.is_stuck:
+        for slab in self._slabs(queries, totals, True, 0.0):
+            if isinstance(slab, slice):
+                totals[slab], slopes[slab] = self.product.gradient(queries[slab], n_threads)
+            elif slab.is_stuck:
                 raise too_many_images_error()
-            if len(images.points):
-                terms, image_slopes = self.plain.gradient(images.points, n_threads)
-                firsts = np.flatnonzero(np.diff(images.owners, prepend=-1))
-                rows = images.owners[firsts]
+            elif len(slab.points):
+                terms, image_slopes = self.plain.gradient(slab.points, n_threads)
+                firsts = np.flatnonzero(np.diff(slab.owners, prepend=-1))
+                rows = slab.owners[firsts]
                 own = totals[rows]
-                compiled.add(totals, images.owners, terms, True)
-                mirrored = _weighted(terms, totals[images.owners], image_slopes * images.signs)
+                compiled.add(totals, slab.owners, terms, True)
+                mirrored = _weighted(terms, totals[slab.owners], image_slopes * slab.signs)
                 slopes[rows] = _weighted(own, totals[rows], slopes[rows])
                 slopes[rows] += np.add.reduceat(mirrored, firsts)
-            start = images.stop
         return totals, slopes
+
+    def _slabs(
+        self, queries: Floats, totals: Floats, log: bool, log_scale: float
+    ) -> Iterator[Images | slice]:
+        """The queries in turn: their images, or their rows if those are so many that pairs win."""
+        start = run = 0
+        while start < len(queries):
+            images = self.lattice.find(queries, totals, log, log_scale, start)
+            rows = images.stop + images.is_stuck - start
+            each = (len(images.points) + images.is_stuck * MAX_IMAGES) / rows
+            if each > costs.FEW_IMAGES and self.product.beats(each):
+                # Listing them was a waste, so the longer this goes on, the less often we look.
+                rows = run = max(rows, 4 * run)
+                yield slice(start, start + rows)
+            else:
+                run = 0
+                yield images
+            start += rows
 
     def _far_log_sum(self, query: Floats, left_out: int, n_threads: int | None) -> float:
         """The sum at a query that is so far out in an open column that the lattice's bound,
