@@ -124,7 +124,8 @@ def aarch64(scratch):
         *("--python-platform=aarch64-manylinux_2_28", "--group=test", built),
         f"--target={prefix}/lib/python{PYTHONS[0]}/site-packages",
     )
-    run_tests(python, scratch, "tests/engine")
+    # QEMU keeps a limit on memory from the program that it runs, so no allocation would fail.
+    run_tests(python, scratch, "tests/engine", "tests/kde/test_shapes.py", "-k", "not memory_cap")
 
 
 def workflows(scratch):
@@ -164,12 +165,12 @@ def environment(scratch, *requirements, version=PYTHONS[0], **variables):
     return python
 
 
-def run_tests(python, scratch, *paths):
+def run_tests(python, scratch, *arguments):
     """The archive's tests, with its sources removed so that only the installed package is seen."""
     project = unpack(scratch)
     shutil.rmtree(project / "src")
     run(python, "-c", "import densest; densest.show_config()", cwd=project)
-    run(python, "-m", "pytest", "-q", *paths, cwd=project)
+    run(python, "-m", "pytest", "-q", *arguments, cwd=project)
 
 
 def unpack(scratch):
