@@ -153,7 +153,10 @@ def test_too_many_images_are_refused(d, bandwidth):
 
 @pytest.mark.parametrize("d", [10, 70])
 def test_the_default_answers_with_many_bounded_columns(d):
-    X, queries = np.split(np.random.default_rng(0).random((305, d)), [300])
+    rng = np.random.default_rng(0)
+    correlated = 0.95 * rng.normal(size=(305, 1)) + 0.3 * rng.normal(size=(305, d))
+    X, queries = np.split(special.ndtr(correlated), [300])
+    assert ds.KDE(bounds=(-50, 50)).fit(X).covariance_[0, 1] > 0  # distant bounds change nothing
     model = ds.KDE(bounds=(0, 1)).fit(X)
     images = np.array([z + 2 * turn for turn in range(-8, 9) for z in (queries, -queries)])
     each = stats.norm.pdf(images[:, :, None], X, model.bandwidth_).sum(axis=0)

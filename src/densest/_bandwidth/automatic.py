@@ -24,6 +24,9 @@ from densest._types import Floats
 _SHAPE_ROWS = 4096
 _GROWTH = 16
 _STEP = 0.2
+# Images matter out to about this many bandwidths, and a tenth of the limit on them is slow enough.
+_IMAGE_REACH = 10
+_MOST_IMAGES = 10_000
 
 
 class _Candidate(NamedTuple):
@@ -63,21 +66,33 @@ def choose_shape_and_scale(
         widening = math.log(optimism) / 2
         return _Candidate(least + d * widening, shape, log_scale + widening)
 
+    def better(simpler: _Candidate, other: _Candidate) -> _Candidate:
+        if other.loss >= simpler.loss - 1e-6:
+            return simpler
+        found = other.shape.at(other.log_scale)
+        return simpler if _needs_too_many_images(found, inside.points, walls) else other
+
     best = scaled(np.diag(bulk.covariance.diagonal()), scott_scale, 1.0)
     if (spare := part.size - d - 2) > 1 and has_full_rank(bulk.covariance):
-        best = _better(best, scaled(bulk.covariance, scott_scale, 1 + 0.5 * (d - 1) / spare))
+        best = better(best, scaled(bulk.covariance, scott_scale, 1 + 0.5 * (d - 1) / spare))
         found = best.shape.at(best.log_scale)
         local = local_covariance(inside, found, floors, n_threads) if spare > d else None
         if local is not None:
             volumes = np.linalg.slogdet([found, local])[1]
             start = min(float(volumes[0] - volumes[1]) / (2 * d), 0.0)
-            best = _better(best, scaled(local, start, 1 + 0.5 * (d + 1) / spare))
+            best = better(best, scaled(local, start, 1 + 0.5 * (d + 1) / spare))
     _, shape, log_scale = best
     return shape, _follow_scale(data, part, shape, log_scale, bulk, walls, d, n_threads)
 
 
-def _better(simpler: _Candidate, other: _Candidate) -> _Candidate:
-    return other if other.loss < simpler.loss - 1e-6 else simpler
+def _needs_too_many_images(covariance: Floats, points: Floats, walls: Floats | None) -> bool:
+    """A correlated kernel sums a query's mirror images one by one; a diagonal one need not."""
+    if walls is None:
+        return False
+    reach = _IMAGE_REACH * np.sqrt(covariance.diagonal())
+    widths = np.minimum(walls[1] - walls[0], 1e300)  # an open column has one image at most
+    counts = 1 + sum(np.ceil((reach - abs(points - wall)).clip(0) / widths) for wall in walls)
+    return bool(np.log(counts).sum(axis=1).max() > math.log(_MOST_IMAGES))
 
 
 def _tail_loss(data: Distinct, radii: Floats, bulk: Bulk) -> Callable[[Floats], float]:
