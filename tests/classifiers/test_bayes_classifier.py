@@ -71,9 +71,10 @@ def test_predict_minimises_the_risk():
     assert np.any(model.predict(QUERIES) != plain.predict(QUERIES))
 
 
-def test_priors_by_label():
-    labels = np.array(["z", "a", "m"])[Y]
-    for priors in ({"z": 0.5, "a": 0.3, "m": 0.2}, pd.Series(labels).value_counts(normalize=True)):
+@pytest.mark.parametrize("names", [np.array(["z", "a", "m"]), np.array([9, 1, 5], "M8[ns]")])
+def test_priors_by_label(names):
+    labels, given = names[Y], dict(zip(names, [0.5, 0.3, 0.2], strict=True))
+    for priors in (given, pd.Series(labels).value_counts(normalize=True)):
         assert_allclose(ds.BayesClassifier(priors=priors).fit(X, labels).priors_, [0.3, 0.2, 0.5])
 
 

@@ -117,6 +117,7 @@ def test_degenerate_data_needs_a_number(X, weights):
         ({"bandwidth": [1, -1]}, ValueError, "column 'b'"),
         ({"bandwidth": [1, 1, 1]}, ValueError, "2 column"),
         ({"bandwidth": 1e-200}, ValueError, "too small"),
+        ({"bandwidth": 10**400}, ValueError, "too large"),
         ({"bandwidth": "scott", "adjust": 1e200}, ValueError, "too large"),
         ({"bandwidth": [[1, 2], [2, 1]]}, ValueError, "positive definite"),
         ({"bandwidth": [[1, 0.5], [0, 1]]}, ValueError, "symmetric"),

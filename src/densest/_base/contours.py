@@ -42,7 +42,7 @@ class Contours(Density):
                 "Take a marginal, or fit fewer columns."
             )
         counts = _read_counts(points, d)
-        ends = read_intervals(limits, "limits", d, self._names)
+        ends = options.intervals(limits, "limits", d, self._names)
         axes = tuple(self._axis(column, counts[column], *ends[:, column]) for column in range(d))
         density = np.empty(counts)
         rows = max(1, SLAB_NODES // math.prod(counts[1:]))
@@ -150,43 +150,10 @@ def coverage_levels(log_density: Floats, weights: Floats | None, coverage: Float
         return np.exp(descending[np.searchsorted(covered, coverage * covered[-1] * (1 - 1e-15))])
 
 
-def read_intervals(value: Any, name: str, d: int, names: Any) -> Floats:
-    """None, `(low, high)` or one such pair for each column, as `(2, d)`; None becomes ±inf."""
-    ends = np.array([[-np.inf] * d, [np.inf] * d])
-    if value is None:
-        return ends
-    usage = f"{name} must be (low, high), or one such pair for each of {d} column(s), not {value!r}"
-    if not is_sequence(value):
-        raise TypeError(f"{usage}.")
-    is_one_pair = len(value) == 2 and not any(map(is_sequence, value))
-    pairs = [value] * d if is_one_pair else list(value)
-    if len(pairs) != d:
-        raise ValueError(f"{usage}.")
-    for column, pair in enumerate(pairs):
-        if pair is None:
-            continue
-        if not is_sequence(pair) or len(pair) != 2:
-            raise ValueError(f"{usage}.")
-        label = f"{name} for {column_label(column, names)}"
-        for side, end in enumerate(pair):
-            if end is not None:
-                ends[side, column] = options.number(end, f"Each of the {label}")
-        if not ends[0, column] < ends[1, column]:
-            raise ValueError(
-                f"{label} are ({pair[0]}, {pair[1]}), but low must be below high. "
-                "Give (low, high), with None for an open side."
-            )
-    return ends
-
-
-def is_sequence(value: Any) -> bool:
-    return isinstance(value, list | tuple) or np.ndim(value) > 0
-
-
 def _read_counts(points: Any, d: int) -> list[int]:
     if points is None:
         points = DEFAULT_POINTS[d]
-    counts = list(points) if is_sequence(points) else [points] * d
+    counts = list(points) if options.is_sequence(points) else [points] * d
     if len(counts) != d:
         raise ValueError(f"points must be one count, or one for each of {d} column(s): {points}.")
     counts = [options.integer(count, "points (the nodes on an axis)", 2) for count in counts]

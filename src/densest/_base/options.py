@@ -35,7 +35,10 @@ def integer(value: Any, name: str, least: int = 1) -> int:
 def number(value: Any, name: str) -> float:
     if type(value) is not float and (not isinstance(value, Real) or isinstance(value, bool)):
         raise TypeError(f"{name} must be a number, not {value!r}.")
-    return float(value)
+    try:
+        return float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for float64.") from None
 
 
 def positive(value: Any, name: str) -> float:
@@ -64,6 +67,39 @@ def positive_per_column(value: Any, name: str, d: int, names: Names | None = Non
     for index, entry in enumerate(values.tolist()):
         positive(entry, f"{name} for {column_label(index, names)}")
     return values
+
+
+def intervals(value: Any, name: str, d: int, names: Names | None) -> Floats:
+    """None, `(low, high)` or one such pair for each column, as `(2, d)`; None becomes ±inf."""
+    ends = np.array([[-np.inf] * d, [np.inf] * d])
+    if value is None:
+        return ends
+    usage = f"{name} must be (low, high), or one such pair for each of {d} column(s), not {value!r}"
+    if not is_sequence(value):
+        raise TypeError(f"{usage}.")
+    is_one_pair = len(value) == 2 and not any(map(is_sequence, value))
+    pairs = [value] * d if is_one_pair else list(value)
+    if len(pairs) != d:
+        raise ValueError(f"{usage}.")
+    for column, pair in enumerate(pairs):
+        if pair is None:
+            continue
+        if not is_sequence(pair) or len(pair) != 2:
+            raise ValueError(f"{usage}.")
+        label = f"{name} for {column_label(column, names)}"
+        for side, end in enumerate(pair):
+            if end is not None:
+                ends[side, column] = number(end, f"Each of the {label}")
+        if not ends[0, column] < ends[1, column]:
+            raise ValueError(
+                f"{label} are ({pair[0]}, {pair[1]}), but low must be below high. "
+                "Give (low, high), with None for an open side."
+            )
+    return ends
+
+
+def is_sequence(value: Any) -> bool:
+    return isinstance(value, list | tuple) or np.ndim(value) > 0
 
 
 def thread_count(value: Any) -> int | None:

@@ -61,7 +61,8 @@ class NeighbourSearch:
     ) -> None:
         self._box = box
         self._samples, self._metric, self._scales, self._weights = samples, metric, scales, weights
-        self._line: tuple[int, Floats, line.Ranks] | None = None
+        self._line: tuple[int, line.Ranks] | None = None
+        self._ordered: Once[Floats] = Once()
         self._built: Once[tuple[Index, Space]] = Once()
 
     def nearest(
@@ -114,21 +115,27 @@ class NeighbourSearch:
             k += 1
         if k > len(samples):
             return None
+        ordered = self._ordered.get(self._sort, n_threads)
+        if not len(ordered):
+            return None
         cached = self._line
         if cached is None or cached[0] != k:
-            ordered = np.sort(samples[:, 0]) if cached is None else cached[1]
             halves = ordered / 2
-            cached = self._line = k, ordered, line.Ranks(halves[:-k] + halves[k:])
-        _, ordered, ranks = cached
-        few = ordered[:: 1 + len(ordered) // 64], ordered[1 :: 1 + len(ordered) // 64]
-        if 2 * np.count_nonzero(few[0][: len(few[1])] == few[1]) > len(few[1]):
-            return None  # nearly every query would be tied
+            cached = self._line = k, line.Ranks(halves[:-k] + halves[k:])
+        ranks = cached[1]
         radii = ranks.radii(
             queries, ordered, k, threads_for(len(queries) * costs.RANK_NS, n_threads)
         )
         if self._scales is not None:
             radii *= 1 / self._scales[0]  # rounded as the tree rounds it
         return radii
+
+    def _sort(self, _: int | None) -> Floats:
+        """The one column in order; or nothing, if its copies would tie most balls."""
+        ordered = np.sort(self._samples[:, 0])
+        step = 1 + len(ordered) // 64
+        is_copy = ordered[:-1:step] == ordered[1::step]
+        return np.empty(0) if 2 * np.count_nonzero(is_copy) > len(is_copy) else ordered
 
     def _whole_balls(
         self, queries: Floats, k: int, leave_out: Ints | None, n_threads: int | None

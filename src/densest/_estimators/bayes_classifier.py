@@ -12,6 +12,7 @@ from densest._base.density import Density
 from densest._base.estimator import public
 from densest._base.labels import Labels
 from densest._base.tables import NamedTable, Samples, as_floats
+from densest._engine.numbers import exp_in_place
 from densest._estimators.bayes_parts.bandwidths import class_covariances
 from densest._estimators.kde import KDE
 from densest._estimators.kde_parts.domain import Domain, read_limits
@@ -130,8 +131,7 @@ class BayesClassifier(Classifier):
     def _mixture(self, queries: Floats, log: bool) -> Floats:
         values, largest = self._joint(queries)
         mixture = largest + np.log(np.exp(values, out=values).sum(axis=0))
-        with np.errstate(over="ignore"):
-            return mixture if log else np.exp(mixture)
+        return mixture if log else exp_in_place(mixture)
 
     def _posterior(self, queries: Floats, log: bool) -> Floats:
         if self._constants:
@@ -212,12 +212,16 @@ def _read_priors(priors: Data, classes: Labels, class_weights: Floats) -> Floats
         return class_weights / class_weights.sum()
     labels = classes.tolist()
     if hasattr(priors, "keys"):  # a pandas Series too: `value_counts` is not in sorted order
-        if len(priors) != len(labels) or not all(label in priors for label in labels):
+        # A date in nanoseconds has no Python value but an integer.
+        keys = [
+            plain if plain in priors else own for plain, own in zip(labels, classes, strict=True)
+        ]
+        if len(priors) != len(keys) or not all(key in priors for key in keys):
             raise ValueError(
                 f"priors has the keys {list(priors.keys())}, but the classes are {labels}. "
                 "Give one prior for each class."
             )
-        priors = [priors[label] for label in labels]
+        priors = [priors[key] for key in keys]
     values, _ = as_floats(priors, "priors")
     if values.shape != (len(labels),):
         raise ValueError(

@@ -10,6 +10,7 @@ from densest._base.estimator import derived
 from densest._base.tables import Samples
 from densest._compiled import moments
 from densest._engine.gaussians import GaussianSum
+from densest._engine.numbers import exp_in_place
 from densest._types import Floats, Ints
 
 # Beyond this many standard deviations lies less than a millionth of the mass.
@@ -92,8 +93,7 @@ class GaussianFamily(SmoothDistribution):
         values = self._log_density(queries)
         if log:
             return values
-        with np.errstate(over="ignore"):
-            return np.exp(values, out=values)
+        return exp_in_place(values)
 
     def _gradient(self, queries: Floats) -> Floats:
         return self._sum.gradient(queries, self._threads)[1]

@@ -13,6 +13,7 @@ from densest._base.estimator import derived, public
 from densest._base.tables import Names, Samples
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
+from densest._engine.numbers import exp_in_place
 from densest._estimators.kde_parts import smoothing
 from densest._estimators.kde_parts.bumps import Bumps, box_of
 from densest._estimators.kde_parts.domain import Domain, as_parameters, read_limits
@@ -188,8 +189,7 @@ class KDE(SampleContours, SmoothDistribution):
             values = self._kernel_density(points, True)
             values += domain.log_jacobian(points)
             if not log:
-                with np.errstate(over="ignore"):
-                    np.exp(values, out=values)
+                exp_in_place(values)
         return _scatter(values, inside, -np.inf if log else 0.0)
 
     def _left_out_logpdf(self) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from densest._base import options
 from densest._base.classifier import Classifier
-from densest._base.contours import Contours, read_intervals
+from densest._base.contours import Contours
 from densest._base.distribution import column_positions
 from densest._base.extras import needs_extra
 from densest._base.tables import as_floats, column_label
@@ -70,7 +70,7 @@ def plot(
     view = View(
         columns=shown,
         labels=[_column_name(model, column) for column in shown],
-        limits=read_intervals(limits, "limits", len(shown), None),
+        limits=options.intervals(limits, "limits", len(shown), None),
         coverage=_read_coverage(coverage),
         color=color,
         label=label,

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from densest._base import options
-from densest._base.contours import is_sequence, read_intervals
 from densest._base.tables import Names, as_floats, column_label, column_ranges
 from densest._estimators.histogram_parts.rules import RULES, SortedColumn, rule_edges
 from densest._types import Floats
@@ -22,7 +21,7 @@ def read_bins(
         _read_choice(choice, column_label(index, names))
         for index, choice in enumerate(_per_column(bins, d))
     ]
-    ends = read_intervals(limits, "range", d, names)
+    ends = options.intervals(limits, "range", d, names)
     for index, choice in enumerate(choices):
         if isinstance(choice, np.ndarray):
             given = np.isfinite(ends[:, index])
@@ -93,9 +92,9 @@ def nothing_inside_error() -> ValueError:
 
 
 def _per_column(bins: Any, d: int) -> list[Any]:
-    if not is_sequence(bins):
+    if not options.is_sequence(bins):
         return [bins] * d
-    if d == 1 and len(bins) != 1 and not any(map(is_sequence, bins[:1])):
+    if d == 1 and len(bins) != 1 and not any(map(options.is_sequence, bins[:1])):
         return [bins]
     if len(bins) != d:
         raise ValueError(
@@ -108,7 +107,7 @@ def _per_column(bins: Any, d: int) -> list[Any]:
 def _read_choice(choice: Any, label: str) -> str | int | Floats:
     if isinstance(choice, str):
         return options.choice(choice, "rule for bins", RULES)
-    if not is_sequence(choice):
+    if not options.is_sequence(choice):
         count = options.integer(choice, f"The count of bins for {label}")
         if count > MOST_BINS:
             raise ValueError(f"bins is {count} for {label}; ask for at most {MOST_BINS:,}.")

@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densest._base import options
-from densest._base.contours import is_sequence, read_intervals
 from densest._base.tables import Names, Samples, column_label, column_ranges
 from densest._compiled import images as compiled
 from densest._types import Flags, Floats, Ints
@@ -144,7 +143,7 @@ def read_limits(bounds: Any, period: Any, log: Any, d: int, names: Names | None)
     if bounds is None and period is None and log is False:
         return None
     limits = np.zeros((4, d))
-    limits[:PERIOD] = read_intervals(bounds, "bounds", d, names)
+    limits[:PERIOD] = options.intervals(bounds, "bounds", d, names)
     periods, flags = _per_column(period, "period", d), _per_column(log, "log", d)
     for column in range(d):
         label = column_label(column, names)
@@ -191,7 +190,7 @@ def as_parameters(limits: Floats | None) -> dict[str, Any]:
 
 
 def _per_column(value: Any, name: str, d: int) -> list[Any]:
-    if not is_sequence(value):
+    if not options.is_sequence(value):
         return [value] * d
     if len(value) != d:
         raise ValueError(
