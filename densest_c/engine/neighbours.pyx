@@ -188,7 +188,8 @@ cdef void finish_lists(Search* search, uint64_t lanes) noexcept nogil:
         lanes &= lanes - 1
         distances, at = candidates_of(search, lane), search.block.rows[lane] * k
         indices = <int64_t*>(distances + k + LANES)
-        if k <= MOST_RANKED:
+        # A list that became a heap holds ties in the worst order for ranks.
+        if k <= (MOST_RANKED if state.n_listed[lane] == k else 32):
             write_by_rank(distances, indices, k, job.distances + at, job.indices + at)
         else:
             write_by_heap(distances, indices, k, job.distances + at, job.indices + at)

@@ -68,9 +68,10 @@ cdef inline void fill_factor(
     cdef double cycle = (period if period else 2.0 * (high - low)) * scale
     cdef f64v distance = vabs(query - sample), below, above
     cdef f64v sign = where_le(sample, splat(query), splat(1.0), splat(-1.0))
-    if period:
-        sign = where_le(distance, period - distance, sign, -sign)
-        distance = vmin(distance, period - distance)
+    if period:  # the way round the seam, in parts that are exact where it is short
+        above = (high - vmax(sample, splat(query))) + (vmin(sample, splat(query)) - low)
+        above = vabs(above + (period - (high - low)))
+        sign, distance = where_le(distance, above, sign, -sign), vmin(distance, above)
     distance = factor.nearest = vmin(distance * scale, splat(1e300))
     factor.total, factor.slope = splat(1.0), distance * sign
     add_cycles(factor, distance, sign, cycle, job.cycles[j])

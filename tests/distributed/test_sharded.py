@@ -134,6 +134,12 @@ def test_the_source_is_read_once_and_is_neither_changed_nor_shared(model):
     assert len(reads) == 1
 
 
+@pytest.mark.parametrize("model", [ds.KDE(0.01), ds.KNNDensity(1), ds.Histogram(2)], ids=repr)
+def test_a_weight_that_underflows_beside_another_shard_drops_its_row(model):
+    weights = np.array([1e200, 1e200, 1e-200, 1e-200, 1e-100, 1e-200])
+    compare(model, np.arange(6.0)[:, None], [0.9, 2.9, 5.0], weights, chunks=2)
+
+
 def test_adaptive_kernels_on_rounded_data_in_one_column():
     compare(ds.KDE(adaptive=True, rtol=0), SMOOTH[:, 1:].round(), QUERIES[:, 1])
 

@@ -192,6 +192,22 @@ def test_independent_columns_are_summed_pair_by_pair(kinds, h, adaptive, monkeyp
     assert model.logpdf(queries * ([1e200] + [1] * (d - 1))).tolist() == [-np.inf] * 5
 
 
+def test_a_corner_query_is_answered_after_many_that_need_no_images():
+    X = np.random.default_rng(0).uniform(0.3, 0.7, (2000, 20))
+    X[0], X[1] = 0.001, 0.999
+    model, queries = ds.KDE(0.02, bounds=(0, 1)).fit(X), X[np.r_[2:1000, 0]]
+    own = 20 * np.log(stats.norm.pdf([0, 0.002], scale=0.02).sum()) - np.log(2000)
+    assert_allclose(model.logpdf(queries)[-1], own, rtol=0, atol=1e-6)
+    assert_allclose(model.grad_logpdf(queries)[-1], -5 * special.expit(-0.005), rtol=1e-6)
+
+
+def test_a_narrow_kernel_across_a_seam_among_many_bounded_columns():
+    h, query = 1e-11, 1 - 3e-11
+    model = ds.KDE([h] + [50] * 11, period=[1] + [None] * 11, bounds=(0, 1))
+    value = model.fit([[1.23 * h] + [0.5] * 11]).logpdf([query] + [0.5] * 11)
+    assert_allclose(value, stats.norm.logpdf(1 - query + 1.23 * h, scale=h), rtol=0, atol=1e-7)
+
+
 def test_many_bounded_columns_with_a_narrow_kernel():
     X, queries = rows(20, 12), rows(20, 12) + 1e-3
     model = ds.KDE(0.03, bounds=(1, None)).fit(X)

@@ -22,6 +22,7 @@ class Summary(NamedTuple):
     first_row: int
     n: int
     peak: float  # the largest weight, in the caller's units
+    least: float
     total: float  # of the weights over `peak`
     squares: float
     box: Floats
@@ -80,6 +81,8 @@ class Source:
     def survey(self) -> None:
         """Check every row, drop the chunks without weight, and sum up the rest."""
         found = dask.compute(*self.map(_summarise))
+        if self._drop_negligible(found):
+            return self.survey()
         self._inputs = list(compress(self._inputs, found))
         self._sum_up(found)
 
@@ -91,15 +94,26 @@ class Source:
         read = partial(read_part, names=self.names, copy=True, admit=admit)
         summarise = partial(_on_part, _summarise, (), _same)
         self.kept, found = keep_on_workers(read, self._inputs, summarise)
+        if self._drop_negligible(found):
+            return self.load(admit)
         self._open = _same
         self.parts = list(compress(self.kept.to_delayed(optimize_graph=False), found))
         self._inputs = [(part,) for part in self.parts]
         self._sum_up(found)
 
+    def _drop_negligible(self, found: tuple[Summary | None, ...]) -> bool:
+        """As on one machine, drop the rows whose weight underflows beside the largest, if any."""
+        peak = max((each.peak for each in found if each), default=1.0)
+        if all(each.least / peak for each in found if each):
+            return False
+        drop = dask.delayed(_zero_negligible)
+        self._inputs = [(table, drop(weights, peak), row) for table, weights, row in self._inputs]
+        return True
+
     def _sum_up(self, found: tuple[Summary | None, ...]) -> None:
         if not any(found):
             read_weights(np.zeros(1), 1)  # raises, and says why
-        self.first_rows, self.sizes, peaks, totals, squares, boxes = map(
+        self.first_rows, self.sizes, peaks, _, totals, squares, boxes = map(
             np.array, zip(*filter(None, found), strict=True)
         )
         self.n, self.peak = int(self.sizes.sum()), float(peaks.max())
@@ -158,6 +172,11 @@ def _weight_chunks(sample_weight: Data, lengths: tuple[int, ...]) -> list[Any]:
     return list(weights.rechunk((lengths,)).to_delayed())
 
 
+def _zero_negligible(weights: Any, peak: float) -> Floats:
+    weights = as_floats(weights, "sample_weight")[0]
+    return np.where(weights / peak > 0, weights, 0.0)
+
+
 def _on_part(
     function: Callable[..., Any],
     arguments: tuple[Any, ...],
@@ -179,6 +198,7 @@ def _summarise(part: Part) -> Summary:
         part.first_row,
         len(samples.points),
         1.0 if part.given_weights is None else float(part.given_weights.max()),
+        1.0 if part.given_weights is None else float(part.given_weights.min()),
         samples.total_weight,
         samples.total_weight**2 / samples.effective_size,
         samples.box,

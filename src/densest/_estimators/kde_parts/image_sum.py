@@ -102,6 +102,10 @@ class ImageSum:
                 # Listing them was a waste, so the longer this goes on, the less often we look.
                 rows = run = max(rows, 4 * run)
                 yield slice(start, start + rows)
+            elif images.is_stuck and self.product.can_serve:
+                run = 0
+                yield images._replace(is_stuck=False)
+                yield slice(images.stop, images.stop + 1)
             else:
                 run = 0
                 yield images

@@ -24,14 +24,14 @@ class ProductSum:
         self._bumps, self._domain = bumps, domain
         (n, d), imaged, table = bumps.points.shape, domain.imaged, domain.table
         deviations = bumps.deviations() * bumps.largest_factor()
+        families = np.where(table[PERIOD] > 0, 1, 2)  # of images, each evenly spaced
         with np.errstate(over="ignore"):
-            cycles = np.where(table[PERIOD] > 0, 1, 2) * (table[HIGH] - table[LOW])
             reached = (10 * bumps.deviations() / np.ptp(bumps.box, axis=0).clip(1e-300)).clip(0, 1)
-        # Beyond J cycles of length c, the images add at most 2 (1 + σ / c) exp(-(J c / σ)² / 2)
-        # of the nearest one.
-        ratios = deviations / cycles
-        counts = np.ceil(ratios * np.sqrt(2 * np.log(2 * (1 + ratios) * d / share)))
-        n_terms = (np.where(table[PERIOD] > 0, 1, 2) * np.maximum(2 * counts, 1))[imaged].sum()
+            # Beyond J cycles of length c, the images add at most 2 (1 + σ / c) exp(-(J c / σ)² / 2)
+            # of the nearest one.
+            ratios = deviations / (families * (table[HIGH] - table[LOW]))
+            counts = np.ceil(ratios * np.sqrt(2 * np.log(2 * (1 + ratios) * d / share)))
+            n_terms = (families * np.maximum(2 * counts, 1))[imaged].sum()
         self.can_serve = bool(
             bumps.kernel.form == Form.GAUSSIAN
             and np.count_nonzero(bumps.covariance[imaged]) == len(imaged)
