@@ -89,14 +89,8 @@ FEATURES = {
         f"period-d{d}": _in_box("`period`", direct.periodic_gaussian, d, period=BOX_EDGE)
         for d in (1, 2)
     },
-    "bounds-d10": Workload(
-        "`bounds`",
-        lambda p: ds.KDE(p.h, bounds=(0, BOX_EDGE)).fit(p.X).pdf,
-        direct.bounded_gaussian,
-        n=2000,
-        m=2000,
-        d=10,
-        shape="box",
+    "bounds-d10": replace(
+        _in_box("`bounds`", direct.bounded_gaussian, 10, bounds=(0, BOX_EDGE)), n=2000, m=2000
     ),
     **{f"adaptive-d{d}": _adaptive(d, 10**5) for d in (1, 2)},
     **{f"adaptive-1e6-d{d}": _adaptive(d, 10**6) for d in (1, 2)},

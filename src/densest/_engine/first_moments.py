@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from densest._engine import costs
-from densest._engine.terms import Terms
+from densest._engine.terms import Terms, box_of
 from densest._types import Floats
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ class FirstMoments:
 
     def __init__(self, terms: Terms, kernel_sum: "type[KernelSum]") -> None:
         self._whitening = terms.whitening
-        low, high = np.array([(column.min(), column.max()) for column in terms.samples.T]).T
+        low, high = box_of(terms.samples)
         with np.errstate(over="ignore", invalid="ignore"):
             self._low = low - 1 / terms.whitening.diagonal()  # keeps every weight above 0
             rtol = terms.tolerance / (2 * (np.abs(terms.whitening) * (high - self._low)).sum())

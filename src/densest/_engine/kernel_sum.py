@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import replace
+from functools import cached_property
 from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from densest._compiled import tables
 from densest._engine import costs
 from densest._engine.first_moments import FirstMoments
 from densest._engine.index import Once
 from densest._engine.kernels import Form, Kernel
-from densest._engine.terms import Request, Terms
+from densest._engine.terms import Request, Terms, box_of
 from densest._engine.tree_sum import TreeSum
 from densest._types import Floats, Ints
 
@@ -58,12 +58,14 @@ class KernelSum:
 
     @classmethod
     def of(cls, terms: Terms, by_terms: bool = False) -> "KernelSum":
-        samples = terms.samples
         return cls(
-            *(samples, terms.whitening, terms.kernel, terms.rtol),
+            terms.samples,
+            terms.whitening,
+            terms.kernel,
+            terms.rtol,
             weights=terms.weights,
             factors=terms.factors,
-            box=tables.scan(samples, None, 1),
+            box=box_of(terms.samples),
             by_terms=by_terms,
         )
 
@@ -149,19 +151,26 @@ class KernelSum:
         terms, (queries, log, log_scale, _, log_floor, _) = self._terms, request
         if self._box is None or terms.factors is not None or (log and log_floor is None):
             return None
-        n, d = terms.samples.shape
-        mass = n if terms.weights is None else n * terms.weights.max()
+        log_top, deviations = self._envelope
         least: Floats | float = -math.inf if log else LOG_UNDERFLOW - log_scale
         if log_floor is not None:
             least = np.maximum(log_floor + math.log(terms.tolerance / 2), least)
-        reach = np.sqrt(2 * np.maximum(math.log(mass) + terms.kernel.log_peak(d) - least, 0))
-        deviations = np.hypot.reduce(np.linalg.inv(terms.whitening), axis=1)
+        reach = np.sqrt(2 * np.maximum(log_top - least, 0))
         is_near = np.ones(len(queries), bool)
         with np.errstate(over="ignore"):
             for column, low, high, deviation in zip(queries.T, *self._box, deviations, strict=True):
                 room = reach * (1.001 * deviation)
                 is_near &= (column >= low - room) & (column <= high + room)
         return np.flatnonzero(is_near)
+
+    @cached_property
+    def _envelope(self) -> tuple[float, Floats]:
+        """A bound on log S, and the kernel's standard deviation in each column."""
+        terms = self._terms
+        n, d = terms.samples.shape
+        mass = n if terms.weights is None else n * terms.weights.max()
+        deviations = np.hypot.reduce(np.linalg.inv(terms.whitening), axis=1)
+        return math.log(mass) + terms.kernel.log_peak(d), deviations
 
     def _by_tilts_or_terms(self, request: Request) -> Floats:
         m, n_threads = len(request.queries), request.n_threads
@@ -206,11 +215,12 @@ class KernelSum:
                 logs[rows] = tree.evaluate(*request.of_rows(rows)) / shrink
 
     def _plan_grid(self, n_threads: int | None) -> "GridSum | BandSum":
-        from densest._engine.grid.band_sum import BandSum
-        from densest._engine.grid.grid_sum import GridSum
-
         if self._terms.factors is None:
+            from densest._engine.grid.grid_sum import GridSum
+
             return GridSum(self._terms, self._box, n_threads)
+        from densest._engine.grid.band_sum import BandSum
+
         return BandSum(self._terms, KernelSum, n_threads)
 
     def _leaf_size(self) -> int:

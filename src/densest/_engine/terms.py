@@ -29,6 +29,11 @@ class Terms:
     def tolerance(self) -> float:
         return max(self.rtol, ROUNDING_ONLY)
 
+    def widest_block(self) -> float:
+        """In a wider grid, the rounding of the coordinates would use up the tolerance."""
+        d, gain = len(self.whitening), moments.amplification(self.whitening)
+        return self.tolerance / (100 * d * (d + 3) * EPSILON * gain)
+
     def of_rows(self, rows: Ints) -> "Terms":
         samples, weights, factors = (
             _at(each, rows) for each in (self.samples, self.weights, self.factors)
@@ -75,6 +80,11 @@ class Request(NamedTuple):
 def _at(values: Any, rows: Ints) -> Any:
     """Some increasing rows of an array, which may be None."""
     return values if values is None or len(rows) == len(values) else values.take(rows, axis=0)
+
+
+def box_of(points: Floats) -> Floats:
+    """Each column's lowest and highest value; column by column is the faster way in NumPy."""
+    return np.array([[column.min() for column in points.T], [column.max() for column in points.T]])
 
 
 def robust_centre(samples: Floats) -> Floats:

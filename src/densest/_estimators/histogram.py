@@ -81,15 +81,13 @@ class Histogram(Distribution):
             column_ranges(table, names, threads)
             table, weights = table[weights > 0], weights[weights > 0]
         edges = find_edges(self.bins, self.range, table, weights, names, threads)
-        counted = rows = _tally(table, edges, weights, names, threads)
-        if weights is not None and counted.mass[-1]:
-            rows = _tally(table, edges, None, names, threads)
-        state = histogram_state(edges, counted, int(rows.mass[-1]), power)
+        counted, n_outside = count_rows(table, edges, weights, names, threads)
+        state = histogram_state(edges, counted, n_outside, power)
         if may_hold_repeats(table, counted):
             pilot = Histogram(n_threads=threads)._set_fitted(len(edges), None, state)
             squares = squares_by_row(table, weights, partial(pilot._density, log=True))
             if squares is not None:
-                state["_squares"] = _tally(table, edges, squares, names, threads).mass
+                state["_squares"] = checked_tally(table, edges, squares, names, threads).mass
         return self._set_fitted(len(edges), names, state)
 
     @property
@@ -234,7 +232,21 @@ def histogram_state(
     }
 
 
-def _tally(
+def count_rows(
+    table: Floats,
+    edges: list[Floats],
+    weights: Floats | None,
+    names: Names | None,
+    n_threads: int | None,
+) -> tuple[Tally, int]:
+    """The cells' masses, and the number of rows outside the edges."""
+    counted = rows = checked_tally(table, edges, weights, names, n_threads)
+    if weights is not None and counted.mass[-1]:
+        rows = checked_tally(table, edges, None, names, n_threads)
+    return counted, int(rows.mass[-1])
+
+
+def checked_tally(
     table: Floats,
     edges: list[Floats],
     weights: Floats | None,

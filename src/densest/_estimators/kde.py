@@ -14,8 +14,9 @@ from densest._base.tables import Names, Samples
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
 from densest._engine.numbers import exp_in_place
+from densest._engine.terms import box_of
 from densest._estimators.kde_parts import smoothing
-from densest._estimators.kde_parts.bumps import Bumps, box_of
+from densest._estimators.kde_parts.bumps import Bumps
 from densest._estimators.kde_parts.domain import Domain, as_parameters, read_limits
 from densest._estimators.kde_parts.draws import draw_bumps
 from densest._estimators.kde_parts.image_sum import ImageSum, sum_over

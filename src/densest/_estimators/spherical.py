@@ -17,8 +17,9 @@ from densest._base.estimator import derived, public
 from densest._base.tables import Samples
 from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
+from densest._engine.terms import box_of
 from densest._estimators.kde_parts import globe, peaks
-from densest._estimators.kde_parts.bumps import Bumps, box_of
+from densest._estimators.kde_parts.bumps import Bumps
 from densest._estimators.kde_parts.draws import draw_rows
 from densest._types import Data, Floats
 

@@ -9,13 +9,13 @@ import numpy as np
 
 from densest._base.lazy import map_queries
 from densest._base.tables import Samples
-from densest._engine.cells import Tally, tally
-from densest._estimators.histogram import Histogram, histogram_state
+from densest._engine.cells import Tally
+from densest._estimators.histogram import Histogram, checked_tally, count_rows, histogram_state
 from densest._estimators.histogram_parts.edges import find_edges, read_bins
 from densest._types import Floats
 from densest.distributed._gather import on_gathered
 from densest.distributed._parts import Part
-from densest.distributed._shards import MERGED_AT_ONCE, Combined, changed
+from densest.distributed._shards import MERGED_AT_ONCE, Combined, unfitted
 from densest.distributed._source import Source
 
 Counted = tuple[Tally, int]  # and the number of rows outside
@@ -29,7 +29,7 @@ class ShardedHistogram(Combined):
             source.survey()
             box = source.box
         if has_rule:
-            edges = on_gathered(source, partial(_edges, changed(estimator)))
+            edges = on_gathered(source, partial(_edges, estimator))
         else:  # the two corners of the box set the same edges as all the rows
             edges = _edges(estimator, Samples(box, None, box, source.names), None)
         power = math.frexp(source.peak)[1] if source.is_weighted else 0
@@ -40,7 +40,7 @@ class ShardedHistogram(Combined):
             counted = [add(*counted[start : start + MERGED_AT_ONCE]) for start in groups]
         total, n_outside = counted[0].compute()
         state = histogram_state(edges, total, n_outside, power)
-        self.whole: Histogram = changed(estimator)._set_fitted(source.d, None, state)
+        self.whole: Histogram = unfitted(estimator)._set_fitted(source.d, None, state)
         self.attributes = {name: state[name] for name in ("edges_", "n_outside_")}
 
     def lazily(self, queries: Any, log: bool) -> Any:
@@ -62,19 +62,9 @@ def _edges(estimator: Histogram, samples: Samples, size: float | None) -> list[F
     )
 
 
-def _tally(points: Floats, edges: list[Floats], weights: Floats | None) -> Tally:
-    counted = tally(points, edges, weights, 1)
-    assert counted is not None  # the points have been checked
-    return counted
-
-
 def _count(part: Part, edges: list[Floats], power: int) -> Counted:
-    points = part.samples.points
     weights = None if part.given_weights is None else np.ldexp(part.given_weights, -power)
-    counted = rows = _tally(points, edges, weights)
-    if weights is not None and counted.mass[-1]:
-        rows = _tally(points, edges, None)
-    return counted, int(rows.mass[-1])
+    return count_rows(part.samples.points, edges, weights, None, 1)
 
 
 def _add(edges: list[Floats], *counted: Counted) -> Counted:
@@ -96,7 +86,7 @@ def _add(edges: list[Floats], *counted: Counted) -> Counted:
 
     def total(parts: tuple[Any, ...]) -> Tally:
         values = np.concatenate([part[rows] for part, rows in zip(parts, occupied, strict=True)])
-        merged = _tally(corners, edges, values.astype(np.float64))
+        merged = checked_tally(corners, edges, values.astype(np.float64), None, 1)
         merged.mass[-1] = sum(part[-1] for part in parts)
         return merged._replace(mass=merged.mass.astype(parts[0].dtype), squares=None)
 

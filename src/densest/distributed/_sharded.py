@@ -16,7 +16,7 @@ from densest._estimators.parzen import ParzenWindow
 from densest._types import Data, Floats
 from densest.distributed._histogram import ShardedHistogram
 from densest.distributed._neighbours import ShardedNeighbours
-from densest.distributed._shards import Combined
+from densest.distributed._shards import Combined, unfitted
 from densest.distributed._source import Source
 from densest.distributed._sums import ShardedKernels, ShardedWindows
 
@@ -75,7 +75,8 @@ class Sharded(Density):
                 f"{self.estimator!r}. Other models take Dask queries after a fit on one machine."
             )
         source = Source(X, sample_weight)
-        combined = kind(self.estimator, source)
+        # The copy goes to the workers, so it must not carry the samples of an earlier fit.
+        combined = kind(unfitted(self.estimator), source)
         state = {**combined.attributes, "n_shards_": source.n_parts, "_combined": combined}
         return self._set_fitted(source.d, source.names, state)
 

@@ -47,13 +47,13 @@ class Settings:
     def __init__(
         self, source: Source, estimator: Estimator, state: dict[str, Any], factors: Floats
     ) -> None:
-        self._estimator, self._state, self._name = changed(estimator), state, uuid4().hex
+        self._estimator, self._state, self._name = estimator, state, uuid4().hex
         self._factors = dict(zip(source.first_rows.tolist(), factors.tolist(), strict=True))
 
     def shard(self, part: Part) -> Shard:
         state = self._state | part.own_state | {"_samples": part.samples}
         d = part.samples.points.shape[1]
-        model = changed(self._estimator)._set_fitted(d, part.samples.names, state)
+        model = unfitted(self._estimator)._set_fitted(d, part.samples.names, state)
         return Shard(part.models.setdefault(self._name, model), self._factors[part.first_row])
 
 
@@ -86,9 +86,9 @@ class Shards(NamedTuple):
         )
 
 
-def changed(estimator: Estimator, **params: Any) -> Any:
-    """A new, unfitted estimator with some parameters changed."""
-    return type(estimator)(**estimator.get_params(deep=False) | params)
+def unfitted(estimator: Estimator) -> Any:
+    """A new estimator with the same parameters."""
+    return type(estimator)(**estimator.get_params(deep=False))
 
 
 def in_chunks(queries: Floats) -> Any:

@@ -19,7 +19,7 @@ from densest._estimators.parzen import ParzenWindow
 from densest._types import Floats
 from densest.distributed._gather import on_gathered
 from densest.distributed._parts import Part, keep_on_workers
-from densest.distributed._shards import Combined, Settings, Shard, Shards, changed
+from densest.distributed._shards import Combined, Settings, Shard, Shards, unfitted
 from densest.distributed._source import Source
 
 # The rules that must see samples; the others' moments merge exactly.
@@ -116,7 +116,7 @@ class ShardedWindows(Combined):
         self.attributes = {"width_": widths}
         settings = Settings(source, estimator, self.attributes, source.scales)
         self._shards = Shards(source.kept, settings)
-        self._window = changed(estimator)._set_fitted(source.d, None, dict(self.attributes))
+        self._window = unfitted(estimator)._set_fitted(source.d, None, dict(self.attributes))
         self._total_weight = source.total_weight
 
     def lazily(self, queries: Any, log: bool) -> Any:

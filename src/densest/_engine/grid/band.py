@@ -10,11 +10,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from densest._compiled import blur, moments
+from densest._compiled import blur
 from densest._engine import costs
 from densest._engine.grid.patch import aligned_zeros
 from densest._engine.index import Index
-from densest._engine.terms import EPSILON, Terms, robust_centre
+from densest._engine.terms import Terms, robust_centre
 from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
 
@@ -35,23 +35,21 @@ class Band:
         self._terms, self._reach, d = terms, reach, len(terms.whitening)
         self._common = least / math.sqrt(2)
         log_aliasing = math.log(17 * d / min(terms.tolerance, 1e-3))
-        self._spacing = least / 2 * math.pi * math.sqrt(2 / log_aliasing)
-        samples, self._to_nodes = terms.samples.take(rows, axis=0), terms.whitening / self._spacing
+        spacing = least / 2 * math.pi * math.sqrt(2 / log_aliasing)
+        samples, self._to_nodes = terms.samples.take(rows, axis=0), terms.whitening / spacing
         self.centre = robust_centre(samples)
         index = Index(
             samples, costs.BAND_LEAF, n_threads, None, self.centre, self._to_nodes, _LEAF_WIDTH
         )
         self._places, self._rows = index.tree.keys(), rows.take(index.tree.order)
         self._widths = np.sqrt((terms.factors.take(self._rows) / least) ** 2 - 0.5)
-        self._widths *= least / self._spacing
+        self._widths *= least / spacing
 
         cuts, (starts, _, boxes, _) = index.tree.cuts(_LONGEST_RUN), index.tree.leaves()
         self._runs = np.column_stack([cuts[:-1], cuts[1:]])
         self._boxes = boxes[np.searchsorted(starts, cuts[:-1], "right") - 1]
         self._halos = np.maximum.reduceat(self._widths, cuts[:-1])[:, None] * reach + 1
-        # Farther out, the rounding of the coordinates would use up its share of the tolerance.
-        farthest = terms.tolerance / (800 * d * (d + 3) * EPSILON)
-        farthest /= moments.amplification(terms.whitening)
+        farthest = terms.widest_block() / 8  # the parts get only a share of the tolerance
         self.keep(np.flatnonzero((np.abs(self._boxes) < farthest).all(axis=(1, 2))))
 
     def keep(self, runs: Ints) -> None:

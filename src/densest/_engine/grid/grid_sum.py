@@ -19,12 +19,12 @@ class GridSum:
     def __init__(self, terms: Terms, box: Floats | None, n_threads: int | None) -> None:
         self._terms = terms
         self._log_peak = terms.kernel.log_peak(terms.samples.shape[1])
-        self.layout = Layout(terms, box, n_threads)
+        self._layout = Layout(terms, box, n_threads)
         self._patches: Once[list[Patch]] = Once()
         self._cumulative: Once[list[Patch]] = Once()
 
     def pays_for(self, m: int) -> bool:
-        return self.layout.pays_for(m)
+        return self._layout.pays_for(m)
 
     def evaluate(self, request: Request) -> tuple[Floats, int]:
         queries, log, log_scale, leave_out, log_floor, n_threads = request
@@ -45,12 +45,12 @@ class GridSum:
         terms = self._terms
         return [
             Patch(terms.samples, terms.weights, terms.whitening, block, terms.tolerance, n_threads)
-            for block in self.layout.blocks
+            for block in self._layout.blocks
         ]
 
     def _build_cumulative(self, n_threads: int | None) -> list[Patch]:
         terms, patches, scale = self._terms, [], self._terms.whitening[0, 0]
-        for centre, box, stencil in self.layout.blocks:
+        for centre, box, stencil in self._layout.blocks:
             reach = math.floor(stencil.reach * stencil.spacing + 1e-9)
             # A sample beyond an end adds all or nothing, and does so too when moved to that end.
             ends = centre + box / scale

@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import moments, ranges
+from densest._compiled import ranges
 from densest._engine import costs
 from densest._engine.grid.patch import Block
 from densest._engine.grid.stencil import design
 from densest._engine.index import Once
-from densest._engine.terms import EPSILON, Terms, robust_centre
+from densest._engine.terms import Terms, robust_centre
 from densest._engine.threads import threads_for
 from densest._engine.windows import WindowSum
 from densest._types import Flags, Floats, Ints
@@ -60,7 +60,7 @@ class Layout:
         corners = terms.samples if box is None or np.count_nonzero(terms.whitening) > d else box
         threads = threads_for(corners.size, n_threads)
         self._box = ranges.whitened_box(corners, self._centre, terms.whitening, threads)
-        self._widest = _widest_block(terms)
+        self._widest = terms.widest_block()
         is_narrow = (self._box[1] / 2 - self._box[0] / 2).max() < self._widest / 2
         whole = _cheap_grid(terms, self._box) if is_narrow else None
         self._whole = None if whole is None else [_block(self._centre, *whole)]
@@ -130,12 +130,6 @@ class Parts(NamedTuple):
     blocks: list[Block]
     fixed_ns: float  # to build them
     saved_ns: float  # at each query
-
-
-def _widest_block(terms: Terms) -> float:
-    """In a wider one, the rounding of the coordinates would use up the tolerance."""
-    d = len(terms.whitening)
-    return terms.tolerance / (100 * d * (d + 3) * EPSILON * moments.amplification(terms.whitening))
 
 
 def _block(centre: Floats, box: Floats, fine: Fineness) -> Block:

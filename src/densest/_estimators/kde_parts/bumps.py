@@ -99,8 +99,3 @@ class Bumps:
                 "beyond float64. Drop the rows at which logpdf is -inf."
             )
         return slopes
-
-
-def box_of(points: Floats) -> Floats:
-    """Each column's lowest and highest value; column by column is the faster way in NumPy."""
-    return np.array([[column.min() for column in points.T], [column.max() for column in points.T]])

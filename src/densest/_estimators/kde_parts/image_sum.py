@@ -31,11 +31,12 @@ class ImageSum:
     def __init__(self, bumps: Bumps, domain: Domain, rtol: float) -> None:
         self.bumps, self.domain, self.rtol = bumps, domain, rtol
         self.plain = bumps.kernel_sum(rtol / 3)
-        self.lattice = Lattice(bumps, domain, max(rtol / 10, ROUNDING))
+        self.left_out_share = max(rtol / 10, ROUNDING)
+        self.lattice = Lattice(bumps, domain, self.left_out_share)
 
     @cached_property
     def product(self) -> ProductSum:
-        return ProductSum(self.bumps, self.domain, max(self.rtol / 10, ROUNDING))
+        return ProductSum(self.bumps, self.domain, self.left_out_share)
 
     def evaluate(
         self,

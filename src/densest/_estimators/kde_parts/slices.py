@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from densest._estimators.kde_parts.bumps import Bumps, box_of
+from densest._engine.terms import box_of
+from densest._estimators.kde_parts.bumps import Bumps
 from densest._estimators.kde_parts.domain import HIGH, LOGGED, LOW, PERIOD, Domain
 from densest._estimators.kde_parts.lattice import Lattice, too_many_images_error
 from densest._types import Floats, Ints
