@@ -7,10 +7,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TextIO
 
-from densest._base import options
 from densest._base.calls import call_watcher
-from densest._base.extras import needs_extra
 from densest._compiled import progress_listener
+from densest._validation import parameters
+from densest._validation.extras import needs_extra
 
 REDRAW_SECONDS = 0.1
 # After this long without a report, the call is in work whose length is not known.
@@ -40,9 +40,9 @@ def progress(
     """
     with needs_extra("progress", "densest.progress"):
         from tqdm.auto import tqdm
-    if not 0 <= options.number(delay, "delay") < threading.TIMEOUT_MAX:
+    if not 0 <= parameters.number(delay, "delay") < threading.TIMEOUT_MAX:
         raise ValueError(f"delay must be a finite number of seconds, at least 0, not {delay}.")
-    leave = options.flag(leave, "leave")
+    leave = parameters.flag(leave, "leave")
     open_bar = partial(tqdm, total=1, leave=leave, file=file, bar_format=UNMEASURED)
     token = call_watcher.set(partial(_watch, open_bar, delay))
     try:

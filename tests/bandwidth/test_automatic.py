@@ -7,8 +7,8 @@ from scipy.stats import gaussian_kde
 from sklearn.datasets import load_iris, load_wine
 
 import densest as ds
-from densest._bandwidth import isotropic_bandwidth
-from densest._base.tables import read_samples
+from densest._selection.bandwidth import isotropic_bandwidth
+from densest._validation.arrays import read_samples
 
 
 def normal(*shape, seed=0):

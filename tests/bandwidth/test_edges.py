@@ -6,8 +6,8 @@ import pytest
 from awkward_data import SHAPES, draw, uneven_weights
 
 import densest as ds
-from densest._bandwidth import RULES, rounding_floors, rule_covariance
-from densest._base.tables import read_samples
+from densest._selection.bandwidth import RULES, rounding_floors, rule_covariance
+from densest._validation.arrays import read_samples
 
 ANY_WIDTH = [rule for rule in RULES if rule not in ("sj", "isj")]
 

@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import gaussian_kde
 
 import densest as ds
-from densest._bandwidth import rule_covariance
-from densest._base.tables import read_samples
+from densest._selection.bandwidth import rule_covariance
+from densest._validation.arrays import read_samples
 
 FAITHFUL = Path(__file__).parents[2] / "examples/data/faithful.csv"
 

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import densest as ds
-from densest._bandwidth import rounding_floors
-from densest._base.tables import read_samples
+from densest._selection.bandwidth import rounding_floors
+from densest._validation.arrays import read_samples
 
 ANY_WIDTH = ["auto", "lscv", "mlcv"]
 ONE_COLUMN = [*ANY_WIDTH, "sj", "isj"]

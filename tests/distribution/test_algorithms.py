@@ -5,9 +5,9 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from densest._base.climbing import local_maxima
 from densest._base.contours import coverage_levels
-from densest._base.quantiles import invert_tails
+from densest._stats.modes import local_maxima
+from densest._stats.quantiles import invert_tails
 
 SHARES = np.array([1e-100, 1e-30, 1e-9, 0.01, 0.3, 0.5, 0.77, 1 - 1e-9, 1 - 2e-16])
 

@@ -8,10 +8,10 @@ from scipy.special import ndtr, softmax
 
 import densest as ds
 from densest._engine import costs
-from densest._engine.grid.band_sum import BandSum
-from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._engine.terms import Request, Terms
+from densest._engine.sums.adaptive import BandSum
+from densest._engine.sums.mixture import Request, Terms
+from densest._engine.sums.planner import KernelSum
 
 GAUSSIAN = KERNELS["gaussian"]
 TOLERANCES = [0.5, 1e-3, 1e-6, 1e-9]

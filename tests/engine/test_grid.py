@@ -6,14 +6,14 @@ from scipy.interpolate import BSpline
 from scipy.special import ndtr
 
 from densest._engine import costs
-from densest._engine.grid.layout import fineness
-from densest._engine.grid.patch import Block, Patch
-from densest._engine.grid.stencil import design
-from densest._engine.grid.tilt import Tilter
-from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._engine.terms import Request, Terms
-from densest._engine.tree_sum import TreeSum
+from densest._engine.sums.grid.layout import fineness
+from densest._engine.sums.grid.local_grid import Block, Patch
+from densest._engine.sums.grid.stencil import design
+from densest._engine.sums.grid.tilted import Tilter
+from densest._engine.sums.mixture import Request, Terms
+from densest._engine.sums.planner import KernelSum
+from densest._engine.sums.tree_sum import TreeSum
 
 GAUSSIAN = KERNELS["gaussian"]
 TOLERANCES = [0.5, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10]

@@ -3,8 +3,8 @@ import pytest
 import reference
 from awkward_data import draw, queries_for, uneven_weights
 
-from densest._engine.neighbours import METRICS, Balls, NeighbourSearch
-from densest._engine.votes import NeighbourVotes
+from densest._engine.neighbours.search import METRICS, Balls, NeighbourSearch
+from densest._engine.neighbours.votes import NeighbourVotes
 
 SIZES = [(1, 2, 1), (9, 1, 9), (700, 1, 3), (2000, 1, 90), (2000, 2, 1), (2000, 2, 10)]
 SIZES += [

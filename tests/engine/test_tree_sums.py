@@ -6,10 +6,10 @@ from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_fo
 from scipy.special import ndtr
 
 import densest as ds
-from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._engine.terms import Terms
-from densest._engine.tree_sum import TreeSum
+from densest._engine.sums.mixture import Terms
+from densest._engine.sums.planner import KernelSum
+from densest._engine.sums.tree_sum import TreeSum
 
 
 def check(

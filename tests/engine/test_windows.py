@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from awkward_data import SHAPES, draw, queries_for, uneven_weights
 
-from densest._engine.windows import WindowSum
+from densest._engine.neighbours.windows import WindowSum
 
 
 def inside(samples, queries, widths):

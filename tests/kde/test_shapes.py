@@ -10,8 +10,8 @@ from scipy import integrate, special, stats
 
 import densest as ds
 from densest._engine import costs
-from densest._estimators.kde_parts import image_sum
-from densest._estimators.kde_parts.product_sum import ProductSum
+from densest._engine.sums.boundary import image_sum
+from densest._engine.sums.boundary.product_sum import ProductSum
 
 # Each kind of column: its bounds, period and log, and the images of y within so many turns.
 COLUMNS = {

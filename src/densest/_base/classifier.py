@@ -5,9 +5,9 @@ from typing import Any, Self
 import numpy as np
 
 from densest._base.estimator import Estimator
-from densest._base.labels import Labels, encode, read_labels
-from densest._base.tables import Samples, read_samples, read_weights
 from densest._types import Data, Floats, Ints
+from densest._validation.arrays import Samples, read_samples, read_weights
+from densest._validation.labels import Labels, encode, read_labels
 
 
 class Classifier(Estimator):

@@ -5,11 +5,11 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from densest._base import options
 from densest._base.density import Density, SampleDensity
-from densest._base.repeats import repeated_rows
-from densest._base.tables import Samples, as_floats, column_label
+from densest._stats.repeats import repeated_rows
 from densest._types import Data, Flags, Floats
+from densest._validation import parameters
+from densest._validation.arrays import Samples, as_floats, column_label
 
 DEFAULT_POINTS = {1: 1024, 2: 256, 3: 64}
 MAX_GRID_NODES = 1 << 27  # a gibibyte of densities
@@ -42,7 +42,7 @@ class Contours(Density):
                 "Take a marginal, or fit fewer columns."
             )
         counts = _read_counts(points, d)
-        ends = options.intervals(limits, "limits", d, self._names)
+        ends = parameters.intervals(limits, "limits", d, self._names)
         axes = tuple(self._axis(column, counts[column], *ends[:, column]) for column in range(d))
         density = np.empty(counts)
         rows = max(1, SLAB_NODES // math.prod(counts[1:]))
@@ -153,10 +153,10 @@ def coverage_levels(log_density: Floats, weights: Floats | None, coverage: Float
 def _read_counts(points: Any, d: int) -> list[int]:
     if points is None:
         points = DEFAULT_POINTS[d]
-    counts = list(points) if options.is_sequence(points) else [points] * d
+    counts = list(points) if parameters.is_sequence(points) else [points] * d
     if len(counts) != d:
         raise ValueError(f"points must be one count, or one for each of {d} column(s): {points}.")
-    counts = [options.integer(count, "points (the nodes on an axis)", 2) for count in counts]
+    counts = [parameters.integer(count, "points (the nodes on an axis)", 2) for count in counts]
     if math.prod(counts) > MAX_GRID_NODES:
         raise ValueError(
             f"A grid of {' × '.join(map(str, counts))} points passes the limit of "

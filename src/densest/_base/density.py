@@ -5,8 +5,8 @@ from typing import Any, Self
 import numpy as np
 
 from densest._base.estimator import Estimator
-from densest._base.tables import Samples, read_samples, read_weights
 from densest._types import Data, Floats
+from densest._validation.arrays import Samples, read_samples, read_weights
 
 
 class Density(Estimator):

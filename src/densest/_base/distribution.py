@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from densest._base import options
 from densest._base.contours import Contours, coverage_levels
 from densest._base.density import NormalizedDensity
-from densest._base.quantiles import invert_tails
-from densest._base.tables import Names, as_floats, column_label
+from densest._stats.quantiles import invert_tails
 from densest._types import Data, Floats, Ints
+from densest._validation import parameters
+from densest._validation.arrays import Names, as_floats, column_label
 
 # A coverage estimated from this many draws has a standard error of at most 0.001.
 LEVEL_DRAWS = 1 << 18
@@ -28,7 +28,9 @@ class Distribution(Contours, NormalizedDensity):
         `random_state` is a seed, a NumPy `Generator` or `RandomState`, or None for fresh entropy.
         """
         self._require_fitted()
-        return self._draw(options.integer(n_samples, "n_samples", 0), read_generator(random_state))
+        return self._draw(
+            parameters.integer(n_samples, "n_samples", 0), read_generator(random_state)
+        )
 
     def cdf(self, x: Data) -> Floats:
         """The mass at or below each `x` (±inf is allowed), accurate far into the lower tail."""
@@ -146,7 +148,7 @@ class SmoothDistribution(Peaked):
         values = np.empty(len(fixed))
         for index, value in enumerate(given.values()):
             name = f"The value for {column_label(fixed[index], self._names)}"
-            values[index] = options.number(value, name)
+            values[index] = parameters.number(value, name)
             if not np.isfinite(values[index]):
                 raise ValueError(f"{name} must be finite, not {value}.")
         kept = np.setdiff1d(np.arange(self.n_features_in_), fixed)
@@ -176,14 +178,14 @@ def column_positions(columns: Any, argument: str, d: int, names: Names | None) -
     positions = []
     for column in columns:
         if not isinstance(column, str):
-            position = options.integer(column, "A column's position", -d)
+            position = parameters.integer(column, "A column's position", -d)
             if position >= d:
                 raise ValueError(f"There is no column {column}; positions go up to {d - 1}.")
             positions.append(position % d)
         elif names is None:
             raise ValueError(f"The data had no column names; give {column!r} by its position.")
         else:
-            positions.append(list(names).index(options.choice(column, "column", list(names))))
+            positions.append(list(names).index(parameters.choice(column, "column", list(names))))
     if not positions or len(set(positions)) < len(positions):
         raise ValueError(f"{argument} needs at least one column, and each once: got {columns}.")
     return np.array(positions, np.int64)

@@ -8,10 +8,11 @@ from typing import Any, Generic, Self, TypeVar
 
 import numpy as np
 
-from densest._base import options, scikit_learn
+from densest._base import scikit_learn
 from densest._base.calls import call_watcher, default_threads, watched
-from densest._base.tables import Names, Samples, read_queries
 from densest._types import Data, Floats
+from densest._validation import parameters
+from densest._validation.arrays import Names, Samples, read_queries
 
 PICKLE_FORMAT = 1
 # The methods that can take long, beside those that go through `Estimator._answer`.
@@ -77,7 +78,7 @@ class Estimator(scikit_learn.Protocol):
         """Change parameters, nested ones included. They take effect at the next `fit`."""
         nested: dict[str, dict[str, Any]] = {}
         for key in params:
-            options.choice(key.partition("__")[0], "parameter", self._defaults())
+            parameters.choice(key.partition("__")[0], "parameter", self._defaults())
         for key, value in params.items():
             name, _, inner = key.partition("__")
             if inner:
@@ -129,7 +130,7 @@ class Estimator(scikit_learn.Protocol):
     @property
     def _threads(self) -> int | None:
         value = self.__dict__.get("n_threads")
-        return default_threads.get() if value is None else options.thread_count(value)
+        return default_threads.get() if value is None else parameters.thread_count(value)
 
     def _answer(self, X: Data, method: Callable[..., Any], *arguments: Any) -> Any:
         """Check the queries, and give `method(queries, *arguments)` their shape.

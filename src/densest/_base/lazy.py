@@ -16,9 +16,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densest._base.calls import call_watcher, default_threads
-from densest._base.tables import Names, as_floats, column_ranges, read_queries
 from densest._compiled import progress_listener
 from densest._types import Data, Floats
+from densest._validation.arrays import Names, as_floats, column_ranges, read_queries
 
 if TYPE_CHECKING:
     from densest._base.estimator import Estimator

@@ -1,6 +1,6 @@
 from densest._compiled.tree import Tree
-from densest._engine.index import Plan
-from densest._engine.neighbours import Space
+from densest._engine.neighbours.search import Space
+from densest._engine.tree import Plan
 from densest._types import Floats
 
 def measure_balls(

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._engine.grid.patch import Frame
+from densest._engine.sums.grid.local_grid import Frame
 from densest._types import Floats
 
 def spread(

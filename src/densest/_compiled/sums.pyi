@@ -1,6 +1,6 @@
 from densest._compiled.tree import Tree
-from densest._engine.index import Plan
-from densest._engine.shapes import Shape
+from densest._engine.sums.expansion import Shape
+from densest._engine.tree import Plan
 from densest._types import Floats
 
 class TreeSum:

@@ -1,5 +1,5 @@
 from densest._compiled.tree import Tree
-from densest._engine.index import Plan
+from densest._engine.tree import Plan
 from densest._types import Floats
 
 def window_sums(

@@ -10,13 +10,13 @@ import numpy as np
 from densest._base.classifier import Classifier, weight_by_code
 from densest._base.density import Density
 from densest._base.estimator import public
-from densest._base.labels import Labels
-from densest._base.tables import NamedTable, Samples, as_floats
 from densest._engine.numbers import exp_in_place
-from densest._estimators.bayes_parts.bandwidths import class_covariances
 from densest._estimators.kde import KDE
-from densest._estimators.kde_parts.domain import Domain, read_limits
+from densest._selection.classifier.class_kernels import class_covariances
+from densest._stats.domain import Domain, read_limits
 from densest._types import Data, Floats, Ints
+from densest._validation.arrays import NamedTable, Samples, as_floats
+from densest._validation.labels import Labels
 
 
 @public

@@ -5,11 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from densest._base import options
 from densest._base.estimator import derived, public
-from densest._base.tables import Samples
 from densest._compiled import moments
-from densest._estimators.components import Components, GaussianFamily, check_spread
 from densest._estimators.priors import (
     LEAST_SHARE,
     Estimate,
@@ -17,8 +14,11 @@ from densest._estimators.priors import (
     NormalPrior,
     weak_estimate,
 )
-from densest._estimators.student import Student
+from densest._stats.components import Components, GaussianFamily, check_spread
+from densest._stats.student import Student
 from densest._types import Floats, Ints
+from densest._validation import parameters
+from densest._validation.arrays import Samples
 
 FORMS = ("full", "diag", "spherical")
 _PRIOR_REMEDY = ", or give a NormalInverseWishart prior"
@@ -76,9 +76,9 @@ class Gaussian(GaussianFamily):
         self.n_threads = n_threads
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
-        form = options.choice(self.covariance, "covariance", FORMS)
-        predictive = options.flag(self.predictive, "predictive")
-        ddof = options.number(self.ddof, "ddof")
+        form = parameters.choice(self.covariance, "covariance", FORMS)
+        predictive = parameters.flag(self.predictive, "predictive")
+        ddof = parameters.number(self.ddof, "ddof")
         if not 0 <= ddof < math.inf:
             raise ValueError(f"ddof must be finite and not negative, not {self.ddof}.")
         if self.prior is None:
@@ -194,7 +194,7 @@ def _under_prior(
         )
     mean, covariance = samples.moments(n_threads)
     if isinstance(prior, str):
-        options.choice(prior, "prior", ("weak",))
+        parameters.choice(prior, "prior", ("weak",))
         check_spread(samples, covariance.diagonal(), form, _PRIOR_REMEDY)
     estimator = weak_estimate if isinstance(prior, str) else prior._estimate
     with np.errstate(over="ignore", invalid="ignore"):

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from densest._base.contours import coverage_levels
 from densest._base.distribution import Distribution
 from densest._base.estimator import derived, public
-from densest._base.tables import (
+from densest._compiled import tables
+from densest._engine.histogram import Bins, CellIndex, Tally, tally
+from densest._engine.threads import threads_for
+from densest._selection.bins.edges import find_edges, nothing_inside_error
+from densest._selection.bins.repeats import may_hold_repeats, squares_by_row
+from densest._types import Data, Floats
+from densest._validation.arrays import (
     Names,
     as_floats,
     column_ranges,
@@ -18,12 +24,6 @@ from densest._base.tables import (
     read_table,
     read_weights,
 )
-from densest._compiled import tables
-from densest._engine.cells import Bins, CellIndex, Tally, tally
-from densest._engine.threads import threads_for
-from densest._estimators.histogram_parts.edges import find_edges, nothing_inside_error
-from densest._estimators.histogram_parts.repeats import may_hold_repeats, squares_by_row
-from densest._types import Data, Floats
 
 MAX_DENSE_CELLS = 1 << 27  # a gibibyte of counts
 

@@ -6,24 +6,24 @@ from typing import Any, Self
 
 import numpy as np
 
-from densest._base import options
 from densest._base.contours import SampleContours
 from densest._base.distribution import SmoothDistribution
 from densest._base.estimator import derived, public
-from densest._base.tables import Names, Samples
-from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
 from densest._engine.numbers import exp_in_place
-from densest._engine.terms import box_of
-from densest._estimators.kde_parts import smoothing
-from densest._estimators.kde_parts.bumps import Bumps
-from densest._estimators.kde_parts.domain import Domain, as_parameters, read_limits
-from densest._estimators.kde_parts.draws import draw_bumps
-from densest._estimators.kde_parts.image_sum import ImageSum, sum_over
-from densest._estimators.kde_parts.peaks import modes_of
-from densest._estimators.kde_parts.slices import Slice
-from densest._estimators.kde_parts.tails import Tails
+from densest._engine.sums.boundary.cdf import Tails
+from densest._engine.sums.boundary.conditional import Slice
+from densest._engine.sums.boundary.image_sum import ImageSum, sum_over
+from densest._engine.sums.bumps import Bumps
+from densest._engine.sums.mixture import box_of
+from densest._engine.sums.planner import KernelSum
+from densest._selection import smoothing
+from densest._stats.domain import Domain, as_parameters, read_limits
+from densest._stats.draws import draw_bumps
+from densest._stats.kernel_modes import modes_of
 from densest._types import Flags, Floats, Ints
+from densest._validation import parameters
+from densest._validation.arrays import Names, Samples
 
 # The standard deviations beyond which a kernel without an edge has under 1e-4 of its mass.
 _VISIBLE_REACH = {"gaussian": 4.0, "exponential": 7.0}
@@ -119,9 +119,9 @@ class KDE(SampleContours, SmoothDistribution):
 
     def _read_settings(self, d: int, names: Names | None) -> tuple[dict[str, Any], Domain | None]:
         """The fitted state that does not depend on the samples, and the domain if there is one."""
-        options.flag(self.adaptive, "adaptive")
-        kernel = options.choice(self.kernel, "kernel", KERNELS)
-        rtol = options.share(self.rtol, "rtol")
+        parameters.flag(self.adaptive, "adaptive")
+        kernel = parameters.choice(self.kernel, "kernel", KERNELS)
+        rtol = parameters.share(self.rtol, "rtol")
         limits = read_limits(self.bounds, self.period, self.log, d, names)
         settings = {"_kernel": kernel, "_rtol": rtol, "_limits": limits}
         return settings, None if limits is None else Domain(limits)
@@ -130,7 +130,7 @@ class KDE(SampleContours, SmoothDistribution):
         self, samples: Samples, domain: Domain | None, size: float | None = None
     ) -> Floats:
         """`size` is the effective size of a larger whole that the samples were drawn from."""
-        adjust = options.positive(self.adjust, "adjust")
+        adjust = parameters.positive(self.adjust, "adjust")
         if self.adaptive:
             adjust *= smoothing.adaptive_widening(self.bandwidth, samples.points.shape[1])
         return smoothing.read_covariance(

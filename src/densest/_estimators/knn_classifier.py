@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from densest._base import options
 from densest._base.classifier import Classifier, trial_rows
 from densest._base.estimator import derived, public
-from densest._base.labels import Labels
-from densest._base.tables import Samples
-from densest._engine.neighbours import METRICS
-from densest._engine.votes import NeighbourVotes
+from densest._engine.neighbours.search import METRICS
+from densest._engine.neighbours.votes import NeighbourVotes
 from densest._estimators.knn_density import read_scales
 from densest._types import Data, Floats, Ints
+from densest._validation import parameters
+from densest._validation.arrays import Samples
+from densest._validation.labels import Labels
 
 # Sums that differ by less than this share are tied: the order of the rows moves their last bits.
 TIE = 1e-11
@@ -85,21 +85,23 @@ class KNNClassifier(Classifier):
         self.n_threads = n_threads
 
     def _fit(self, samples: Samples, codes: Ints, classes: Labels) -> dict[str, Any]:
-        metric = options.choice(self.metric, "metric", METRICS)
-        by_distance = options.choice(self.weights, "weights", ("uniform", "distance")) != "uniform"
+        metric = parameters.choice(self.metric, "metric", METRICS)
+        by_distance = (
+            parameters.choice(self.weights, "weights", ("uniform", "distance")) != "uniform"
+        )
         scale, columns = self.scale, None
         if isinstance(scale, str) and scale == "std" and samples.constant_columns().any():
             columns = np.flatnonzero(~samples.constant_columns()).tolist() or None
             samples, scale = (samples.of_columns(columns), scale) if columns else (samples, None)
         scales = read_scales(scale, samples, self._threads)
         if isinstance(self.k, str):
-            options.choice(self.k, "k", ("auto",))
+            parameters.choice(self.k, "k", ("auto",))
             ballot = NeighbourVotes(
                 samples.points, metric, scales, samples.weights, codes, len(classes), by_distance
             )
             k = _best_k(ballot, samples, codes, len(classes), self._threads)
         else:
-            k = options.integer(self.k, "k")
+            k = parameters.integer(self.k, "k")
             if k > len(codes):
                 raise ValueError(
                     f"k is {k}, but X has only {len(codes)} rows of positive weight. Lower k."

@@ -6,14 +6,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from densest._base import options
 from densest._base.contours import SampleContours
 from densest._base.estimator import derived, public
-from densest._base.tables import Samples, read_queries
 from densest._engine.kernels import log_ball_volume
-from densest._engine.neighbours import METRICS, Balls, NeighbourSearch
+from densest._engine.neighbours.search import METRICS, Balls, NeighbourSearch
 from densest._engine.numbers import exp_in_place
 from densest._types import Data, Flags, Floats, Ints
+from densest._validation import parameters
+from densest._validation.arrays import Samples, read_queries
 
 
 @public
@@ -99,15 +99,15 @@ class KNNDensity(SampleContours):
     def _fit(self, samples: Samples) -> dict[str, Any]:
         n = len(samples.points)
         if isinstance(self.k, str):
-            options.choice(self.k, "k", ["auto"])
+            parameters.choice(self.k, "k", ["auto"])
             k = round(math.sqrt(samples.effective_size))
         else:
-            k = options.integer(self.k, "k")
+            k = parameters.integer(self.k, "k")
         if k > n:
             raise ValueError(
                 f"k={k} is more than the {n} sample(s) of positive weight; choose a smaller k."
             )
-        metric = options.choice(self.metric, "metric", METRICS)
+        metric = parameters.choice(self.metric, "metric", METRICS)
         if n > 1 and samples.constant_columns().all():
             raise ValueError(
                 f"All {n} rows of X are the same, so no ball around them has a volume. Use KDE or "
@@ -181,16 +181,18 @@ def read_scales(scale: Data, samples: Samples, n_threads: int | None = None) -> 
     d = samples.points.shape[1]
     if not isinstance(scale, str):
         return (
-            None if scale is None else options.positive_per_column(scale, "scale", d, samples.names)
+            None
+            if scale is None
+            else parameters.positive_per_column(scale, "scale", d, samples.names)
         )
-    options.choice(scale, "scale", ["std"])
+    parameters.choice(scale, "scale", ["std"])
     for column in np.flatnonzero(samples.constant_columns()).tolist():
         raise ValueError(
             f"scale='std' cannot be used: {samples.column(column)} is constant over "
             f"{len(samples.points)} sample(s). Drop it, or give the divisors as numbers."
         )
     deviations = np.sqrt(samples.moments(n_threads)[1].diagonal())
-    return options.positive_per_column(deviations, "The standard deviation", d, samples.names)
+    return parameters.positive_per_column(deviations, "The standard deviation", d, samples.names)
 
 
 def ball_log_density(

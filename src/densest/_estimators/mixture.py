@@ -7,16 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from densest._base import options
-from densest._base.climbing import local_maxima
 from densest._base.distribution import read_generator
 from densest._base.estimator import public
 from densest._base.scikit_learn import ConvergenceWarning, own_or_sklearn
-from densest._base.tables import Samples, read_weights
-from densest._estimators.components import Components, GaussianFamily
-from densest._estimators.mixture_parts.race import UNLIMITED, Settings
-from densest._estimators.mixture_parts.search import fit_mixture, parameter_count
+from densest._selection.mixture.multistart import UNLIMITED, Settings
+from densest._selection.mixture.search import fit_mixture, parameter_count
+from densest._stats.components import Components, GaussianFamily
+from densest._stats.modes import local_maxima
 from densest._types import Data, Floats, Ints
+from densest._validation import parameters
+from densest._validation.arrays import Samples, read_weights
 
 FORMS = ("full", "tied", "diag", "spherical")
 CLIMBS_PER_COMPONENT = 8
@@ -106,19 +106,19 @@ class GaussianMixture(GaussianFamily):
         weights = read_weights(sample_weight, int(size))
         if weights is not None:
             size = float(weights.sum() ** 2 / np.square(weights).sum())
-        parameters = parameter_count(self._form, self.n_components_, self.n_features_in_)
-        return parameters * math.log(size) - 2 * size * score
+        n_parameters = parameter_count(self._form, self.n_components_, self.n_features_in_)
+        return n_parameters * math.log(size) - 2 * size * score
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
         count = None
         if isinstance(self.n_components, str):
-            options.choice(self.n_components, "n_components (a count, or a rule)", ("auto",))
+            parameters.choice(self.n_components, "n_components (a count, or a rule)", ("auto",))
         else:
-            count = options.integer(self.n_components, "n_components")
-        form = options.choice(self.covariance, "covariance", FORMS)
-        n_init = options.integer(self.n_init, "n_init")
-        max_iter = options.integer(self.max_iter, "max_iter")
-        tol = options.number(self.tol, "tol")
+            count = parameters.integer(self.n_components, "n_components")
+        form = parameters.choice(self.covariance, "covariance", FORMS)
+        n_init = parameters.integer(self.n_init, "n_init")
+        max_iter = parameters.integer(self.max_iter, "max_iter")
+        tol = parameters.number(self.tol, "tol")
         if not 0 <= tol < math.inf:
             raise ValueError(f"tol must be finite and not negative, not {tol}.")
         generator = read_generator(0 if self.random_state is None else self.random_state)

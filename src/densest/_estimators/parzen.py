@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
-from densest._bandwidth import RULES, rule_covariance
-from densest._base import options
 from densest._base.contours import SampleContours
 from densest._base.distribution import Distribution
 from densest._base.estimator import derived, public
-from densest._base.tables import Samples
 from densest._engine.kernels import KERNELS
-from densest._engine.windows import WindowSum
-from densest._estimators.kde_parts.bumps import Bumps
-from densest._estimators.kde_parts.domain import Domain
-from densest._estimators.kde_parts.draws import draw_rows
-from densest._estimators.kde_parts.tails import Tails
+from densest._engine.neighbours.windows import WindowSum
+from densest._engine.sums.boundary.cdf import Tails
+from densest._engine.sums.bumps import Bumps
+from densest._selection.bandwidth import RULES, rule_covariance
+from densest._stats.domain import Domain
+from densest._stats.draws import draw_rows
 from densest._types import Data, Floats, Ints
+from densest._validation import parameters
+from densest._validation.arrays import Samples
 
 
 @public
@@ -58,7 +58,7 @@ class ParzenWindow(SampleContours, Distribution):
         It covers that mean with probability at least `level`. Unweighted data only.
         """
         self._require_fitted()
-        if not 0 < options.number(level, "level") < 1:
+        if not 0 < parameters.number(level, "level") < 1:
             raise ValueError(f"level must be above 0 and below 1, such as 0.95, not {level}.")
         if self._samples.weights is not None:
             raise ValueError(
@@ -75,8 +75,8 @@ class ParzenWindow(SampleContours, Distribution):
         """`size` is the effective size of a larger whole that the samples were drawn from."""
         if not isinstance(self.width, str):
             d = samples.points.shape[1]
-            return options.positive_per_column(self.width, "width", d, samples.names)
-        rule = options.choice(self.width, "width rule", RULES)
+            return parameters.positive_per_column(self.width, "width", d, samples.names)
+        rule = parameters.choice(self.width, "width rule", RULES)
         variances = rule_covariance(rule, samples, self._threads, size=size).diagonal()
         return math.sqrt(12) * np.sqrt(variances)
 

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._base import options
 from densest._base.estimator import public
-from densest._base.tables import as_floats
 from densest._compiled import moments
-from densest._estimators.components import whitening_of
+from densest._stats.components import whitening_of
 from densest._types import Data, Floats
+from densest._validation import parameters
+from densest._validation.arrays import as_floats
 
 # A column with less than this share of its variance to itself is collinear with the others.
 LEAST_SHARE = 1e-12
@@ -92,8 +92,8 @@ class NormalInverseWishart:
     ) -> Estimate:
         d = len(mean)
         offset = _read_mean(self.mean, d) - mean
-        kappa = options.positive(self.kappa, "The prior's kappa")
-        dof = options.number(self.dof, "The prior's dof")
+        kappa = parameters.positive(self.kappa, "The prior's kappa")
+        dof = parameters.number(self.dof, "The prior's dof")
         if not d - 1 < dof < math.inf:
             raise ValueError(f"The prior's dof must be finite and above d - 1 = {d - 1}: {dof}.")
         pull = kappa / (kappa + size)

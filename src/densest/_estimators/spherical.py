@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from densest._bandwidth import isotropic_bandwidth
-from densest._base import options
-from densest._base.climbing import local_maxima
 from densest._base.contours import SampleContours
 from densest._base.distribution import Peaked
 from densest._base.estimator import derived, public
-from densest._base.tables import Samples
-from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
-from densest._engine.terms import box_of
-from densest._estimators.kde_parts import globe, peaks
-from densest._estimators.kde_parts.bumps import Bumps
-from densest._estimators.kde_parts.draws import draw_rows
+from densest._engine.sums.bumps import Bumps
+from densest._engine.sums.mixture import box_of
+from densest._engine.sums.planner import KernelSum
+from densest._selection.bandwidth import isotropic_bandwidth
+from densest._stats import kernel_modes, sphere
+from densest._stats.draws import draw_rows
+from densest._stats.modes import local_maxima
 from densest._types import Data, Floats
+from densest._validation import parameters
+from densest._validation.arrays import Samples
 
 _LONGITUDE_WORDS = {"lon", "long", "lng", "lons", "longs", "longitude", "longitudes"}
 _ORDER = "SphericalKDE takes (latitude, longitude) in degrees, in that order"
@@ -73,7 +73,10 @@ class SphericalKDE(SampleContours, Peaked):
         self.n_threads = n_threads
 
     def _fit(self, samples: Samples) -> dict[str, Any]:
-        radius, rtol = options.positive(self.radius, "radius"), options.share(self.rtol, "rtol")
+        radius, rtol = (
+            parameters.positive(self.radius, "radius"),
+            parameters.share(self.rtol, "rtol"),
+        )
         if samples.points.shape[1] != 2:
             raise ValueError(f"X has {samples.points.shape[1]} column(s), but {_ORDER}.")
         if samples.names is not None:
@@ -82,15 +85,15 @@ class SphericalKDE(SampleContours, Peaked):
         _check_latitudes(
             rows if samples.dropped is None else samples.per_row(rows, samples.dropped)
         )
-        rows[:, 1] = globe.wrap_longitudes(rows[:, 1])
+        rows[:, 1] = sphere.wrap_longitudes(rows[:, 1])
         samples.box = box_of(rows)
         if isinstance(self.bandwidth, str):
-            options.choice(self.bandwidth, "bandwidth rule", ("auto",))
-            vectors = globe.to_vectors(rows)
+            parameters.choice(self.bandwidth, "bandwidth rule", ("auto",))
+            vectors = sphere.to_vectors(rows)
             on_sphere = Samples(vectors, samples.weights, box_of(vectors))
             bandwidth = radius * isotropic_bandwidth(on_sphere, 2, self._threads)
         else:
-            bandwidth = options.positive(self.bandwidth, "bandwidth")
+            bandwidth = parameters.positive(self.bandwidth, "bandwidth")
         if not 1e-150 <= bandwidth / radius <= 1e150:
             raise ValueError(
                 f"bandwidth / radius is {bandwidth / radius}, but must lie between 1e-150 and "
@@ -111,7 +114,7 @@ class SphericalKDE(SampleContours, Peaked):
     @derived
     def _bumps(self) -> Bumps:
         """exp(κ (cos θ - 1)) is a Gaussian of the chord, so unit vectors serve as coordinates."""
-        points = globe.to_vectors(self._samples.points)
+        points = sphere.to_vectors(self._samples.points)
         covariance, weights = self._angle**2 * np.eye(3), self._samples.weights
         return Bumps(points, box_of(points), weights, None, covariance, KERNELS["gaussian"])
 
@@ -128,7 +131,7 @@ class SphericalKDE(SampleContours, Peaked):
         _check_latitudes(queries)
         kernel_sum, log_constant, log_total = self._sum
         return kernel_sum.evaluate(
-            globe.to_vectors(queries),
+            sphere.to_vectors(queries),
             log=log,
             log_scale=log_constant - log_total,
             n_threads=self._threads,
@@ -150,7 +153,7 @@ class SphericalKDE(SampleContours, Peaked):
         # 1 - cos θ is exponential, cut off at 2.
         variance = self._angle**2
         drops = -variance * np.log1p(generator.random(n) * math.expm1(-2 / variance))
-        return globe.travel(centres, np.minimum(drops, 2), generator.uniform(0, 2 * math.pi, n))
+        return sphere.travel(centres, np.minimum(drops, 2), generator.uniform(0, 2 * math.pi, n))
 
     def _require_one_column(self, call: str) -> None:
         raise ValueError(f"{call} has no meaning on a sphere; levels gives regions of known mass.")
@@ -159,20 +162,22 @@ class SphericalKDE(SampleContours, Peaked):
         return 2 * math.log(math.radians(self._radius))
 
     def _extent(self) -> Floats:
-        return globe.box_around(self._samples.box, 4 * self._angle)
+        return sphere.box_around(self._samples.box, 4 * self._angle)
 
     def _modes(self) -> Floats:
         """Climbs in space, where a parabola across the surface holds them to it."""
         scale, n_threads = min(self._angle, 0.25), self._threads
-        exact, rough = map(self._bumps.kernel_sum, (peaks.CLIMBING_RTOL, peaks.ROUGH_RTOL))
+        exact, rough = map(
+            self._bumps.kernel_sum, (kernel_modes.CLIMBING_RTOL, kernel_modes.ROUGH_RTOL)
+        )
         local = replace(self._bumps, covariance=scale**2 * np.eye(3))
 
         def rough_height(at: Floats) -> Floats:
-            points, lengths = globe.onto_surface(at)
+            points, lengths = sphere.onto_surface(at)
             return rough.evaluate(points, n_threads=n_threads) - ((lengths - 1) / scale) ** 2 / 2
 
         def log_gradient(at: Floats) -> tuple[Floats, Floats]:
-            points, lengths = globe.onto_surface(at)
+            points, lengths = sphere.onto_surface(at)
             heights, slopes = exact.gradient(points, n_threads)
             outward = np.einsum("ij,ij->i", slopes, points) + lengths * (lengths - 1) / scale**2
             slopes = (slopes - outward[:, None] * points) / lengths[:, None]
@@ -180,12 +185,12 @@ class SphericalKDE(SampleContours, Peaked):
 
         found = local_maxima(
             log_gradient,
-            globe.onto_surface(peaks.starts_for(local))[0],
+            sphere.onto_surface(kernel_modes.starts_for(local))[0],
             scale * np.eye(3),
-            noise=4 * peaks.CLIMBING_RTOL + 1e-16 / scale,
-            rough=peaks.rough_gradient(local, rough_height),
+            noise=4 * kernel_modes.CLIMBING_RTOL + 1e-16 / scale,
+            rough=kernel_modes.rough_gradient(local, rough_height),
         )
-        return globe.to_degrees(found)
+        return sphere.to_degrees(found)
 
 
 def _refuse_longitude_first(name: object) -> None:

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from densest._base import options
 from densest._base.classifier import Classifier
 from densest._base.contours import Contours
 from densest._base.distribution import column_positions
-from densest._base.extras import needs_extra
-from densest._base.tables import as_floats, column_label
 from densest._estimators.spherical import SphericalKDE
 from densest._plot.view import View, kept_columns
 from densest._types import Data
+from densest._validation import parameters
+from densest._validation.arrays import as_floats, column_label
+from densest._validation.extras import needs_extra
 
 __all__ = ["plot"]
 
@@ -70,12 +70,12 @@ def plot(
     view = View(
         columns=shown,
         labels=[_column_name(model, column) for column in shown],
-        limits=options.intervals(limits, "limits", len(shown), None),
+        limits=parameters.intervals(limits, "limits", len(shown), None),
         coverage=_read_coverage(coverage),
         color=color,
         label=label,
-        fill=options.flag(fill, "fill"),
-        show_samples=options.flag(show_samples, "show_samples"),
+        fill=parameters.flag(fill, "fill"),
+        show_samples=parameters.flag(show_samples, "show_samples"),
     )
     if isinstance(model, Classifier):
         return regions.draw(model, ax, view)

@@ -5,12 +5,12 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from densest._base.tables import Samples
 from densest._estimators.histogram import Histogram
 from densest._estimators.kde import KDE
 from densest._estimators.knn_density import KNNDensity
 from densest._estimators.parzen import ParzenWindow
 from densest._types import Floats
+from densest._validation.arrays import Samples
 
 DRAWS = 100_000
 

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from densest._base.tables import Samples
 from densest._estimators.knn_classifier import KNNClassifier
 from densest._types import Floats, Ints
+from densest._validation.arrays import Samples
 
 DEFAULT_COVERAGE = [0.9, 0.5]
 TYPICAL_POINTS = 20_000

@@ -12,9 +12,9 @@ except ModuleNotFoundError as error:
     raise
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from densest._base.tables import read_samples
 from densest._engine.kernels import KERNELS
 from densest._types import Data, Floats
+from densest._validation.arrays import read_samples
 from densest.compat._sums import RTOL, LastSum, Sum
 
 # A sample at exactly one bandwidth is outside scikit-learn's kernels and inside the engine's.

@@ -9,9 +9,9 @@ import numpy as np
 from scipy import special, stats
 from scipy.linalg.lapack import dtrtri
 
-from densest._base.tables import LAST_BITS, read_samples
 from densest._compiled import moments, tables
 from densest._types import Data, Floats
+from densest._validation.arrays import LAST_BITS, read_samples
 from densest.compat._sums import RTOL, LastSum, Sum
 
 # On this few pairs SciPy's own loop is quick, and gives SciPy's last bits. It subtracts whitened

@@ -4,10 +4,10 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from densest._base.tables import Samples
-from densest._engine.kernel_sum import KernelSum
 from densest._engine.kernels import KERNELS
+from densest._engine.sums.planner import KernelSum
 from densest._types import Floats
+from densest._validation.arrays import Samples
 
 RTOL = 1e-10
 

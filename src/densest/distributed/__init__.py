@@ -1,6 +1,6 @@
 """Densities whose samples are spread over the workers of a Dask cluster."""
 
-from densest._base.extras import needs_extra
+from densest._validation.extras import needs_extra
 
 with needs_extra("dask", "densest.distributed"):
     from densest.distributed._sharded import Sharded

@@ -7,8 +7,8 @@ import dask
 import numpy as np
 
 from densest._base.lazy import as_task
-from densest._base.tables import NamedTable, Names, read_samples
 from densest._types import Floats, Ints
+from densest._validation.arrays import NamedTable, Names, read_samples
 from densest.distributed._parts import Part
 from densest.distributed._source import Source
 

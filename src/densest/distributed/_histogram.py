@@ -8,11 +8,11 @@ import dask
 import numpy as np
 
 from densest._base.lazy import map_queries
-from densest._base.tables import Samples
-from densest._engine.cells import Tally
+from densest._engine.histogram import Tally
 from densest._estimators.histogram import Histogram, checked_tally, count_rows, histogram_state
-from densest._estimators.histogram_parts.edges import find_edges, read_bins
+from densest._selection.bins.edges import find_edges, read_bins
 from densest._types import Floats
+from densest._validation.arrays import Samples
 from densest.distributed._gather import on_gathered
 from densest.distributed._parts import Part
 from densest.distributed._shards import MERGED_AT_ONCE, Combined, unfitted

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from densest._base.lazy import map_rows
-from densest._engine.neighbours import Balls, untied_measures
+from densest._engine.neighbours.search import Balls, untied_measures
 from densest._engine.numbers import exp_in_place
 from densest._estimators.knn_density import KNNDensity, ball_log_density
 from densest._types import Floats

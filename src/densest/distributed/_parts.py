@@ -9,7 +9,8 @@ import dask.array as da
 import numpy as np
 
 from densest._base.lazy import counting_rows_from
-from densest._base.tables import (
+from densest._types import Floats, Ints
+from densest._validation.arrays import (
     NamedTable,
     Names,
     Samples,
@@ -17,7 +18,6 @@ from densest._base.tables import (
     column_ranges,
     read_samples,
 )
-from densest._types import Floats, Ints
 
 # A shard takes about this many times the memory of its samples, once it has its index.
 BYTES_OVER_SAMPLES = 3

@@ -13,8 +13,8 @@ import dask.array as da
 import numpy as np
 
 from densest._base.lazy import as_task, lazy_table
-from densest._base.tables import Samples, as_floats, read_table, read_weights
 from densest._types import Data, Floats, Ints
+from densest._validation.arrays import Samples, as_floats, read_table, read_weights
 from densest.distributed._parts import Part, keep_on_workers, read_part
 
 

@@ -9,13 +9,13 @@ import dask
 import dask.array as da
 import numpy as np
 
-from densest._bandwidth import MOMENT_RULES, RULES
 from densest._base.lazy import map_rows
 from densest._engine.numbers import exp_in_place
 from densest._estimators.kde import KDE, kernel_size, pilot_state
-from densest._estimators.kde_parts import smoothing
-from densest._estimators.kde_parts.domain import Domain
 from densest._estimators.parzen import ParzenWindow
+from densest._selection import smoothing
+from densest._selection.bandwidth import MOMENT_RULES, RULES
+from densest._stats.domain import Domain
 from densest._types import Floats
 from densest.distributed._gather import on_gathered
 from densest.distributed._parts import Part, keep_on_workers

@@ -1,0 +1,1 @@
+"""Nearest neighbours, and counts in windows."""

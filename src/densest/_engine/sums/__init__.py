@@ -1,0 +1,1 @@
+"""Sums of kernels, with a bounded relative error at every query."""

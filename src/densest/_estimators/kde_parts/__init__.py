@@ -1,1 +1,0 @@
-"""The parts of `KDE`, some of which `ParzenWindow` and `SphericalKDE` share."""

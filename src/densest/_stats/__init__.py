@@ -1,0 +1,1 @@
+"""The statistical primitives that the selection rules and the fits share."""

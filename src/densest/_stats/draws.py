@@ -1,0 +1,55 @@
+"""Random draws from a sum of bumps."""
+
+import math
+
+import numpy as np
+
+from densest._engine.kernels import Form, Kernel
+from densest._engine.sums.bumps import Bumps
+from densest._types import Floats, Ints
+
+# (a, b) of the profile (1 - r^a)^b; for the cosine kernel, of one that lies just above it.
+_BETA_PROFILES = {"triangular": (1, 1), "tricube": (3, 3), "cosine": (2, 1)}
+
+
+def draw_rows(size: int, weights: Floats | None, n: int, generator: np.random.Generator) -> Ints:
+    """n independent picks among `size` rows."""
+    if weights is None:
+        return generator.integers(size, size=n)
+    cumulative = np.cumsum(weights)
+    # Searching in order and shuffling afterwards is several times kinder to the cache.
+    rows = np.searchsorted(cumulative[:-1], np.sort(generator.random(n)) * cumulative[-1], "right")
+    generator.shuffle(rows)
+    return rows
+
+
+def draw_bumps(bumps: Bumps, n: int, generator: np.random.Generator) -> Floats:
+    """`(n, d)` draws in the kernel's coordinates."""
+    rows = draw_rows(len(bumps.points), bumps.weights, n, generator)
+    noise = _draw_kernel(bumps.kernel, n, len(bumps.covariance), generator)
+    if bumps.factors is not None:
+        noise *= bumps.factors[rows, None]
+    draws = np.dot(noise, bumps.root().T)
+    draws += bumps.points.take(rows, axis=0)
+    return draws
+
+
+def _draw_kernel(kernel: Kernel, n: int, d: int, generator: np.random.Generator) -> Floats:
+    """A uniform direction times a radius of density r^(d - 1) profile(r)."""
+    noise = generator.standard_normal((n, d))
+    if kernel.form == Form.GAUSSIAN:
+        return noise
+    lengths = np.maximum(np.sqrt(np.einsum("ij,ij->i", noise, noise)), 1e-300)
+    noise *= (_draw_radii(kernel, n, d, generator) * kernel.radius(d) / lengths)[:, None]
+    return noise
+
+
+def _draw_radii(kernel: Kernel, n: int, d: int, generator: np.random.Generator) -> Floats:
+    if kernel.form == Form.EXPONENTIAL:
+        return generator.standard_gamma(d, n) / math.log(2)
+    a, b = (2, kernel.power) if kernel.form == Form.QUADRATIC else _BETA_PROFILES[kernel.name]
+    radii = generator.beta(d / a, b + 1, n) ** (1 / a)
+    if kernel.name == "cosine" and n:  # rejection, which keeps at least π/4 of the draws
+        is_refused = generator.random(n) * (1 - radii**2) > np.cos(np.pi / 2 * radii)
+        radii[is_refused] = _draw_radii(kernel, int(is_refused.sum()), d, generator)
+    return radii

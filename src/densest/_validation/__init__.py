@@ -1,0 +1,1 @@
+"""Tables, labels and parameters in; clean values out, or an error that names the cause."""
