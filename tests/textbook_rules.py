@@ -12,11 +12,11 @@ def shares_of(weights, n):
     return np.full(n, 1 / n) if weights is None else weights / weights.sum()
 
 
-def roughness(x, shares, order, pilot, walls=()):
-    """The estimate of ∫ (f^(order))², with the samples mirrored in up to two walls."""
-    images = [x] + [2 * wall - x for wall in walls]
-    if len(walls) == 2:
-        period = 2 * (walls[1] - walls[0])
+def roughness(x, shares, order, pilot, bounds=()):
+    """The estimate of ∫ (f^(order))², with the samples mirrored in up to two bounds."""
+    images = [x] + [2 * wall - x for wall in bounds]
+    if len(bounds) == 2:
+        period = 2 * (bounds[1] - bounds[0])
         images = [image + k * period for image in images[:2] for k in range(-3, 4)]
     total = 0.0
     for image in images:
@@ -32,15 +32,15 @@ def roots(function, low, high):
     return [brentq(function, *grid[i : i + 2]) for i in np.flatnonzero(signs[:-1] & ~signs[1:])]
 
 
-def sheather_jones(x, walls=()):
+def sheather_jones(x, bounds=()):
     n, shares = len(x), shares_of(None, len(x))
     scale = min(x.std(ddof=1), np.subtract(*np.percentile(x, [75, 25])) / 1.349)
-    second = roughness(x, shares, 2, 1.24 * scale * n ** (-1 / 7), walls)
-    third = roughness(x, shares, 3, 1.23 * scale * n ** (-1 / 9), walls)
+    second = roughness(x, shares, 2, 1.24 * scale * n ** (-1 / 7), bounds)
+    third = roughness(x, shares, 3, 1.23 * scale * n ** (-1 / 9), bounds)
 
     def excess(h):
         pilot = 1.357 * (second / third) ** (1 / 7) * h ** (5 / 7)
-        estimate = roughness(x, shares, 2, pilot, walls) * n / (n - 1)
+        estimate = roughness(x, shares, 2, pilot, bounds) * n / (n - 1)
         return (2 * math.sqrt(math.pi) * n * estimate) ** -0.2 - h
 
     return roots(excess, scale / 100, scale * 1.2)[-1]

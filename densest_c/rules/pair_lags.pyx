@@ -87,7 +87,7 @@ def hermite_sum(const double[::1] lags, double deviation, int order):
     return sum_of(total)
 
 
-def bins_from_wall(const double[:] values, const double[:] weights, double wall, double width):
+def bins_from_bound(const double[:] values, const double[:] weights, double wall, double width):
     """The first 256 nodes of the linear binning of values that are sorted away from a wall."""
     result = np.zeros(LAGS + 1)
     cdef double[::1] nodes = result

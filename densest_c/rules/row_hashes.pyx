@@ -40,7 +40,7 @@ def row_hashes(
     return result
 
 
-def leans(const double[:, ::1] table, const double[::1] origins, const double[::1] units):
+def clipped_means(const double[:, ::1] table, const double[::1] origins, const double[::1] units):
     """The mean of each column in units from its origin, with the values held within ±2."""
     result = np.zeros(table.shape[1])
     cdef double[::1] totals = result

@@ -50,7 +50,7 @@ def test_no_root_above_the_floor_gives_the_floor(rule):
 
 def test_a_flat_density_between_walls_gets_the_widest_bandwidth():
     x = (np.arange(200) + 0.5) / 200
-    covariance = rule_covariance("sj", read_samples(x), None, walls=np.array([[0.0], [1.0]]))
+    covariance = rule_covariance("sj", read_samples(x), None, bounds=np.array([[0.0], [1.0]]))
     assert np.sqrt(covariance[0, 0]) == pytest.approx(3 * 1.144 * x.std(ddof=1) * 200**-0.2)
 
 

@@ -74,18 +74,18 @@ def test_ties_that_rounding_explains_stay_in_the_criterion(rule):
     assert_allclose(ds.KDE(rule).fit(X).covariance_, textbook.cross_validated(rule, X), rtol=2e-3)
 
 
-@pytest.mark.parametrize("walls", [(0, np.inf), (-np.inf, 1), (0, 1)])
-def test_sj_sees_mirror_images(walls):
+@pytest.mark.parametrize("bounds", [(0, np.inf), (-np.inf, 1), (0, 1)])
+def test_sj_sees_mirror_images(bounds):
     x = np.random.default_rng(2).beta(1, 3, 80)
-    covariance = rule_covariance("sj", read_samples(x), None, walls=np.array([walls], float).T)
-    expected = textbook.sheather_jones(x, [wall for wall in walls if np.isfinite(wall)])
+    covariance = rule_covariance("sj", read_samples(x), None, bounds=np.array([bounds], float).T)
+    expected = textbook.sheather_jones(x, [wall for wall in bounds if np.isfinite(wall)])
     assert np.sqrt(covariance[0, 0]) == pytest.approx(expected, rel=2e-3)
 
 
 @pytest.mark.parametrize(("rule", "d"), [("auto", 1), ("isj", 1), ("mlcv", 1), ("auto", 2)])
 def test_an_edge_at_a_wall_is_no_feature_to_resolve(rule, d):
     samples = read_samples(np.random.default_rng(0).random((1500, d)))
-    walled = rule_covariance(rule, samples, None, walls=np.repeat([[0.0], [1.0]], d, axis=1))
+    walled = rule_covariance(rule, samples, None, bounds=np.repeat([[0.0], [1.0]], d, axis=1))
     assert walled[0, 0] > 4 * rule_covariance(rule, samples, None)[0, 0]
 
 

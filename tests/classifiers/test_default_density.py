@@ -98,7 +98,7 @@ def shares(n, d, seed=0):
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize("cause", ["tiny class", "constant column"])
 def test_the_own_rule_of_a_class_sees_the_bounds(monkeypatch, d, cause):
-    monkeypatch.setattr(class_kernels.Trial, "prefers", lambda *_: False)
+    monkeypatch.setattr(class_kernels.LeaveOneOutScorer, "prefers", lambda *_: False)
     X, y = shares(300, d)
     if cause == "tiny class":
         y[:2] = 2
@@ -175,7 +175,7 @@ def test_repeated_rows_do_not_collapse_the_kernel():
 
 def test_a_search_on_part_of_the_rows(monkeypatch):
     monkeypatch.setattr(class_kernels, "SEARCH_ROWS", 300)
-    monkeypatch.setattr(class_kernels, "TRIAL_ROWS", 200)
+    monkeypatch.setattr(class_kernels, "VALIDATION_ROWS", 200)
     X, y = blobs(2000, 8)
     y[:2] = [-1, 2]
     assert ds.BayesClassifier().fit(X, y).score(*blobs(1000, 8, seed=1)) > 0.91

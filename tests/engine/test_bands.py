@@ -9,7 +9,7 @@ from scipy.special import ndtr, softmax
 import densest as ds
 from densest._engine import costs
 from densest._engine.kernels import KERNELS
-from densest._engine.sums.adaptive import BandSum
+from densest._engine.sums.adaptive import AdaptiveGridRoute
 from densest._engine.sums.mixture import Request, Terms
 from densest._engine.sums.planner import KernelSum
 
@@ -22,9 +22,9 @@ def always_bands(monkeypatch):
     monkeypatch.setattr(costs, "nominal_queries", lambda m, n: 10**12)
     monkeypatch.setattr(costs, "MANY_QUERIES", 10**9)
     monkeypatch.setattr(costs, "GRID_CELLS", 500_000)
-    monkeypatch.setattr(costs, "SMALLEST_BAND", 1)
-    monkeypatch.setattr(costs, "band_query_ns", lambda d: 0)
-    monkeypatch.setattr(costs, "lattice_room", lambda n: 60_000)
+    monkeypatch.setattr(costs, "SMALLEST_OCTAVE", 1)
+    monkeypatch.setattr(costs, "octave_query_ns", lambda d: 0)
+    monkeypatch.setattr(costs, "most_nodes", lambda n: 60_000)
 
 
 @pytest.mark.parametrize("rtol", TOLERANCES)
@@ -38,7 +38,9 @@ def test_one_sample_on_either_side_of_the_threshold(always_bands, rtol, d, facto
     weights, factors = np.array([1, 1e-30]), np.array([factor, 1.0])
     queries = rng.standard_normal((500, d))
     queries *= rng.uniform(0, 9 * factor, (500, 1)) / np.linalg.norm(queries, axis=1)[:, None]
-    bands = BandSum(Terms(samples, np.eye(d), GAUSSIAN, rtol, weights, factors), KernelSum, 2)
+    bands = AdaptiveGridRoute(
+        Terms(samples, np.eye(d), GAUSSIAN, rtol, weights, factors), KernelSum, 2
+    )
     logs, n_refused = bands.evaluate(Request(queries, True, 0.0, None, None, 2))
     assert bands.pays_for(1)
     assert 50 < n_refused == np.isnan(logs).sum() < 400
@@ -92,8 +94,10 @@ def test_a_large_model_takes_this_route_with_any_threads(d, options, monkeypatch
     X, queries = rng.exponential(size=(20_000, d)), rng.exponential(2, (5000, d))
     model = ds.KDE(0.2, adaptive=True, **options)
     expected = model.set_params(rtol=0).fit(X).logpdf(queries[:200])
-    calls, evaluate = [], BandSum.evaluate
-    monkeypatch.setattr(BandSum, "evaluate", lambda *given: calls.append(1) or evaluate(*given))
+    calls, evaluate = [], AdaptiveGridRoute.evaluate
+    monkeypatch.setattr(
+        AdaptiveGridRoute, "evaluate", lambda *given: calls.append(1) or evaluate(*given)
+    )
     one, two = (
         model.set_params(rtol=1e-6, n_threads=threads).fit(X).logpdf(queries) for threads in (1, 2)
     )

@@ -34,13 +34,13 @@ def force_routes(rng, monkeypatch):
         monkeypatch.setattr(costs, "nominal_queries", lambda *_: 10**12)
         monkeypatch.setattr(costs, "MANY_QUERIES", 10**9)
         monkeypatch.setattr(costs, "GRID_CELLS", 400_000)
-        monkeypatch.setattr(costs, "LEAST_CROWD", pick(rng, 2, 1000))
-        monkeypatch.setattr(costs, "CROWD_NS", {1: 0, 2: 0, 3: math.inf})
-        monkeypatch.setattr(costs, "crowd_grid_ns", lambda _: 0)
-        monkeypatch.setattr(costs, "SMALLEST_BAND", pick(rng, 1, 16))
-        monkeypatch.setattr(costs, "BAND_LEAF", leaf_size)
-        monkeypatch.setattr(costs, "band_query_ns", lambda _: 0)
-        monkeypatch.setattr(costs, "lattice_room", lambda _: 20_000)
+        monkeypatch.setattr(costs, "SMALLEST_CLUSTER", pick(rng, 2, 1000))
+        monkeypatch.setattr(costs, "TILTED_GRID_NS", {1: 0, 2: 0, 3: math.inf})
+        monkeypatch.setattr(costs, "tilted_grid_ns", lambda _: 0)
+        monkeypatch.setattr(costs, "SMALLEST_OCTAVE", pick(rng, 1, 16))
+        monkeypatch.setattr(costs, "OCTAVE_LEAF_SIZE", leaf_size)
+        monkeypatch.setattr(costs, "octave_query_ns", lambda _: 0)
+        monkeypatch.setattr(costs, "most_nodes", lambda _: 20_000)
 
 
 def laid_out(array, rng):

@@ -7,10 +7,10 @@ from scipy.special import ndtr
 
 from densest._engine import costs
 from densest._engine.kernels import KERNELS
-from densest._engine.sums.grid.layout import fineness
-from densest._engine.sums.grid.local_grid import Block, Patch
+from densest._engine.sums.grid.layout import choose_resolution
+from densest._engine.sums.grid.local_grid import GridRegion, LocalGrid
 from densest._engine.sums.grid.stencil import design
-from densest._engine.sums.grid.tilted import Tilter
+from densest._engine.sums.grid.tilted import TiltedGridRoute
 from densest._engine.sums.mixture import Request, Terms
 from densest._engine.sums.planner import KernelSum
 from densest._engine.sums.tree_sum import TreeSum
@@ -28,11 +28,11 @@ def always_grid(monkeypatch):
 
 def patch_on(samples, box, tolerance, weights=None, level=0):
     d = samples.shape[1]
-    fine = fineness(tolerance, d, len(samples), level)
-    block = Block(
+    fine = choose_resolution(tolerance, d, len(samples), level)
+    block = GridRegion(
         np.zeros(d), np.repeat([[-box], [box]], d, 1) * 1.0, design(fine.spacing, fine.reach)
     )
-    return Patch(samples, weights, np.eye(d), block, tolerance, 2)
+    return LocalGrid(samples, weights, np.eye(d), block, tolerance, 2)
 
 
 def logs_from(patch, queries):
@@ -42,7 +42,7 @@ def logs_from(patch, queries):
 @pytest.mark.parametrize("tolerance", TOLERANCES)
 @pytest.mark.parametrize("level", [0, 5, 10])
 def test_the_envelope_bounds_the_stencil_between_its_nodes(tolerance, level):
-    fine = fineness(tolerance, 1, 10**6, level)
+    fine = choose_resolution(tolerance, 1, 10**6, level)
     stencil, rng = design(fine.spacing, fine.reach), np.random.default_rng(0)
     spline = BSpline.basis_element(np.arange(9) - 4, extrapolate=False)
     x, y = rng.uniform(0, stencil.reach + 10, 3000), rng.random(3000)
@@ -123,14 +123,14 @@ def test_distant_clusters_get_a_block_each(d):
 @pytest.mark.parametrize(("d", "rtol"), [(1, 1e-6), (1, 1e-8), (2, 1e-6), (2, 1e-3), (3, 1e-3)])
 @pytest.mark.parametrize("distance", [0, 5, 20, 500])
 def test_tilted_grids_serve_crowds_in_the_tails(monkeypatch, d, rtol, distance):
-    monkeypatch.setattr(costs, "CROWD_NS", {d: 0})
-    monkeypatch.setattr(costs, "crowd_grid_ns", lambda _: 0)
+    monkeypatch.setattr(costs, "TILTED_GRID_NS", {d: 0})
+    monkeypatch.setattr(costs, "tilted_grid_ns", lambda _: 0)
     rng = np.random.default_rng(d)
     samples, weights = draw("cube", 4000, d, rng) * 3, rng.random(4000) * 7
     queries, rows = 8 + rng.random((3000, d)) * 2, rng.integers(4000, size=3000)
     queries[:, 0] += distance
     terms = Terms(samples, whitening_for(d, 1, rng), GAUSSIAN, rtol, weights, None)
-    logs = Tilter(terms, TreeSum(terms, 64, 1), 2).logs(queries, rows, None)
+    logs = TiltedGridRoute(terms, TreeSum(terms, 64, 1), 2).logs(queries, rows, None)
     accepted = np.flatnonzero(~np.isnan(logs))
     assert len(accepted) > 1500
     chosen = accepted[:: 1 + len(accepted) // 50]

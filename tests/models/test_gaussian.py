@@ -87,12 +87,12 @@ def test_normal_prior_in_one_column():
 
 def test_normal_prior_with_matrices_and_weights():
     X, weights = correlated(9, 3), np.arange(1.0, 10)
-    doubt, known = np.cov(correlated(6, 3, 1).T), np.cov(correlated(6, 3, 2).T)
+    prior_covariance, known = np.cov(correlated(6, 3, 1).T), np.cov(correlated(6, 3, 2).T)
     size = weights.sum() ** 2 / (weights**2).sum()
     precision = size * np.linalg.inv(known)
-    posterior = np.linalg.inv(np.linalg.inv(doubt) + precision)
-    pulls = np.linalg.solve(doubt, np.ones(3)) + precision @ np.average(X, 0, weights)
-    prior = ds.NormalPrior(1.0, doubt, known)
+    posterior = np.linalg.inv(np.linalg.inv(prior_covariance) + precision)
+    pulls = np.linalg.solve(prior_covariance, np.ones(3)) + precision @ np.average(X, 0, weights)
+    prior = ds.NormalPrior(1.0, prior_covariance, known)
     model = ds.Gaussian(prior=prior, predictive=True).fit(X, sample_weight=weights)
     assert_allclose(model.mean_, posterior @ pulls)
     assert_allclose(model.covariance_, known + posterior)

@@ -80,7 +80,7 @@ def weight_by_code(codes: Ints, weights: Floats | None) -> Floats:
     return np.bincount(codes, weights).astype(np.float64, copy=False)
 
 
-def trial_rows(samples: Samples, codes: Ints, most: int) -> tuple[Ints, Floats]:
+def systematic_sample(samples: Samples, codes: Ints, most: int) -> tuple[Ints, Floats]:
     """At most `most` rows to leave out in turn, and the share of the total weight each stands for.
 
     Rows are taken evenly along their distance from their class's mean. Unlike a random choice,

@@ -1,12 +1,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._engine.sums.grid.local_grid import Frame
+from densest._engine.sums.grid.local_grid import GridGeometry
 from densest._types import Floats
 
 class Gatherer:
     def __init__(
-        self, frame: Frame, grids: Floats, safe: NDArray[np.uint8], bounds: tuple[float, ...]
+        self, frame: GridGeometry, grids: Floats, safe: NDArray[np.uint8], bounds: tuple[float, ...]
     ) -> None: ...
     def evaluate(
         self,

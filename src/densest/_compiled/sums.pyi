@@ -1,5 +1,5 @@
 from densest._compiled.tree import Tree
-from densest._engine.sums.expansion import Shape
+from densest._engine.sums.expansion import KernelExpansion
 from densest._engine.tree import Plan
 from densest._types import Floats
 
@@ -10,7 +10,7 @@ class TreeSum:
         samples: Floats,
         centre: Floats,
         whitening: Floats,
-        shape: Shape,
+        shape: KernelExpansion,
         by_position: tuple[Floats | None, Floats | None, Floats | None],
         by_node: tuple[Floats, Floats | None, Floats | None, Floats],
         limits: tuple[float, ...],

@@ -89,7 +89,7 @@ def search_block_size(k: int) -> int:
 
 GRID_CELLS = 11_000_000  # a cell takes 17 bytes
 SMALLEST_GRID_MODEL = 200
-PATCH_NS = 200_000  # the fixed cost of a patch
+LOCAL_GRID_NS = 200_000  # the fixed cost of a patch
 PLANNING_NS = 700_000  # finding blocks, when one box does not serve
 LAYOUT_SAMPLES = 2048
 MANY_QUERIES = 100_000
@@ -107,7 +107,7 @@ def nominal_queries(m: int, n: int) -> int:
 
 
 def grid_is_worth_planning(m: int, n: int, d: int) -> bool:
-    return m > 0 and nominal_queries(m, n) * n * pair_ns(d) > 2 * PATCH_NS
+    return m > 0 and nominal_queries(m, n) * n * pair_ns(d) > 2 * LOCAL_GRID_NS
 
 
 def gradient_pays_on_grids(m: int, n: int, d: int) -> bool:
@@ -115,7 +115,7 @@ def gradient_pays_on_grids(m: int, n: int, d: int) -> bool:
     return m * n * pair_ns(d) / 10 > (d + 1) * (n * 2 * grid_point_ns(d) + (1e6, 1e7, 3e8)[d - 1])
 
 
-def grid_room(n: int, d: int) -> float:
+def most_grid_cells(n: int, d: int) -> float:
     """The cells that a model's grid may have: 187 MB, and as much again as its samples take."""
     return min(GRID_CELLS + n * d / 2, 2**30)
 
@@ -146,29 +146,29 @@ def grid_saving_ns(d: int, neighbours: Floats) -> Floats:
 
 # Lattices for adaptive kernels (adaptive-*).
 
-SMALLEST_BAND = 16
-BAND_LEAF = 256
+SMALLEST_OCTAVE = 16
+OCTAVE_LEAF_SIZE = 256
 
 
-def bands_are_possible(n: int, d: int, tolerance: float) -> bool:
+def octave_grids_are_possible(n: int, d: int, tolerance: float) -> bool:
     return d <= 2 and tolerance >= 1e-9 and n >= SMALLEST_GRID_MODEL
 
 
-def stretched_pair_ns(d: int) -> float:
+def adaptive_pair_ns(d: int) -> float:
     return 1.5 * pair_ns(d)
 
 
-def lattice_ns(d: int, nodes: Any, samples: Any) -> Any:
+def nodes_ns(d: int, nodes: Any, samples: Any) -> Any:
     """Filling a lattice, and giving its nodes a grid."""
     return nodes * 40 + samples * (15, 100)[d - 1]
 
 
-def lattice_room(n: int) -> float:
+def most_nodes(n: int) -> float:
     """The nodes of all of a model's lattices; with its share of a grid, one takes 150 bytes."""
     return 1_000_000 + n / 4
 
 
-def band_query_ns(d: int) -> float:
+def octave_query_ns(d: int) -> float:
     return 6 + grid_point_ns(d)
 
 
@@ -188,16 +188,16 @@ def image_ns(n: int, d: int, share_in_reach: float) -> float:
 
 # Tilted grids (cliffs: far, outside, cauchy).
 
-LEAST_CROWD = 256
-CROWD_WIDTH = 1.3  # over the distance at which a grid still accepts
-CROWD_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}  # the least that a tilted grid costs
+SMALLEST_CLUSTER = 256
+CLUSTER_WIDTH = 1.3  # over the distance at which a grid still accepts
+TILTED_GRID_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}  # the least that a tilted grid costs
 
 
-def crowd_grid_ns(cells_ns: float) -> float:
+def tilted_grid_ns(cells_ns: float) -> float:
     """Spreading the samples again costs about as much as the cells."""
     return 2 * cells_ns
 
 
-def crowd_query_ns(d: int, log_dominant: Floats, n: int) -> Floats:
+def tail_query_ns(d: int, log_dominant: Floats, n: int) -> Floats:
     """A tail query by the tree, given the logarithm of the number of terms near its largest."""
     return np.minimum(n, np.exp(np.minimum(log_dominant, 40)) * (20, 100, 400)[d - 1]) * pair_ns(d)

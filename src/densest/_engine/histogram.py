@@ -17,7 +17,7 @@ Bins: TypeAlias = NDArray[np.int32]
 ENTRIES_PER_ROW = 2
 
 
-class Tally(NamedTuple):
+class CellCounts(NamedTuple):
     """One entry for each stored cell, and a last one for the rows outside the grid."""
 
     cells: Bins | None  # (c, d): each cell's bin on each axis; None for all cells in C order
@@ -27,7 +27,7 @@ class Tally(NamedTuple):
 
 def tally(
     points: Floats, edges: list[Floats], weights: Floats | None, n_threads: int | None
-) -> Tally | None:
+) -> CellCounts | None:
     """Count the rows in one pass, which also checks them: None if a value is not finite."""
     n_cells = math.prod(len(axis) - 1 for axis in edges)
     layout = binning.Layout(edges, n_cells <= len(points))
@@ -38,8 +38,8 @@ def tally(
         if table is None:
             return None
         if weights is None:
-            return Tally(None, table, None)
-        return Tally(None, table[:, 0].copy(), table[:, 1].copy())
+            return CellCounts(None, table, None)
+        return CellCounts(None, table[:, 0].copy(), table[:, 1].copy())
     listed = binning.list_cells(layout, points)
     if listed is None:
         return None
@@ -47,12 +47,12 @@ def tally(
     numbers[numbers < 0] = len(cells)
     mass = np.bincount(numbers, weights, len(cells) + 1)
     if weights is None:
-        return Tally(cells, mass, None)
-    return Tally(cells, mass, np.bincount(numbers, weights**2, len(mass)).astype(np.float64))
+        return CellCounts(cells, mass, None)
+    return CellCounts(cells, mass, np.bincount(numbers, weights**2, len(mass)).astype(np.float64))
 
 
 class CellIndex:
-    """Finds a query's entry in a table that is laid out like a `Tally` of these `cells`."""
+    """Finds a query's entry in a table that is laid out like a `CellCounts` of these `cells`."""
 
     def __init__(self, edges: list[Floats], cells: Bins | None) -> None:
         self._layout = binning.Layout(edges, cells is None)

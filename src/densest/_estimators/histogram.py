@@ -11,7 +11,7 @@ from densest._base.contours import coverage_levels
 from densest._base.distribution import Distribution
 from densest._base.estimator import derived, public
 from densest._compiled import tables
-from densest._engine.histogram import Bins, CellIndex, Tally, tally
+from densest._engine.histogram import Bins, CellCounts, CellIndex, tally
 from densest._engine.threads import threads_for
 from densest._selection.bins.edges import find_edges, nothing_inside_error
 from densest._selection.bins.repeats import may_hold_repeats, squares_by_row
@@ -55,7 +55,7 @@ class Histogram(Distribution):
 
     edges_: list[Floats]
     n_outside_: int
-    # The fields of a `Tally`. Its weights are the caller's over 2**_weight_power.
+    # The fields of a `CellCounts`. Its weights are the caller's over 2**_weight_power.
     _cells: Bins | None
     _mass: NDArray[Any]
     _squares: Floats | None  # repeats of a row are squared together, as one heavier row
@@ -217,7 +217,7 @@ class Histogram(Distribution):
 
 
 def histogram_state(
-    edges: list[Floats], counted: Tally, n_outside: int, weight_power: int = 0
+    edges: list[Floats], counted: CellCounts, n_outside: int, weight_power: int = 0
 ) -> dict[str, Any]:
     """The fitted state of a histogram whose rows have been counted."""
     if not counted.mass[:-1].any():
@@ -238,7 +238,7 @@ def count_rows(
     weights: Floats | None,
     names: Names | None,
     n_threads: int | None,
-) -> tuple[Tally, int]:
+) -> tuple[CellCounts, int]:
     """The cells' masses, and the number of rows outside the edges."""
     counted = rows = checked_tally(table, edges, weights, names, n_threads)
     if weights is not None and counted.mass[-1]:
@@ -252,7 +252,7 @@ def checked_tally(
     weights: Floats | None,
     names: Names | None,
     n_threads: int | None,
-) -> Tally:
+) -> CellCounts:
     counted = tally(table, edges, weights, n_threads)
     if counted is None:
         raise not_finite_error(table, "X", names)

@@ -11,8 +11,8 @@ from densest._base.distribution import SmoothDistribution
 from densest._base.estimator import derived, public
 from densest._engine.kernels import KERNELS
 from densest._engine.numbers import exp_in_place
-from densest._engine.sums.boundary.cdf import Tails
-from densest._engine.sums.boundary.conditional import Slice
+from densest._engine.sums.boundary.cdf import MixtureCdf
+from densest._engine.sums.boundary.conditional import ConditionalMixture
 from densest._engine.sums.boundary.image_sum import ImageSum, sum_over
 from densest._engine.sums.bumps import Bumps
 from densest._engine.sums.mixture import box_of
@@ -171,8 +171,8 @@ class KDE(SampleContours, SmoothDistribution):
         return sum_over(bumps, self._domain, self._rtol), log_scale
 
     @derived
-    def _tails(self) -> Tails:
-        return Tails(self._bumps, self._domain, self._rtol)
+    def _tails(self) -> MixtureCdf:
+        return MixtureCdf(self._bumps, self._domain, self._rtol)
 
     def _kernel_density(self, points: Floats, log: bool = False) -> Floats:
         """The density of the kernel's coordinates, at points inside the domain."""
@@ -282,7 +282,9 @@ class KDE(SampleContours, SmoothDistribution):
     def _conditional(self, kept: Ints, fixed: Ints, values: Floats) -> "KDE":
         whole = self._gaussian_bumps("conditional")
         given, _ = self._domain.of_columns(fixed).enter(values[None], 1)
-        cuts = Slice(whole, self._domain, kept, fixed, given[0]) if len(given) else None
+        cuts = (
+            ConditionalMixture(whole, self._domain, kept, fixed, given[0]) if len(given) else None
+        )
         if cuts is not None and len(cuts.rows):
             bumps = cuts.heaviest(np.arange(len(cuts.rows)))[0]
             points, logged = bumps.points, cuts.domain.logged

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from densest._base.classifier import Classifier, trial_rows
+from densest._base.classifier import Classifier, systematic_sample
 from densest._base.estimator import derived, public
 from densest._engine.neighbours.search import METRICS
 from densest._engine.neighbours.votes import NeighbourVotes
@@ -23,7 +23,7 @@ NUDGE = 1 + 2.0**-50
 # The most votes (rows × candidates × classes) that are held at once.
 BATCH_VOTES = 2**21
 # `auto` leaves out at most this many rows, which gives an error rate to ±0.004 or better.
-TRIAL_ROWS = 20_000
+VALIDATION_ROWS = 20_000
 
 
 @public
@@ -96,10 +96,10 @@ class KNNClassifier(Classifier):
         scales = read_scales(scale, samples, self._threads)
         if isinstance(self.k, str):
             parameters.choice(self.k, "k", ("auto",))
-            ballot = NeighbourVotes(
+            search = NeighbourVotes(
                 samples.points, metric, scales, samples.weights, codes, len(classes), by_distance
             )
-            k = _best_k(ballot, samples, codes, len(classes), self._threads)
+            k = _best_k(search, samples, codes, len(classes), self._threads)
         else:
             k = parameters.integer(self.k, "k")
             if k > len(codes):
@@ -117,7 +117,7 @@ class KNNClassifier(Classifier):
         }
 
     @derived
-    def _ballot(self) -> NeighbourVotes:
+    def _search(self) -> NeighbourVotes:
         return NeighbourVotes(
             self._samples.points,
             self._metric,
@@ -133,7 +133,7 @@ class KNNClassifier(Classifier):
         if self._columns is not None:
             queries = queries.take(self._columns, axis=1)
         for batch in _batches(len(queries), len(self.classes_)):
-            votes, distances = self._ballot.votes(queries[batch], ks, n_threads=self._threads)
+            votes, distances = self._search.votes(queries[batch], ks, n_threads=self._threads)
             yield batch, votes[:, 0], distances[:, 0]
 
     def _decide(self, queries: Floats) -> Ints:
@@ -187,15 +187,15 @@ def candidate_ks(n: int) -> Ints:
 
 
 def _best_k(
-    ballot: NeighbourVotes, samples: Samples, codes: Ints, n_classes: int, n_threads: int | None
+    search: NeighbourVotes, samples: Samples, codes: Ints, n_classes: int, n_threads: int | None
 ) -> int:
     """The candidate with the least leave-one-out error; of several, the one in the middle."""
     ks = candidate_ks(len(codes))
-    rows, shares = trial_rows(samples, codes, TRIAL_ROWS)
+    rows, shares = systematic_sample(samples, codes, VALIDATION_ROWS)
     errors = np.zeros(len(ks))
     for batch in _batches(len(rows), len(ks) * n_classes):
         left_out = rows[batch]
-        votes, distances = ballot.votes(samples.points[left_out], ks, left_out, n_threads)
+        votes, distances = search.votes(samples.points[left_out], ks, left_out, n_threads)
         misses = _misses(votes, distances, codes[left_out])
         errors += np.einsum("i,ij", shares[batch], misses)
     best = ks[errors <= errors.min() * (1 + TIE)]

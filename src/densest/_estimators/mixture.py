@@ -19,7 +19,7 @@ from densest._validation import parameters
 from densest._validation.arrays import Samples, read_weights
 
 FORMS = ("full", "tied", "diag", "spherical")
-CLIMBS_PER_COMPONENT = 8
+STARTS_PER_COMPONENT = 8
 REMOTE = 100  # a squared distance, in standard deviations, that is too far to start a climb at
 
 
@@ -150,10 +150,10 @@ class GaussianMixture(GaussianFamily):
         # There can be more modes than components: where two narrow ones cross, or amid several.
         means, factors = self.means_, self._factors
         k, d = means.shape
-        steps = np.random.default_rng(0).standard_normal((k, CLIMBS_PER_COMPONENT, d))
+        steps = np.random.default_rng(0).standard_normal((k, STARTS_PER_COMPONENT, d))
         around = means[:, None] + np.einsum("kij,ksj->ksi", factors, steps)
         starts = [*means, *around.reshape(-1, d)]
-        origins = [*range(k), *np.arange(k).repeat(CLIMBS_PER_COMPONENT)]
+        origins = [*range(k), *np.arange(k).repeat(STARTS_PER_COMPONENT)]
         centre = (self.weights_ @ means)[None]
         if self._log_density(centre)[0] > self._log_density(means).min() - REMOTE / 2:
             starts.append(centre[0])

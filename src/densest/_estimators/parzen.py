@@ -10,7 +10,7 @@ from densest._base.distribution import Distribution
 from densest._base.estimator import derived, public
 from densest._engine.kernels import KERNELS
 from densest._engine.neighbours.windows import WindowSum
-from densest._engine.sums.boundary.cdf import Tails
+from densest._engine.sums.boundary.cdf import MixtureCdf
 from densest._engine.sums.bumps import Bumps
 from densest._selection.bandwidth import RULES, rule_covariance
 from densest._stats.domain import Domain
@@ -136,7 +136,7 @@ class ParzenWindow(SampleContours, Distribution):
         return draws
 
     @derived
-    def _tails(self) -> Tails:
+    def _tails(self) -> MixtureCdf:
         """In one column the window is the top-hat kernel."""
         samples, width = self._samples, float(self.width_[0])
         if not 1e-153 < width < 1e154:
@@ -145,7 +145,7 @@ class ParzenWindow(SampleContours, Distribution):
         bumps = Bumps(
             samples.points, samples.box, samples.weights, None, covariance, KERNELS["tophat"]
         )
-        return Tails(bumps, Domain.plain(1), 0.0)
+        return MixtureCdf(bumps, Domain.plain(1), 0.0)
 
     def _tail(self, x: Floats, upper: bool) -> Floats:
         return self._tails.mass(x, upper, lambda at: self._density(at, False), self._threads)

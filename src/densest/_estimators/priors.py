@@ -37,9 +37,9 @@ class NormalPrior:
     Parameters
     ----------
     mean : float or array of shape (d,)
-        The best guess of the data's mean.
+        The best prior_mean of the data's mean.
     covariance : float or array
-        The uncertainty of that guess.
+        The uncertainty of that mean.
     data_covariance : float or array
         The known covariance of the data about their mean.
     """
@@ -50,15 +50,15 @@ class NormalPrior:
 
     def _estimate(self, size: float, mean: Floats, _: Floats, predictive: bool) -> Estimate:
         d = len(mean)
-        guess = _read_mean(self.mean, d)
-        doubt = _read_covariance(self.covariance, "covariance", d)
+        prior_mean = _read_mean(self.mean, d)
+        prior_covariance = _read_covariance(self.covariance, "covariance", d)
         known = _read_covariance(self.data_covariance, "data_covariance", d)
-        whitening = whitening_of(doubt + known / size)
+        whitening = whitening_of(prior_covariance + known / size)
         pull = (known / size) @ whitening.T @ whitening  # the prior's share of the mean
         if predictive:
-            remaining_doubt = pull @ doubt
-            known = known + (remaining_doubt + remaining_doubt.T) / 2
-        return Estimate(mean + pull @ (guess - mean), known)
+            posterior_covariance = pull @ prior_covariance
+            known = known + (posterior_covariance + posterior_covariance.T) / 2
+        return Estimate(mean + pull @ (prior_mean - mean), known)
 
 
 @public
@@ -72,9 +72,9 @@ class NormalInverseWishart:
     Parameters
     ----------
     mean : float or array of shape (d,)
-        The best guess of the data's mean.
+        The best prior_mean of the data's mean.
     kappa : float
-        How many rows that guess is worth; positive.
+        How many rows that mean is worth; positive.
     dof : float
         The degrees of freedom, above d - 1.
     scale : float or array

@@ -168,7 +168,7 @@ class SphericalKDE(SampleContours, Peaked):
         """Climbs in space, where a parabola across the surface holds them to it."""
         scale, n_threads = min(self._angle, 0.25), self._threads
         exact, rough = map(
-            self._bumps.kernel_sum, (kernel_modes.CLIMBING_RTOL, kernel_modes.ROUGH_RTOL)
+            self._bumps.kernel_sum, (kernel_modes.ASCENT_RTOL, kernel_modes.ROUGH_RTOL)
         )
         local = replace(self._bumps, covariance=scale**2 * np.eye(3))
 
@@ -187,7 +187,7 @@ class SphericalKDE(SampleContours, Peaked):
             log_gradient,
             sphere.onto_surface(kernel_modes.starts_for(local))[0],
             scale * np.eye(3),
-            noise=4 * kernel_modes.CLIMBING_RTOL + 1e-16 / scale,
+            noise=4 * kernel_modes.ASCENT_RTOL + 1e-16 / scale,
             rough=kernel_modes.rough_gradient(local, rough_height),
         )
         return sphere.to_degrees(found)

@@ -36,11 +36,11 @@ def read_covariance(
     d = samples.points.shape[1]
     if isinstance(bandwidth, str):
         rule = parameters.choice(bandwidth, "bandwidth rule", RULES)
-        walls = None
+        bounds = None
         if domain is not None:
             samples = _as_rules_see(samples, domain, n_threads)
-            walls = _walls(samples.box, domain)
-        covariance = rule_covariance(rule, samples, n_threads, walls=walls, size=size)
+            bounds = _walls(samples.box, domain)
+        covariance = rule_covariance(rule, samples, n_threads, bounds=bounds, size=size)
     else:
         if bandwidth is None or callable(bandwidth):
             raise TypeError(

@@ -8,7 +8,7 @@ import numpy as np
 
 from densest._compiled import row_hashes
 from densest._engine.neighbours.windows import WindowSum
-from densest._stats.subsample import RESOLUTION, Tickets, thin
+from densest._stats.subsample import RESOLUTION, RowKeys, poisson_sample
 from densest._types import Flags, Floats, Ints
 
 # With fewer effective distinct rows the data is discrete, and the rounding floor is guard enough.
@@ -18,7 +18,7 @@ _SMALL_COUNT = 8
 
 
 @dataclass(slots=True)
-class Distinct:
+class DistinctRows:
     """Distinct rows. Each stands for `counts` samples, with Σw `weights` and Σw² `squares`."""
 
     points: Floats
@@ -26,45 +26,45 @@ class Distinct:
     weights: Floats
     squares: Floats
     # One for each row, to draw by. Empty for the plug-in rules, which draw none.
-    tickets: Tickets = field(default_factory=lambda: np.empty(0, np.uint64))
+    keys: RowKeys = field(default_factory=lambda: np.empty(0, np.uint64))
 
     @property
     def size(self) -> float:
         """The effective sample size."""
         return float(self.weights.sum() ** 2 / self.squares.sum())
 
-    def select(self, rows: Flags | Ints) -> "Distinct":
-        return Distinct(*(getattr(self, name)[rows] for name in self.__slots__))
+    def select(self, rows: Flags | Ints) -> "DistinctRows":
+        return DistinctRows(*(getattr(self, name)[rows] for name in self.__slots__))
 
-    def subsample(self, count: float) -> "Distinct":
+    def subsample(self, count: float) -> "DistinctRows":
         """About `count` of the rows, weighted to stand for them all."""
         if len(self.points) <= count:
             return self
-        rows, chances = thin(self.weights, self.tickets, count, draw=0)
+        rows, probabilities = poisson_sample(self.weights, self.keys, count, draw=0)
         part = self.select(rows)
         # A row's twins are thinned like the other rows: on average they keep their weight.
         twins = part.weights - part.squares / part.weights
-        part.weights /= chances
+        part.weights /= probabilities
         part.squares = part.weights * (part.weights - twins)
         return part
 
-    def as_single_samples(self) -> "Distinct":
+    def as_single_samples(self) -> "DistinctRows":
         return replace(self, counts=np.ones(len(self.points)), squares=self.weights**2)
 
 
-def merge_runs(ordered: Floats, weights: Floats | None, is_new: Flags) -> Distinct:
+def merge_runs(ordered: Floats, weights: Floats | None, is_new: Flags) -> DistinctRows:
     """The distinct values of a sorted column; `is_new` tells which differ from the one before."""
     if is_new.all():
         return _without_ties(ordered, weights)
     edges = np.flatnonzero(np.concatenate(([True], is_new, [True])))
     starts, counts = edges[:-1], np.diff(edges).astype(float)
     if weights is None:
-        return Distinct(ordered[starts], counts, counts, counts)
+        return DistinctRows(ordered[starts], counts, counts, counts)
     sums = np.add.reduceat(weights, starts), np.add.reduceat(weights**2, starts)
-    return Distinct(ordered[starts], counts, *sums)
+    return DistinctRows(ordered[starts], counts, *sums)
 
 
-def merge_rows(points: Floats, weights: Floats | None) -> Distinct:
+def merge_rows(points: Floats, weights: Floats | None) -> DistinctRows:
     """The distinct rows of a standardized table, in the order of their first appearance."""
     d = points.shape[1]
     hashes = row_hashes.row_hashes(points, np.zeros(d), np.full(d, RESOLUTION), np.arange(d))
@@ -76,19 +76,19 @@ def merge_rows(points: Floats, weights: Floats | None) -> Distinct:
     runs = merge_runs(order.astype(float), None if weights is None else weights[order], is_new)
     first = np.minimum.reduceat(order, np.flatnonzero(np.concatenate(([True], is_new))))
     by_row = np.argsort(first)
-    return Distinct(
+    return DistinctRows(
         points[first[by_row]], runs.counts[by_row], runs.weights[by_row], runs.squares[by_row]
     )
 
 
-def _without_ties(points: Floats, weights: Floats | None) -> Distinct:
+def _without_ties(points: Floats, weights: Floats | None) -> DistinctRows:
     ones = np.ones(len(points))
     if weights is None:
-        return Distinct(points, ones, ones, ones)
-    return Distinct(points, ones, weights, weights**2)
+        return DistinctRows(points, ones, ones, ones)
+    return DistinctRows(points, ones, weights, weights**2)
 
 
-def discount_column(distinct: Distinct, step: float) -> Distinct:
+def discount_column(distinct: DistinctRows, step: float) -> DistinctRows:
     """Discount the ties of a sorted column that rounding to `step` does not explain."""
     values, counts = distinct.points, distinct.counts
 
@@ -105,7 +105,7 @@ def discount_column(distinct: Distinct, step: float) -> Distinct:
     return _discount(distinct, beside)
 
 
-def discount_rows(distinct: Distinct, steps: Floats, n_threads: int | None) -> Distinct:
+def discount_rows(distinct: DistinctRows, steps: Floats, n_threads: int | None) -> DistinctRows:
     """Discount the equal rows of a table that rounding to `steps` does not explain."""
 
     def beside(rows: Ints) -> Floats:
@@ -119,7 +119,7 @@ def discount_rows(distinct: Distinct, steps: Floats, n_threads: int | None) -> D
     return _discount(distinct, beside)
 
 
-def _discount(distinct: Distinct, beside: Callable[[Ints], Floats]) -> Distinct:
+def _discount(distinct: DistinctRows, beside: Callable[[Ints], Floats]) -> DistinctRows:
     """Rounding alone gives a row about as many twins as a cell `beside` it has rows.
 
     A lone heap far above that, such as the zeros of a zero-inflated column, is cut down. If the
@@ -129,7 +129,7 @@ def _discount(distinct: Distinct, beside: Callable[[Ints], Floats]) -> Distinct:
         return distinct
     is_heap = distinct.counts > _SMALL_COUNT
     stride = 1 + len(is_heap) // 8192
-    places = distinct.tickets if len(distinct.tickets) else np.arange(len(is_heap))
+    places = distinct.keys if len(distinct.keys) else np.arange(len(is_heap))
     rows = np.flatnonzero(is_heap | (places % stride == 0))
     near, counts = beside(rows), distinct.counts[rows]
     if (is_lone := counts > 4 * near + _SMALL_COUNT).any():

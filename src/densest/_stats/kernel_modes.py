@@ -11,7 +11,7 @@ from densest._stats.draws import draw_bumps
 from densest._stats.modes import LogGradient, local_maxima
 from densest._types import Floats, Ints
 
-CLIMBING_RTOL = 1e-11
+ASCENT_RTOL = 1e-11
 ROUGH_RTOL = 1e-6
 ROUGH_STEP = 0.02  # standard deviations
 # Draws from the density are starts too, since a mode between samples may attract none of them.
@@ -25,7 +25,7 @@ ON_THE_EDGE = 1e-5  # standard deviations
 def modes_of(bumps: Bumps, domain: Domain, n_threads: int | None) -> Floats:
     """The local maxima of the density in the data's units, as points of the kernel's space."""
     chart = _Chart(domain, bumps.deviations())
-    exact, rough = sum_over(bumps, domain, CLIMBING_RTOL), sum_over(bumps, domain, ROUGH_RTOL)
+    exact, rough = sum_over(bumps, domain, ASCENT_RTOL), sum_over(bumps, domain, ROUGH_RTOL)
     scale = bumps.root()
 
     def rough_height(at: Floats) -> Floats:
@@ -42,7 +42,7 @@ def modes_of(bumps: Bumps, domain: Domain, n_threads: int | None) -> Floats:
         log_gradient,
         chart.from_domain(domain.fold(starts_for(bumps))),
         scale,
-        noise=4 * CLIMBING_RTOL,
+        noise=4 * ASCENT_RTOL,
         canonical=lambda at: chart.from_domain(chart.to_domain(at)[0]),
         rough=rough_gradient(bumps, rough_height),
     )
@@ -104,7 +104,7 @@ class _Chart:
     def __init__(self, domain: Domain, deviations: Floats) -> None:
         self.domain = domain
         self.ridged = domain.logged[np.isfinite(domain.table[LOW, domain.logged])]
-        self.walls, self.bends = domain.table[LOW, self.ridged], deviations[self.ridged]
+        self.bounds, self.bends = domain.table[LOW, self.ridged], deviations[self.ridged]
         # Circles open at an odd place, so that no symmetry of the data puts a mode on the seam.
         self.seams = np.where(
             domain.is_periodic, domain.table[HIGH] - 0.0137 * domain.table[PERIOD], np.inf
@@ -113,15 +113,15 @@ class _Chart:
     def to_domain(self, at: Floats) -> tuple[Floats, Floats]:
         """Points of the domain, and the derivative of each coordinate."""
         points, derivatives = at.copy(), np.ones(at.shape)
-        offsets = at[:, self.ridged] - self.walls
+        offsets = at[:, self.ridged] - self.bounds
         lengths = np.hypot(offsets, self.bends)
-        points[:, self.ridged] = self.walls + offsets**2 / (lengths + self.bends)
+        points[:, self.ridged] = self.bounds + offsets**2 / (lengths + self.bends)
         derivatives[:, self.ridged] = offsets / lengths
         signs = np.ones(at.shape, np.int8)
         return self.domain.fold(points, signs), derivatives * signs
 
     def from_domain(self, points: Floats) -> Floats:
         at = points - self.domain.table[PERIOD] * (points > self.seams)
-        offsets = points[:, self.ridged] - self.walls
-        at[:, self.ridged] = self.walls + np.sqrt(offsets * (offsets + 2 * self.bends))
+        offsets = points[:, self.ridged] - self.bounds
+        at[:, self.ridged] = self.bounds + np.sqrt(offsets * (offsets + 2 * self.bends))
         return at

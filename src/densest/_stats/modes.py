@@ -55,24 +55,24 @@ def local_maxima(
         return points[distinct], origins[distinct]
 
     if rough is not None:
-        starts, origins = ascend(partial(_climb, rough, *ROUGH_LIMITS), starts, origins)
+        starts, origins = ascend(partial(_ascend, rough, *ROUGH_LIMITS), starts, origins)
     found: list[tuple[Floats, Ints]] = []
     plateaus = np.empty(0)
     for restart in range(MAX_RESTARTS + 1):
-        points, origins = ascend(partial(_climb, log_gradient, noise, CONVERGED), starts, origins)
+        points, origins = ascend(partial(_ascend, log_gradient, noise, CONVERGED), starts, origins)
         offsets = in_batches(partial(_least_curved, log_gradient), points, origins)
         probes = np.stack([points + offsets, points - offsets])
         heights = log_gradient(points)[0]
         rise = log_gradient(probes.reshape(-1, d))[0].reshape(2, -1) - heights
         margin = noise + 1e-15 * np.abs(heights)
-        is_summit = rise.max(axis=0) <= margin
-        for row in np.flatnonzero(is_summit & (rise.min(axis=0) >= -margin)):
-            is_summit[row] = not (np.abs(plateaus - heights[row]) <= 4 * margin[row]).any()
-            if is_summit[row]:
+        is_maximum = rise.max(axis=0) <= margin
+        for row in np.flatnonzero(is_maximum & (rise.min(axis=0) >= -margin)):
+            is_maximum[row] = not (np.abs(plateaus - heights[row]) <= 4 * margin[row]).any()
+            if is_maximum[row]:
                 plateaus = np.append(plateaus, heights[row])
-        if restart == MAX_RESTARTS and not any(len(summits) for summits, _ in found):
-            is_summit[heights.argmax()] = True
-        found.append((points[is_summit], origins[is_summit]))
+        if restart == MAX_RESTARTS and not any(len(maxima) for maxima, _ in found):
+            is_maximum[heights.argmax()] = True
+        found.append((points[is_maximum], origins[is_maximum]))
         sides, rows = np.nonzero(rise > margin)
         if rows.size == 0:
             break
@@ -81,7 +81,7 @@ def local_maxima(
     return points[_distinct(points, widths[origins])]
 
 
-def _climb(
+def _ascend(
     log_gradient: LogGradient, noise: float, least_step: float, starts: Floats, scales: Floats
 ) -> Floats:
     """BFGS in a trust region. Its first step, on a Gaussian kernel sum, is the mean shift."""

@@ -53,8 +53,8 @@ def _take_some(part: Part, peak: float, rate: float, box_holders: Ints) -> Taken
     draws[ends] = -1
     taken = np.flatnonzero(draws < rate * weights)
     taken_weights = np.broadcast_to(weights, len(points))[taken]
-    chances = np.where(draws[taken] < 0, 1, np.minimum(rate * taken_weights, 1))
-    return points[taken], taken_weights / chances
+    probabilities = np.where(draws[taken] < 0, 1, np.minimum(rate * taken_weights, 1))
+    return points[taken], taken_weights / probabilities
 
 
 def _apply(

@@ -8,7 +8,7 @@ import dask
 import numpy as np
 
 from densest._base.lazy import map_queries
-from densest._engine.histogram import Tally
+from densest._engine.histogram import CellCounts
 from densest._estimators.histogram import Histogram, checked_tally, count_rows, histogram_state
 from densest._selection.bins.edges import find_edges, read_bins
 from densest._types import Floats
@@ -18,7 +18,7 @@ from densest.distributed._parts import Part
 from densest.distributed._shards import MERGED_AT_ONCE, Combined, unfitted
 from densest.distributed._source import Source
 
-Counted = tuple[Tally, int]  # and the number of rows outside
+Counted = tuple[CellCounts, int]  # and the number of rows outside
 
 
 class ShardedHistogram(Combined):
@@ -72,7 +72,7 @@ def _add(edges: list[Floats], *counted: Counted) -> Counted:
     cells, mass, squares = zip(*tallies, strict=True)
     if all(each is None for each in cells):
         summed = None if squares[0] is None else reduce(np.add, squares)
-        return Tally(None, reduce(np.add, mass), summed), n_outside
+        return CellCounts(None, reduce(np.add, mass), summed), n_outside
     # Each occupied cell is counted again, as one row at its lowest corner.
     occupied = [np.flatnonzero(each[:-1]) for each in mass]
     shape = [len(axis) - 1 for axis in edges]
@@ -84,7 +84,7 @@ def _add(edges: list[Floats], *counted: Counted) -> Counted:
     )
     corners = np.column_stack([axis[column] for axis, column in zip(edges, bins.T, strict=True)])
 
-    def total(parts: tuple[Any, ...]) -> Tally:
+    def total(parts: tuple[Any, ...]) -> CellCounts:
         values = np.concatenate([part[rows] for part, rows in zip(parts, occupied, strict=True)])
         merged = checked_tally(corners, edges, values.astype(np.float64), None, 1)
         merged.mass[-1] = sum(part[-1] for part in parts)

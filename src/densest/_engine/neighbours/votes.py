@@ -27,7 +27,7 @@ class NeighbourVotes(NeighbourSearch):
     ) -> None:
         super().__init__(samples, metric, scales, weights)
         self._labels, self._n_classes, self._by_distance = labels, n_classes, by_distance
-        self._ballots: Once[tuple[Ints, Ints, Floats]] = Once()
+        self._class_tables: Once[tuple[Ints, Ints, Floats]] = Once()
 
     def votes(
         self, queries: Floats, ks: Ints, leave_out: Ints | None = None, n_threads: int | None = None
@@ -39,8 +39,8 @@ class NeighbourVotes(NeighbourSearch):
         votes, distances = np.zeros((2, len(queries), len(ks), self._n_classes))
         if len(queries):
             search = self._prepare(queries, int(ks[-1]), leave_out, n_threads)
-            ballots = self._ballots.get(self._count_copies, n_threads)
-            neighbours.votes(*search, ks, self._by_distance, *ballots, votes, distances)
+            class_tables = self._class_tables.get(self._count_copies, n_threads)
+            neighbours.votes(*search, ks, self._by_distance, *class_tables, votes, distances)
         return votes, distances
 
     def _count_copies(self, n_threads: int | None) -> tuple[Ints, Ints, Floats]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from densest._engine import costs
 from densest._engine.numbers import exp_in_place
-from densest._engine.sums.grid.octave import Band
+from densest._engine.sums.grid.octave import BandwidthOctave
 from densest._engine.sums.mixture import Request, Terms
 from densest._engine.tree import Once
 from densest._types import Floats
@@ -29,10 +29,10 @@ class Part(NamedTuple):
     log_weight: float  # of its distribution function
 
 
-class BandSum:
+class AdaptiveGridRoute:
     """The samples of each octave of factors go onto lattices, where that pays.
 
-    As with `GridSum`, the queries that it refuses get NaN.
+    As with `GridRoute`, the queries that it refuses get NaN.
     """
 
     def __init__(self, terms: Terms, kernel_sum: "type[KernelSum]", n_threads: int | None) -> None:
@@ -45,8 +45,10 @@ class BandSum:
         least = terms.factors.min()
         octaves = np.frexp(terms.factors / least)[1] - 1
         self._bands = [
-            Band(terms, np.flatnonzero(octaves == octave), least * 2.0**octave, reach, n_threads)
-            for octave in np.flatnonzero(np.bincount(octaves) >= costs.SMALLEST_BAND).tolist()
+            BandwidthOctave(
+                terms, np.flatnonzero(octaves == octave), least * 2.0**octave, reach, n_threads
+            )
+            for octave in np.flatnonzero(np.bincount(octaves) >= costs.SMALLEST_OCTAVE).tolist()
         ]
         self._fixed_ns, self._saved_ns = self._choose_runs()
         self._parts: Once[list[Part]] = Once()
@@ -116,18 +118,18 @@ class BandSum:
         samples = self._terms.samples
         n, d = samples.shape
         probes, m = samples[:: 1 + n // _PROBES], max(n, costs.MANY_QUERIES)
-        bands, room, fixed_ns, saved_ns = [], costs.lattice_room(n), 0.0, 0.0
+        bands, room, fixed_ns, saved_ns = [], costs.most_nodes(n), 0.0, 0.0
         for band in self._bands:
             nodes, cost_ns, tree_ns = band.forecast(probes)
             gains_ns = m * tree_ns - cost_ns
             runs = np.argsort(-gains_ns / nodes, kind="stable")
             runs = runs[(gains_ns[runs] > 0) & (np.cumsum(nodes[runs]) <= room)]
-            if gains_ns[runs].sum() > m * costs.band_query_ns(d) + costs.PLANNING_NS:
+            if gains_ns[runs].sum() > m * costs.octave_query_ns(d) + costs.PLANNING_NS:
                 band.keep(runs)
                 bands.append(band)
                 room -= nodes[runs].sum()
                 fixed_ns += cost_ns[runs].sum() + costs.PLANNING_NS
-                saved_ns += tree_ns[runs].sum() - costs.band_query_ns(d)
+                saved_ns += tree_ns[runs].sum() - costs.octave_query_ns(d)
         self._bands = bands
         return fixed_ns, saved_ns
 

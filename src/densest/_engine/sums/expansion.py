@@ -25,7 +25,7 @@ class Summary(IntEnum):
     EDGES = 3
 
 
-class Shape(NamedTuple):
+class KernelExpansion(NamedTuple):
     """`sums.pyx` reads it by position."""
 
     form: Form
@@ -38,9 +38,11 @@ class Shape(NamedTuple):
 
 
 @cache
-def shape_of(kernel: Kernel, d: int, cumulative: bool, summarise: bool) -> Shape:
+def expansion_of(kernel: Kernel, d: int, cumulative: bool, summarise: bool) -> KernelExpansion:
     polynomial = _tail_polynomial(kernel) if cumulative else np.array(kernel.edge_polynomial)
-    plain = Shape(kernel.form, kernel.power, cumulative, polynomial if len(polynomial) else None)
+    plain = KernelExpansion(
+        kernel.form, kernel.power, cumulative, polynomial if len(polynomial) else None
+    )
     if not summarise or kernel.form == Form.GAUSSIAN:
         return plain
     if kernel.form == Form.QUADRATIC and not cumulative:
@@ -56,7 +58,7 @@ def shape_of(kernel: Kernel, d: int, cumulative: bool, summarise: bool) -> Shape
     return plain._replace(summary=Summary.POWERS, n_moments=len(polynomial))
 
 
-def cancellation_limit(shape: Shape, allowed: float) -> float:
+def cancellation_limit(shape: KernelExpansion, allowed: float) -> float:
     """The ratio G of a summary's parts to its least term that keeps its error within `allowed`.
 
     A polynomial that starts at degree k magnifies rounding by at most `condition * G^k`.

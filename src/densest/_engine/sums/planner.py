@@ -16,8 +16,8 @@ from densest._engine.tree import Once
 from densest._types import Floats, Ints
 
 if TYPE_CHECKING:
-    from densest._engine.sums.adaptive import BandSum
-    from densest._engine.sums.grid.route import GridSum
+    from densest._engine.sums.adaptive import AdaptiveGridRoute
+    from densest._engine.sums.grid.route import GridRoute
 
 LOG_UNDERFLOW = -746.0  # a smaller exponential rounds to 0
 
@@ -45,14 +45,14 @@ class KernelSum:
         self._terms = terms = Terms(samples, whitening, kernel, rtol, weights, factors)
         self._box = box
         n, d = samples.shape
-        is_possible = costs.grid_is_possible if factors is None else costs.bands_are_possible
+        is_possible = costs.grid_is_possible if factors is None else costs.octave_grids_are_possible
         self._may_use_grid = (
             kernel.form == Form.GAUSSIAN and not by_terms and is_possible(n, d, terms.tolerance)
         )
         self._tree: Once[TreeSum] = Once()
         self._cumulative: Once[TreeSum] = Once()
         if self._may_use_grid:
-            self._grid: Once[GridSum | BandSum] = Once()
+            self._grid: Once[GridRoute | AdaptiveGridRoute] = Once()
             self._flat: Once[TreeSum] = Once()
             self._first_moments: Once[FirstMoments] = Once()
 
@@ -129,7 +129,7 @@ class KernelSum:
         self, queries: Floats, n_threads: int | None
     ) -> tuple[Floats, Floats] | None:
         if self._terms.factors is not None:
-            bands = cast("BandSum | None", self._grid_for(len(queries), n_threads))
+            bands = cast("AdaptiveGridRoute | None", self._grid_for(len(queries), n_threads))
             return None if bands is None else bands.gradient(queries, n_threads)
         if not costs.gradient_pays_on_grids(len(queries), *self._terms.samples.shape):
             return None
@@ -179,10 +179,10 @@ class KernelSum:
         else:
             tree = self._tree.get(self._build_tree, n_threads)
         logs = None
-        if m > costs.LEAST_CROWD and not tree.index.is_flat and self._terms.factors is None:
-            from densest._engine.sums.grid.tilted import Tilter
+        if m > costs.SMALLEST_CLUSTER and not tree.index.is_flat and self._terms.factors is None:
+            from densest._engine.sums.grid.tilted import TiltedGridRoute
 
-            tilter = Tilter(self._terms, tree, n_threads)
+            tilter = TiltedGridRoute(self._terms, tree, n_threads)
             logs = tilter.logs(request.queries, request.leave_out, request.log_floor)
         if logs is None:
             return tree.evaluate(*request)
@@ -194,7 +194,7 @@ class KernelSum:
         with np.errstate(over="ignore"):  # NumPy's exp is slow where it underflows
             return np.exp(logs, out=np.zeros_like(logs), where=logs > LOG_UNDERFLOW)
 
-    def _grid_for(self, m: int, n_threads: int | None) -> "GridSum | BandSum | None":
+    def _grid_for(self, m: int, n_threads: int | None) -> "GridRoute | AdaptiveGridRoute | None":
         n, d = self._terms.samples.shape
         if not costs.grid_is_worth_planning(m, n, d):
             return None
@@ -214,14 +214,14 @@ class KernelSum:
             with np.errstate(over="ignore"):
                 logs[rows] = tree.evaluate(*request.of_rows(rows)) / shrink
 
-    def _plan_grid(self, n_threads: int | None) -> "GridSum | BandSum":
+    def _plan_grid(self, n_threads: int | None) -> "GridRoute | AdaptiveGridRoute":
         if self._terms.factors is None:
-            from densest._engine.sums.grid.route import GridSum
+            from densest._engine.sums.grid.route import GridRoute
 
-            return GridSum(self._terms, self._box, n_threads)
-        from densest._engine.sums.adaptive import BandSum
+            return GridRoute(self._terms, self._box, n_threads)
+        from densest._engine.sums.adaptive import AdaptiveGridRoute
 
-        return BandSum(self._terms, KernelSum, n_threads)
+        return AdaptiveGridRoute(self._terms, KernelSum, n_threads)
 
     def _leaf_size(self) -> int:
         terms, width = self._terms, math.inf

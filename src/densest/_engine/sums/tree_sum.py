@@ -7,7 +7,7 @@ import numpy as np
 from densest._compiled import moments, sums
 from densest._engine import costs
 from densest._engine.kernels import Form
-from densest._engine.sums.expansion import cancellation_limit, shape_of
+from densest._engine.sums.expansion import cancellation_limit, expansion_of
 from densest._engine.sums.mixture import EPSILON, Terms, robust_centre
 from densest._engine.threads import threads_for
 from densest._engine.tree import Index
@@ -38,7 +38,9 @@ class TreeSum:
             deepest = float(depths.max())
         self.masses, self.depths = index.tree.reduce(amplitudes), depths
 
-        shape = shape_of(terms.kernel, d, cumulative, terms.factors is None and not index.is_flat)
+        shape = expansion_of(
+            terms.kernel, d, cumulative, terms.factors is None and not index.is_flat
+        )
         tolerance, gain = terms.tolerance, moments.amplification(terms.whitening)
         # A dot product of d terms, its two squared lengths and the shift round d + 5 times.
         dot_limit = tolerance / 2 / (math.log(2) * (d + 5) * EPSILON / 2)

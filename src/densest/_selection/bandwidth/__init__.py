@@ -22,12 +22,12 @@ def rule_covariance(
     samples: Samples,
     n_threads: int | None,
     *,
-    walls: Floats | None = None,
+    bounds: Floats | None = None,
     size: float | None = None,
 ) -> Floats:
     """The kernel's `(d, d)` covariance by one of `RULES`, for any kernel of unit covariance.
 
-    `walls` is `(2, d)`: where the estimate is mirrored, with ±inf for an open side. `size` is the
+    `bounds` is `(2, d)`: where the estimate is mirrored, with ±inf for an open side. `size` is the
     effective size of a larger whole that the samples were drawn from.
     """
     d = samples.points.shape[1]
@@ -49,14 +49,14 @@ def rule_covariance(
 
     columns = [read_column(samples, index) for index in range(d)]
     centres, scales, floors = np.array([(c.centre, c.scale, c.floor) for c in columns]).T
-    if walls is not None:
-        walls = np.where(np.isinf(walls), walls, standardized(walls, centres, scales))
+    if bounds is not None:
+        bounds = np.where(np.isinf(bounds), bounds, standardized(bounds, centres, scales))
     shrink = scott_factor(size / own_size, d) if size else 1.0
     if d == 1 and rule in ("auto", "sj", "isj"):
-        bandwidth = max(shrink * plug_in_bandwidth(rule, columns[0], walls), floors[0])
+        bandwidth = max(shrink * plug_in_bandwidth(rule, columns[0], bounds), floors[0])
         covariance = np.array([[bandwidth**2]])
     else:
-        covariance = cross_validated(rule, samples, columns, walls, shrink, n_threads)
+        covariance = cross_validated(rule, samples, columns, bounds, shrink, n_threads)
     with np.errstate(over="ignore"):
         covariance = covariance * scales * scales[:, None]
         covariance = np.tril(covariance) + np.tril(covariance, -1).T

@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._selection.bandwidth.bandwidth_matrix import Shape, local_covariance
+from densest._selection.bandwidth.bandwidth_matrix import BandwidthMatrix, local_covariance
 from densest._selection.bandwidth.bulk import Bulk, find_bulk
 from densest._selection.bandwidth.checks import has_full_rank, scott_factor, whiten
 from densest._selection.bandwidth.leave_one_out import LeaveOneOut
 from densest._selection.bandwidth.search import nearest_minimum
-from densest._stats.duplicates import Distinct, merge_rows
-from densest._stats.subsample import thin, tickets_for
+from densest._stats.duplicates import DistinctRows, merge_rows
+from densest._stats.subsample import poisson_sample, row_keys
 from densest._types import Floats
 from densest._validation.arrays import Samples
 
@@ -31,17 +31,17 @@ _MOST_IMAGES = 10_000
 
 class _Candidate(NamedTuple):
     loss: float
-    shape: Shape
+    shape: BandwidthMatrix
     log_scale: float
 
 
 def choose_shape_and_scale(
-    data: Distinct, steps: Floats, floors: Floats, walls: Floats | None, n_threads: int | None
-) -> tuple[Shape, float]:
+    data: DistinctRows, steps: Floats, floors: Floats, bounds: Floats | None, n_threads: int | None
+) -> tuple[BandwidthMatrix, float]:
     """The best of a diagonal, a full and a local shape, each judged by its gain over Scott's."""
     part = data.subsample(_SHAPE_ROWS)
     bulk = find_bulk(part, steps)
-    criteria = _criteria_in_bulk(part, bulk, walls, n_threads)
+    criteria = _criteria_in_bulk(part, bulk, bounds, n_threads)
     d = len(steps)
     radii = bulk.radii(part.points)
     # Rows of negligible weight would crowd out the neighbours that count.
@@ -50,12 +50,12 @@ def choose_shape_and_scale(
     tail_loss = _tail_loss(inside, radii[is_inside], bulk)
 
     scott_scale = math.log(scott_factor(part.size, d))
-    scott = Shape(bulk.full_or_diagonal(), floors).at(scott_scale)
+    scott = BandwidthMatrix(bulk.full_or_diagonal(), floors).at(scott_scale)
     baseline, allowed_tail_loss = criteria.log_densities(scott), tail_loss(scott)
 
     def scaled(covariance: Floats, start: float, optimism: float) -> _Candidate:
         """`optimism` is the factor on squared distances for rows that did not give the shape."""
-        shape = Shape(covariance, floors)
+        shape = BandwidthMatrix(covariance, floors)
 
         def loss(log_scale: float) -> float:
             trial = shape.at(log_scale)
@@ -70,7 +70,7 @@ def choose_shape_and_scale(
         if other.loss >= simpler.loss - 1e-6:
             return simpler
         found = other.shape.at(other.log_scale)
-        return simpler if _needs_too_many_images(found, inside.points, walls) else other
+        return simpler if _needs_too_many_images(found, inside.points, bounds) else other
 
     best = scaled(np.diag(bulk.covariance.diagonal()), scott_scale, 1.0)
     if (spare := part.size - d - 2) > 1 and has_full_rank(bulk.covariance):
@@ -82,20 +82,20 @@ def choose_shape_and_scale(
             start = min(float(volumes[0] - volumes[1]) / (2 * d), 0.0)
             best = better(best, scaled(local, start, 1 + 0.5 * (d + 1) / spare))
     _, shape, log_scale = best
-    return shape, _follow_scale(data, part, shape, log_scale, bulk, walls, d, n_threads)
+    return shape, _follow_scale(data, part, shape, log_scale, bulk, bounds, d, n_threads)
 
 
-def _needs_too_many_images(covariance: Floats, points: Floats, walls: Floats | None) -> bool:
+def _needs_too_many_images(covariance: Floats, points: Floats, bounds: Floats | None) -> bool:
     """A correlated kernel sums a query's mirror images one by one; a diagonal one need not."""
-    if walls is None:
+    if bounds is None:
         return False
     reach = _IMAGE_REACH * np.sqrt(covariance.diagonal())
-    widths = np.minimum(walls[1] - walls[0], 1e300)  # an open column has one image at most
-    counts = 1 + sum(np.ceil((reach - abs(points - wall)).clip(0) / widths) for wall in walls)
+    widths = np.minimum(bounds[1] - bounds[0], 1e300)  # an open column has one image at most
+    counts = 1 + sum(np.ceil((reach - abs(points - wall)).clip(0) / widths) for wall in bounds)
     return bool(np.log(counts).sum(axis=1).max() > math.log(_MOST_IMAGES))
 
 
-def _tail_loss(data: Distinct, radii: Floats, bulk: Bulk) -> Callable[[Floats], float]:
+def _tail_loss(data: DistinctRows, radii: Floats, bulk: Bulk) -> Callable[[Floats], float]:
     """What one new row that overshoots a heavy tail would cost, given the kernel's covariance.
 
     Leaving rows out cannot show this, since the two farthest rows may be neighbours. The new row
@@ -119,12 +119,12 @@ def _tail_loss(data: Distinct, radii: Floats, bulk: Bulk) -> Callable[[Floats], 
 
 
 def _follow_scale(
-    data: Distinct,
-    part: Distinct,
-    shape: Shape,
+    data: DistinctRows,
+    part: DistinctRows,
+    shape: BandwidthMatrix,
     log_scale: float,
     bulk: Bulk,
-    walls: Floats | None,
+    bounds: Floats | None,
     dimension: int,
     n_threads: int | None,
 ) -> float:
@@ -139,13 +139,15 @@ def _follow_scale(
         count = count * _GROWTH if n > 4 * count * _GROWTH else n
         larger = data.subsample(count)
         growth = math.log(larger.size / part.size)
-        part, criteria = larger, _criteria_in_bulk(larger, bulk, walls, n_threads)
+        part, criteria = larger, _criteria_in_bulk(larger, bulk, bounds, n_threads)
         found = _revised(criteria, shape, log_scale - rate * growth, dimension)
         rate, log_scale = min(max((log_scale - found) / max(growth, 1), 0), 1 / dimension), found
     return log_scale
 
 
-def _revised(criteria: LeaveOneOut, shape: Shape, expected: float, dimension: int) -> float:
+def _revised(
+    criteria: LeaveOneOut, shape: BandwidthMatrix, expected: float, dimension: int
+) -> float:
     """The expected scale, moved only as far as the likelihood clearly gains by it."""
     expected = max(expected, shape.least_log_scale + _STEP)
     baseline = criteria.log_densities(shape.at(expected))
@@ -161,22 +163,22 @@ def _revised(criteria: LeaveOneOut, shape: Shape, expected: float, dimension: in
 
 
 def _criteria_in_bulk(
-    data: Distinct, bulk: Bulk, walls: Floats | None, n_threads: int | None
+    data: DistinctRows, bulk: Bulk, bounds: Floats | None, n_threads: int | None
 ) -> LeaveOneOut:
     """The criteria at rows of the bulk: one outlier would otherwise decide the likelihood."""
     n, d = data.points.shape
     # In few dimensions the likelihood is flatter and needs more rows, which a grid makes cheap.
     count = max({2: 2**15, 3: 2**12}.get(d, 512), min(2**26 / n, _SHAPE_ROWS))
-    rows, chances = thin(data.weights, data.tickets, 4 * count, draw=2)
+    rows, probabilities = poisson_sample(data.weights, data.keys, 4 * count, draw=2)
     points = data.points[rows]
     radii = bulk.radii(points)
     inside = bulk.holds(points, radii)
-    rows, shares = rows[inside], (data.weights[rows] / chances)[inside]
+    rows, shares = rows[inside], (data.weights[rows] / probabilities)[inside]
     # The likelihood varies most in the tails, so more of those rows are drawn.
     importance = shares * (1 + np.minimum(radii[inside] ** 2 / d, 100))
-    drawn, chances = thin(importance, data.tickets[rows], count, draw=3)
+    drawn, probabilities = poisson_sample(importance, data.keys[rows], count, draw=3)
     rtol = 1e-6 if n <= 1024 else 1e-3
-    return LeaveOneOut(data, rows[drawn], shares[drawn] / chances, walls, rtol, n_threads)
+    return LeaveOneOut(data, rows[drawn], shares[drawn] / probabilities, bounds, rtol, n_threads)
 
 
 def isotropic_bandwidth(samples: Samples, dimension: int, n_threads: int | None) -> float:
@@ -194,11 +196,11 @@ def isotropic_bandwidth(samples: Samples, dimension: int, n_threads: int | None)
         )
     scale = float(np.median(abs(data.points).max(axis=1))) or extent
     data.points = data.points / scale
-    data.tickets = tickets_for(data.points, np.zeros(d), np.ones(d))
+    data.keys = row_keys(data.points, np.zeros(d), np.ones(d))
     part = data.subsample(_SHAPE_ROWS)
     bulk = find_bulk(part, np.zeros(d))
     bulk.covariance = np.eye(d) * bulk.covariance.trace() / dimension
-    shape = Shape(bulk.covariance, np.zeros(d))
+    shape = BandwidthMatrix(bulk.covariance, np.zeros(d))
     criteria = _criteria_in_bulk(part, bulk, None, n_threads)
     log_scale, _ = nearest_minimum(
         lambda at: criteria.likelihood(shape.at(at)) - (d - dimension) * at,

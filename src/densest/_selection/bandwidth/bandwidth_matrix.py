@@ -7,14 +7,14 @@ import numpy as np
 from densest._compiled import moments
 from densest._engine.neighbours.search import NeighbourSearch
 from densest._selection.bandwidth.checks import has_full_rank, whiten, whitening_of
-from densest._stats.duplicates import Distinct
-from densest._stats.subsample import thin
+from densest._stats.duplicates import DistinctRows
+from densest._stats.subsample import poisson_sample
 from densest._types import Floats
 
 _LOCAL_ROUNDS = 4
 
 
-class Shape:
+class BandwidthMatrix:
     """A covariance up to scale, raised in each direction where it falls below the floors."""
 
     def __init__(self, covariance: Floats, floors: Floats) -> None:
@@ -32,7 +32,7 @@ class Shape:
 
 
 def local_covariance(
-    data: Distinct, covariance: Floats, floors: Floats, n_threads: int | None
+    data: DistinctRows, covariance: Floats, floors: Floats, n_threads: int | None
 ) -> Floats | None:
     """The shape within clusters, refined from `covariance`; None if they are flat."""
     # Clusters far apart in one column hide its scale from the neighbours, but not from its gaps.
@@ -51,18 +51,18 @@ def local_covariance(
     return local
 
 
-def _step_covariance(data: Distinct, covariance: Floats, n_threads: int | None) -> Floats:
+def _step_covariance(data: DistinctRows, covariance: Floats, n_threads: int | None) -> Floats:
     """The second moment of the steps from rows to their nearest neighbours under `covariance`."""
     n, d = data.points.shape
     k = min(max(round(math.sqrt(n)), 2 * d), n - 1)
     whitened = whiten(data.points, covariance)
-    rows, chances = thin(data.weights, data.tickets, max(2**16 / k, 128), draw=1)
+    rows, probabilities = poisson_sample(data.weights, data.keys, max(2**16 / k, 128), draw=1)
     search = NeighbourSearch(whitened, "euclidean")
     distances, indices = search.nearest(whitened[rows], k, leave_out=rows, n_threads=n_threads)
     # Neighbours fade out towards the last, so that it does not matter how ties are broken.
     weights = 1.001 - (distances / np.maximum(distances[:, -1:], 1e-150)) ** 2
     weights *= data.weights[indices]
-    weights *= (data.weights[rows] / chances / weights.sum(axis=1))[:, None]
+    weights *= (data.weights[rows] / probabilities / weights.sum(axis=1))[:, None]
     steps = (data.points[indices] - data.points[rows, None]).reshape(-1, d)
     mean, local = moments.moments(steps, weights.ravel(), 1)
     return local + np.outer(mean, mean)

@@ -7,7 +7,7 @@ import numpy as np
 
 from densest._compiled import moments
 from densest._selection.bandwidth.checks import has_full_rank, whiten
-from densest._stats.duplicates import Distinct
+from densest._stats.duplicates import DistinctRows
 from densest._types import Flags, Floats
 
 # The bulk starts from the rows within this many robust scales of the centre in every column.
@@ -44,7 +44,7 @@ class Bulk:
         return np.diag(self.covariance.diagonal())
 
 
-def find_bulk(data: Distinct, steps: Floats) -> Bulk:
+def find_bulk(data: DistinctRows, steps: Floats) -> Bulk:
     """Grow the bulk outwards from a core that holds over 80% of the weight.
 
     It follows a heavy tail, but not a scatter of outliers around a light one.

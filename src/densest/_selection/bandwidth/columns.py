@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densest._selection.bandwidth.checks import scott_factor
-from densest._stats.duplicates import Distinct, merge_runs
+from densest._stats.duplicates import DistinctRows, merge_runs
 from densest._types import Floats
 from densest._validation.arrays import LAST_BITS, Samples
 
@@ -28,7 +28,7 @@ class Column:
     # Of all rows, and so unmoved where rounding ties two values, unlike `centre` and `scale`.
     median: float
     half_quartile_range: float
-    distinct: Distinct | None  # its sorted values; kept only where it is the only column
+    distinct: DistinctRows | None  # its sorted values; kept only where it is the only column
 
 
 def standardized(values: Floats, centre: Floats | float, scale: Floats | float) -> Floats:

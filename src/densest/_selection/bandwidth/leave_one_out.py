@@ -8,7 +8,7 @@ import numpy as np
 from densest._engine.kernels import KERNELS
 from densest._engine.sums.planner import KernelSum
 from densest._selection.bandwidth.checks import whitening_of
-from densest._stats.duplicates import Distinct
+from densest._stats.duplicates import DistinctRows
 from densest._types import Floats, Ints
 
 _GAUSSIAN = KERNELS["gaussian"]
@@ -18,10 +18,10 @@ _GAUSSIAN = KERNELS["gaussian"]
 class LeaveOneOut:
     """Averages over the `rows` of `data`, in the given `shares`; each sum runs over all rows."""
 
-    data: Distinct
+    data: DistinctRows
     rows: Ints
     shares: Floats
-    walls: Floats | None
+    bounds: Floats | None
     rtol: float
     n_threads: int | None
 
@@ -31,13 +31,13 @@ class LeaveOneOut:
         self._queries = data.points[rows]
         self._weights = None if data.weights.min() == data.weights.max() else data.weights
         self._log_unit = math.log(data.weights[0]) if self._weights is None else 0.0
-        # A row that stands for several samples leaves out one of them, and keeps its twins.
-        twins = data.weights[rows] - data.squares[rows] / data.weights[rows]
-        twins[data.counts[rows] == 1] = 0
+        # A row that stands for several samples leaves out one of them, and keeps its duplicates.
+        duplicates = data.weights[rows] - data.squares[rows] / data.weights[rows]
+        duplicates[data.counts[rows] == 1] = 0
         with np.errstate(divide="ignore"):
-            self._log_twins = np.log(np.maximum(twins, 0)) if twins.any() else None
+            self._log_duplicates = np.log(np.maximum(duplicates, 0)) if duplicates.any() else None
         self._images = []
-        for column, (low, high) in enumerate([] if self.walls is None else self.walls.T.tolist()):
+        for column, (low, high) in enumerate([] if self.bounds is None else self.bounds.T.tolist()):
             if math.isfinite(low) or math.isfinite(high):
                 image, values = self._queries.copy(), self._queries[:, column]
                 image[:, column] = 2 * np.where(values - low < high - values, low, high) - values
@@ -77,8 +77,8 @@ class LeaveOneOut:
         sums = KernelSum(self.data.points, whitening, _GAUSSIAN, self.rtol, weights=self._weights)
         rows, n_threads = self.rows, self.n_threads
         plain = sums.evaluate(self._queries, leave_out=rows, n_threads=n_threads) + self._log_unit
-        if self._log_twins is not None:
-            plain = np.logaddexp(plain, self._log_twins + _GAUSSIAN.log_peak(len(whitening)))
+        if self._log_duplicates is not None:
+            plain = np.logaddexp(plain, self._log_duplicates + _GAUSSIAN.log_peak(len(whitening)))
         # Each column's nearer wall adds its share, and corners are taken as the product of those.
         # A tilted kernel's image can outweigh the row itself; such a share is not multiplied.
         product = largest = plain
@@ -87,10 +87,10 @@ class LeaveOneOut:
                 image, leave_out=rows, log_floor=plain - self._log_unit, n_threads=n_threads
             )
             mirrored += self._log_unit
-            if self._log_twins is not None:
+            if self._log_duplicates is not None:
                 squares = (np.einsum("ij,kj->ik", image - self._queries, whitening) ** 2).sum(1)
-                twins = self._log_twins + _GAUSSIAN.log_peak(len(whitening)) - squares / 2
-                mirrored = np.logaddexp(mirrored, twins)
+                duplicates = self._log_duplicates + _GAUSSIAN.log_peak(len(whitening)) - squares / 2
+                mirrored = np.logaddexp(mirrored, duplicates)
             product = product + np.logaddexp(0, np.minimum(mirrored - plain, 0))
             largest = np.maximum(largest, np.logaddexp(plain, mirrored))
         return np.maximum(product, largest)

@@ -12,7 +12,7 @@ import numpy as np
 from densest._compiled import moments
 from densest._selection.bandwidth.columns import Column
 from densest._selection.bandwidth.roughness import Roughness
-from densest._stats.duplicates import Distinct, discount_column
+from densest._stats.duplicates import DistinctRows, discount_column
 from densest._types import Floats
 
 Equation = Callable[[float], float]
@@ -26,14 +26,14 @@ _LEAST_MOVE = 1.1
 _SMALLEST = 1e-15
 
 
-def plug_in_bandwidth(rule: str, column: Column, walls: Floats | None) -> float:
+def plug_in_bandwidth(rule: str, column: Column, bounds: Floats | None) -> float:
     """The standardized bandwidth by `sj`, `isj`, or `auto`, which follows the smaller one."""
     assert column.distinct is not None
     distinct = discount_column(column.distinct, column.step)
     size = max(distinct.size, 2.0)
     spread = moments.moments(distinct.points[:, None], distinct.weights, 1)[1]
     deviation = max(math.sqrt(spread[0, 0] * size / (size - 1)), _SMALLEST)
-    roughness = Roughness(distinct.points, distinct.weights, walls)
+    roughness = Roughness(distinct.points, distinct.weights, bounds)
     floor = max(column.floor, _SMALLEST)
     # Three times the bandwidth of the smoothest density with this variance (Terrell, 1990).
     ceiling = max(3 * 1.144 * deviation * size**-0.2, floor)
@@ -49,7 +49,7 @@ def plug_in_bandwidth(rule: str, column: Column, walls: Floats | None) -> float:
     return max((_AUTO_FACTOR if rule == "auto" else 1) * (isj or sj or floor), floor)
 
 
-def _interquartile_range(distinct: Distinct, size: float) -> float:
+def _interquartile_range(distinct: DistinctRows, size: float) -> float:
     """R's and NumPy's default definition, extended to weights."""
     cumulative = np.cumsum(distinct.weights)
     ranks, parts = np.divmod(np.array([0.25, 0.75]) * (size - 1), 1)

@@ -14,12 +14,12 @@ _FEWEST_CELLS = 6
 class Roughness:
     """Bins a sorted column anew for each factor of 4 in the pilot, so its range does not matter."""
 
-    def __init__(self, values: Floats, weights: Floats, walls: Floats | None) -> None:
+    def __init__(self, values: Floats, weights: Floats, bounds: Floats | None) -> None:
         self._values, self._weights = values, weights
         self._normalizer = 1 / (float(weights.sum()) ** 2 * math.sqrt(2 * math.pi))
         self._lags: dict[int, Floats] = {}
-        low, high = (-math.inf, math.inf) if walls is None else walls[:, 0].tolist()
-        # Mirror images meet exactly only if the walls are nodes of every grid. Moving the origin
+        low, high = (-math.inf, math.inf) if bounds is None else bounds[:, 0].tolist()
+        # Mirror images meet exactly only if the bounds are nodes of every grid. Moving the origin
         # to a distant wall would cost precision, and no pair reaches it.
         self._low = low if low > -1e4 else None
         self._high = high if high < 1e4 else None
@@ -51,10 +51,10 @@ class Roughness:
         values, weights = self._values, self._weights
         sides = []
         if self._low is not None:
-            sides.append(pair_lags.bins_from_wall(values, weights, 0.0, width))
+            sides.append(pair_lags.bins_from_bound(values, weights, 0.0, width))
         if self._high is not None:
             wall = self._unit if sides else 0.0
-            sides.append(pair_lags.bins_from_wall(values[::-1], weights[::-1], wall, width))
+            sides.append(pair_lags.bins_from_bound(values[::-1], weights[::-1], wall, width))
         if len(sides) == 2 and (span := round(self._unit / width)) < len(sides[0]):
             return _periodic_pairs(sides[0], span)
         lags = pair_lags.lag_weights(values, weights, width)
@@ -65,7 +65,7 @@ class Roughness:
 
 
 def _periodic_pairs(nodes: Floats, span: int) -> Floats:
-    """The lags between samples and all their images, where walls are `span` cells apart."""
+    """The lags between samples and all their images, where bounds are `span` cells apart."""
     period = np.concatenate((nodes[:span], nodes[span:0:-1]))
     period[[0, span]] *= 2
     lags = np.correlate(np.resize(period, 2 * span + len(nodes) - 1), period)

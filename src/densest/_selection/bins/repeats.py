@@ -9,20 +9,20 @@ from collections.abc import Callable
 
 import numpy as np
 
-from densest._engine.histogram import Tally
+from densest._engine.histogram import CellCounts
 from densest._stats.repeats import repeated_rows
 from densest._types import Floats, Ints
 
 # With more rows than this in the mean occupied cell, a row's copies hardly add to its density.
 FULL_CELL = 100
-WHOLE_GLANCE = 4096  # a glance takes in all of a table with no more rows than this
+SUBSAMPLE_ROWS = 4096  # a glance takes in all of a table with no more rows than this
 
 
-def may_hold_repeats(points: Floats, counted: Tally) -> bool:
+def may_hold_repeats(points: Floats, counted: CellCounts) -> bool:
     """A test that costs little beside the counting, and that continuous data fails."""
     if len(points) > FULL_CELL * np.count_nonzero(counted.mass):
         return False
-    ordered = map(np.sort, _glance(points).T)
+    ordered = map(np.sort, _subsample(points).T)
     return all((column[1:] == column[:-1]).any() for column in ordered)
 
 
@@ -30,7 +30,7 @@ def squares_by_row(
     points: Floats, weights: Floats | None, log_density: Callable[[Floats], Floats]
 ) -> Floats | None:
     """Each row's part in the squared weight of its repeats together; None if no row has any."""
-    if len(points) > WHOLE_GLANCE and _repeats_inside(_glance(points), log_density) is None:
+    if len(points) > SUBSAMPLE_ROWS and _repeats_inside(_subsample(points), log_density) is None:
         return None
     labels = _repeats_inside(points, log_density)
     if labels is None:
@@ -51,9 +51,9 @@ def _repeats_inside(points: Floats, log_density: Callable[[Floats], Floats]) -> 
     return labels
 
 
-def _glance(points: Floats) -> Floats:
+def _subsample(points: Floats) -> Floats:
     """The first rows and evenly spaced others: some pairs of them lie at every distance apart."""
-    if len(points) <= WHOLE_GLANCE:
+    if len(points) <= SUBSAMPLE_ROWS:
         return points
-    first = max(WHOLE_GLANCE // 2, 4 * math.isqrt(len(points)))
+    first = max(SUBSAMPLE_ROWS // 2, 4 * math.isqrt(len(points)))
     return np.concatenate([points[:first], points[first :: len(points) // first]])

@@ -15,7 +15,7 @@ MOST_EVEN_BINS = 10_000
 # Wider than this many interquartile ranges, an `auto` bin owes its width to outliers.
 WIDEST_BIN = 16
 # Rounding is looked for in about this many rows before all of them are checked.
-GLANCE_ROWS = 256
+SCREENING_ROWS = 256
 
 
 class SortedColumn:
@@ -70,7 +70,7 @@ class SortedColumn:
     def rounding_step(self, least: float) -> float | None:
         """The step, if it is above `least`, of a lattice on which the values lie and repeat."""
         bulk = max(abs(self.quantile(0.25)), abs(self.quantile(0.75)))
-        for values in (self.values[:: 1 + len(self.values) // GLANCE_ROWS], self.values):
+        for values in (self.values[:: 1 + len(self.values) // SCREENING_ROWS], self.values):
             gaps = values[1:] - values[:-1]
             gaps = gaps[gaps > LAST_BITS * np.maximum(np.abs(values[1:]), bulk)]
             if gaps.min(initial=math.inf) <= least:

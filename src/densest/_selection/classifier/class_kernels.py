@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from densest._base.classifier import trial_rows, weight_by_code
+from densest._base.classifier import systematic_sample, weight_by_code
 from densest._compiled import moments
 from densest._engine.kernels import KERNELS
 from densest._engine.sums.planner import KernelSum
@@ -23,7 +23,7 @@ from densest._validation.arrays import Samples, read_samples
 FEW_COLUMNS = 3
 # The search for a shared kernel sums over at most this many rows, and predicts at most this many.
 SEARCH_ROWS = 10_000
-TRIAL_ROWS = 1000
+VALIDATION_ROWS = 1000
 # A column with this many values is fine enough that equal rows can be taken as copies.
 MANY_VALUES = 50
 # Where m columns have two bounds, a kernel's deviation is at most this / m of their distance.
@@ -70,7 +70,7 @@ def class_covariances(
         for member, can in zip(members, can_choose, strict=True)
     ]
     if shared is not None and any(can_choose):
-        trial = Trial(samples, codes, n_threads)
+        trial = LeaveOneOutScorer(samples, codes, n_threads)
         if trial.prefers([shared] * len(rows), chosen):
             chosen = [shared] * len(rows)
     for covariance, block in zip(covariances, chosen, strict=True):
@@ -99,10 +99,10 @@ def _shared_covariance(
     shapes = shared_shapes(samples, codes)
     shrink = 1.0
     if len(codes) > SEARCH_ROWS:
-        rows, shares = trial_rows(samples, codes, SEARCH_ROWS)
+        rows, shares = systematic_sample(samples, codes, SEARCH_ROWS)
         samples, codes = _rows(samples, rows, shares), codes[rows]
         shrink = min(samples.effective_size / full_size, 1) ** (2 / (d + 4))
-    trial = Trial(*_without_copies(samples, codes), n_threads)
+    trial = LeaveOneOutScorer(*_without_copies(samples, codes), n_threads)
     scott = samples.effective_size ** (-2 / (d + 4))
 
     def cost(shape: Floats, octaves: float) -> float:
@@ -140,14 +140,14 @@ def _without_copies(samples: Samples, codes: Ints) -> tuple[Samples, Ints]:
     return _rows(samples, first, weight_by_code(group.ravel(), samples.weights)), codes[first]
 
 
-class Trial:
+class LeaveOneOutScorer:
     """Scores kernels by the posterior at training rows, each left out of its own class.
 
     It sums no mirror images: they raise all classes much alike, and multiply with each bound.
     """
 
     def __init__(self, samples: Samples, codes: Ints, n_threads: int | None) -> None:
-        rows, self.shares = trial_rows(samples, codes, TRIAL_ROWS)
+        rows, self.shares = systematic_sample(samples, codes, VALIDATION_ROWS)
         self.queries, self.truth = samples.points[rows], codes[rows]
         self.n_classes = int(codes.max()) + 1
         self.n_threads = n_threads

@@ -1,4 +1,4 @@
-"""EM runs for one mixture fit: starts race on a subsample, and winners meet all the rows."""
+"""EM runs for one mixture fit: starts run on a subsample, and winners meet all the rows."""
 
 import math
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from densest._types import Floats, Ints
 from densest._validation.arrays import Samples
 
 # After each of these many steps, all but this share of the starts drop out.
-HEATS = ((12, 1 / 3), (24, 1 / 3))
+HALVING_SCHEDULE = ((12, 1 / 3), (24, 1 / 3))
 UNLIMITED = 1 << 62
 
 
@@ -28,7 +28,7 @@ class Settings(NamedTuple):
 
 class Candidate(NamedTuple):
     state: Floats  # as in `_engine.em`
-    score: float  # a mean log-likelihood; see `Race._scores`
+    score: float  # a mean log-likelihood; see `MultiStartEM._scores`
     steps: int
     converged: bool
 
@@ -39,10 +39,10 @@ class Rows(NamedTuple):
     size: float  # the effective number of rows
 
 
-class Race:
-    """Races run on the rows `few`: about `budget` of them, unless there are hardly more.
+class MultiStartEM:
+    """Races run on the rows `search_rows`: about `budget` of them, unless there are hardly more.
 
-    Starts are then scored on `judges`, a second such subsample. `rows` are all the rows.
+    Starts are then scored on `validation_rows`, a second such subsample. `rows` are all the rows.
     """
 
     def __init__(self, samples: Samples, budget: int, settings: Settings) -> None:
@@ -54,21 +54,23 @@ class Race:
             variances = np.full(len(variances), variances.mean())
         self.deviations = np.sqrt(variances)
         self.rows = Rows(samples.points, samples.weights, samples.effective_size)
-        self.few = self.judges = self.rows
+        self.search_rows = self.validation_rows = self.rows
         unbiased = samples.points  # the subsamples favour far rows, which would mislead the floor
         if len(unbiased) > 2 * budget:
-            self.few, self.judges = self._subsamples(budget)
+            self.search_rows, self.validation_rows = self._subsamples(budget)
             unbiased = unbiased[settings.generator.choice(len(unbiased), budget, replace=False)]
         self.floor = deviation_floor(unbiased, covariance, settings.form)
 
     def winner(self, states: Floats) -> Candidate:
         """The best of the starts `states`, which are overwritten."""
         taken, max_iter = np.zeros(len(states), np.int64), self.settings.max_iter
-        for steps, share in HEATS:
+        for steps, share in HALVING_SCHEDULE:
             if len(states) == 1:
                 break
-            progress = self._improve(self.few, states, min(steps, max_iter - int(taken.max())))
-            scores = self._scores(self.few, states, progress)
+            progress = self._improve(
+                self.search_rows, states, min(steps, max_iter - int(taken.max()))
+            )
+            scores = self._scores(self.search_rows, states, progress)
             taken += progress.steps
             order = ranking(scores)[: math.ceil(share * len(states))]
             if taken.max() >= max_iter or progress.converged[order].all():
@@ -76,10 +78,10 @@ class Race:
                 converged = bool(progress.converged[first])
                 return Candidate(states[first], scores[first], int(taken[first]), converged)
             states, taken = states[order], taken[order]
-        return self.finish(self.few, Candidate(states[0], -math.inf, int(taken[0]), False))
+        return self.finish(self.search_rows, Candidate(states[0], -math.inf, int(taken[0]), False))
 
     def on_all_rows(self, winner: Candidate, most_steps: int = UNLIMITED) -> Candidate:
-        if self.few is self.rows:
+        if self.search_rows is self.rows:
             return winner
         return self.finish(self.rows, winner._replace(steps=0, converged=False), most_steps)
 
@@ -95,8 +97,8 @@ class Race:
 
     def better(self, holder: Candidate, challenger: Candidate) -> Candidate:
         margin = 10 * max(self.settings.tol, 1e-7)
-        if self.few is not self.rows:  # a subsample cannot tell less than a row's worth
-            margin = max(margin, 1 / self.judges.size)
+        if self.search_rows is not self.rows:  # a subsample cannot tell less than a row's worth
+            margin = max(margin, 1 / self.validation_rows.size)
         return challenger if challenger.score > holder.score + margin else holder
 
     def widened(self, state: Floats) -> Floats:
@@ -133,7 +135,7 @@ class Race:
     def _scores(self, rows: Rows, states: Floats, progress: em.Progress) -> Floats:
         """The likelihood, less what states gain by fitting the accidents of a few rows."""
         if rows is not self.rows:
-            return self._improve(self.judges, states.copy(), 1).likelihood
+            return self._improve(self.validation_rows, states.copy(), 1).likelihood
         # A few rows always lie near some plane, which makes a component on them likely but no
         # better at predicting. So such a thin component counts as no higher than the others.
         weights, form = states[..., 0], self.settings.form
@@ -153,13 +155,20 @@ class Race:
         """
         points, weights, _ = self.rows
         spread = GaussianSum(np.zeros(1), self.mean[None], 1 / self.deviations[None])
-        chances = 1 - spread.log_density(points, self.settings.n_threads) * (2 / len(self.mean))
+        probabilities = 1 - spread.log_density(points, self.settings.n_threads) * (
+            2 / len(self.mean)
+        )
         if weights is not None:
-            chances = np.minimum(chances, 1e300) * weights
-        chances *= budget / chances.sum()
+            probabilities = np.minimum(probabilities, 1e300) * weights
+        probabilities *= budget / probabilities.sum()
         draws, subsamples = self.settings.generator.random(len(points)), []
-        for rows in (np.flatnonzero(draws < chances), np.flatnonzero(1 - draws <= chances)):
-            stand_for = (1 if weights is None else weights[rows]) / np.minimum(chances[rows], 1)
+        for rows in (
+            np.flatnonzero(draws < probabilities),
+            np.flatnonzero(1 - draws <= probabilities),
+        ):
+            stand_for = (1 if weights is None else weights[rows]) / np.minimum(
+                probabilities[rows], 1
+            )
             stand_for /= stand_for.max()
             size = stand_for.sum() ** 2 / np.square(stand_for).sum()
             subsamples.append(Rows(points[rows], stand_for, size))

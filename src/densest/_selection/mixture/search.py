@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from densest._engine import em
-from densest._selection.mixture.multistart import Candidate, Race, Settings, ranking
+from densest._selection.mixture.multistart import Candidate, MultiStartEM, Settings, ranking
 from densest._selection.mixture.starts import (
     covariances_of,
     diagonals,
@@ -19,8 +19,8 @@ from densest._validation.arrays import Samples
 
 SUBSAMPLE_ROWS = 4096
 SUBSAMPLE_ROWS_PER_MEAN = 32  # for each of the k d numbers in the means, if that is more
-# A race has as many starts as share this much work in a step, within these limits.
-RACE_STEP_NS = 400_000
+# A runs has as many starts as share this much work in a step, within these limits.
+STEP_BUDGET = 400_000
 FEWEST_STARTS, MOST_STARTS = 6, 32
 RESPLITS = 4  # the most races between variations of the winner
 
@@ -52,13 +52,13 @@ def fit_mixture(
             "of positive weight. Ask for fewer components, or use n_components='auto'."
         )
     budget = max(SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_PER_MEAN * (count or 8) * d)
-    search = Search(Race(samples, budget, settings), n_init)
+    search = Search(MultiStartEM(samples, budget, settings), n_init)
     best = search.by_bic() if count is None else search.thorough(count)
     if best.score == -math.inf:
         raise ValueError(
             "The likelihood of X is beyond float64. Drop the rows that lie extremely far out."
         )
-    state = search.race.widened(best.state[np.argsort(best.state[:, 1], kind="stable")])
+    state = search.runs.widened(best.state[np.argsort(best.state[:, 1], kind="stable")])
     components = Components(
         np.log(state[:, 0]), state[:, 1 : 1 + d].copy(), covariances_of(state, d)
     )
@@ -66,39 +66,39 @@ def fit_mixture(
 
 
 class Search:
-    def __init__(self, race: Race, n_init: int) -> None:
-        self.race, self.n_init = race, n_init
-        self.form, self.generator = race.settings.form, race.settings.generator
-        self.d = d = len(race.mean)
+    def __init__(self, runs: MultiStartEM, n_init: int) -> None:
+        self.runs, self.n_init = runs, n_init
+        self.form, self.generator = runs.settings.form, runs.settings.generator
+        self.d = d = len(runs.mean)
         self.stride = 1 + d + (d * d if self.form in ("full", "tied") else d)
 
     def thorough(self, k: int, known: Candidate | None = None) -> Candidate:
-        """The best k components on all the rows; `known` is the winner of an earlier race."""
+        """The best k components on all the rows; `known` is the winner of an earlier runs."""
         if k == 1:
-            return self.race.on_all_rows(self._single())
+            return self.runs.on_all_rows(self._single())
         found: list[Candidate] = []
         for _ in range(self.n_init):
-            best = self.race.winner(self._fresh_states(k, self._start_count(k)))
+            best = self.runs.winner(self._fresh_states(k, self._start_count(k)))
             if known is not None and not found:
-                best = self.race.better(known, best)
-            found.append(self.race.on_all_rows(self._resplit(best)))
+                best = self.runs.better(known, best)
+            found.append(self.runs.on_all_rows(self._resplit(best)))
         return found[ranking(np.array([each.score for each in found]))[0]]
 
     def by_bic(self) -> Candidate:
         """A quick look at growing counts, then the whole search at those that come close."""
-        race = self.race
-        limit = min(_distinct_rows(race.few.points, MOST_COMPONENTS), MOST_COMPONENTS)
+        runs = self.runs
+        limit = min(_distinct_rows(runs.search_rows.points, MOST_COMPONENTS), MOST_COMPONENTS)
         winners = [self._single()]
-        bics = [self._bic(race.on_all_rows(winners[0]))]
-        for k in range(2, int(min(limit, race.rows.size)) + 1):
+        bics = [self._bic(runs.on_all_rows(winners[0]))]
+        for k in range(2, int(min(limit, runs.rows.size)) + 1):
             # The last winner, with each of its components split in turn, starts too.
             starts = max(QUICK_STARTS, min(k - 1, 2 * self._start_count(k)))
             split = self.generator.permutation(max(starts, k - 1))[:starts] % (k - 1)
             last = np.full(starts, k - 1)
             grown = split_states(winners[-1].state, self.d, split, last, self.generator)
             fresh = self._fresh_states(k, QUICK_STARTS)
-            winners.append(race.winner(np.concatenate([fresh, grown])))
-            bics.append(self._bic(race.on_all_rows(winners[-1], QUICK_STEPS)))
+            winners.append(runs.winner(np.concatenate([fresh, grown])))
+            bics.append(self._bic(runs.on_all_rows(winners[-1], QUICK_STEPS)))
             best_count = bics.index(min(bics)) + 1
             if k >= best_count + max(PATIENCE, best_count // 3):
                 break
@@ -107,28 +107,28 @@ class Search:
         return min((self.thorough(index + 1, winners[index]) for index in close), key=self._bic)
 
     def _bic(self, candidate: Candidate) -> float:
-        size, k = self.race.rows.size, len(candidate.state)
+        size, k = self.runs.rows.size, len(candidate.state)
         return parameter_count(self.form, k, self.d) * math.log(size) - 2 * size * candidate.score
 
     def _single(self) -> Candidate:
         states = np.zeros((1, 1, self.stride))
-        states[0, 0, : 1 + self.d] = 1, *self.race.mean
-        diagonals(states, self.d)[:] = self.race.deviations**2
-        return self.race.winner(states)
+        states[0, 0, : 1 + self.d] = 1, *self.runs.mean
+        diagonals(states, self.d)[:] = self.runs.deviations**2
+        return self.runs.winner(states)
 
     def _start_count(self, k: int) -> int:
-        step_cost = em.step_nanoseconds(len(self.race.few.points), k, self.stride)
-        return int(min(max(RACE_STEP_NS / step_cost, FEWEST_STARTS), MOST_STARTS))
+        step_cost = em.step_nanoseconds(len(self.runs.search_rows.points), k, self.stride)
+        return int(min(max(STEP_BUDGET / step_cost, FEWEST_STARTS), MOST_STARTS))
 
     def _fresh_states(self, k: int, starts: int) -> Floats:
-        points, weights, _ = self.race.few
-        table = points, np.ones(len(points)) if weights is None else weights, self.race.deviations
+        points, weights, _ = self.runs.search_rows
+        table = points, np.ones(len(points)) if weights is None else weights, self.runs.deviations
         at_random = starts // 3
         clustered = kmeans_states(
             *table,
             (starts - at_random, k, self.stride),
             self.generator,
-            self.race.settings.n_threads,
+            self.runs.settings.n_threads,
         )
         scattered = random_states(*table, (at_random, k, self.stride), self.generator)
         return np.concatenate([clustered, scattered])
@@ -142,7 +142,7 @@ class Search:
             split = pairs % k
             replaced = (split + 1 + pairs // k % (k - 1)) % k
             moved = split_states(best.state, self.d, split, replaced, self.generator)
-            earlier, best = best, self.race.better(best, self.race.winner(moved))
+            earlier, best = best, self.runs.better(best, self.runs.winner(moved))
             if best is earlier:
                 break
         return best

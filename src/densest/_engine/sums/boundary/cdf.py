@@ -16,7 +16,7 @@ from densest._types import Floats, Ints
 QUADRATURE_NODES = 10
 
 
-class Tails:
+class MixtureCdf:
     """With images, the mass from the low end to x is an alternating sum of plain tails.
 
     That sum cancels only where x is within a small part of a bandwidth of the end, and there the

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densest._engine.sums.boundary.images import Lattice, too_many_images_error
+from densest._engine.sums.boundary.images import ImageFinder, too_many_images_error
 from densest._engine.sums.bumps import Bumps
 from densest._engine.sums.mixture import box_of
 from densest._stats.domain import HIGH, LOGGED, LOW, PERIOD, Domain
@@ -13,7 +13,7 @@ WEIGHT_RANGE = 700.0
 MAX_SLICE_VALUES = 1 << 27
 
 
-class Slice:
+class ConditionalMixture:
     """The bumps in the columns `kept`, where the columns `fixed` have the given `values`.
 
     Each image of the values cuts each bump; `rows` says which bump a cut came from. The kernel
@@ -35,7 +35,7 @@ class Slice:
         points = bumps.points.take(kept, axis=1)
         fixed_domain, level = domain.of_columns(fixed), cuts[0][0].max()
         if len(fixed_domain.imaged) and level > -np.inf:
-            lattice = Lattice(marginal, fixed_domain, 1.0)
+            lattice = ImageFinder(marginal, fixed_domain, 1.0)
             images = lattice.find(values[None], np.array([level - WEIGHT_RANGE]), True, 0.0, 0)
             if images.is_stuck:
                 raise too_many_images_error()

@@ -10,8 +10,13 @@ from densest._compiled import images as compiled
 from densest._engine import costs
 from densest._engine.kernels import Form
 from densest._engine.numbers import exp_in_place
-from densest._engine.sums.boundary.conditional import Slice
-from densest._engine.sums.boundary.images import MAX_IMAGES, Images, Lattice, too_many_images_error
+from densest._engine.sums.boundary.conditional import ConditionalMixture
+from densest._engine.sums.boundary.images import (
+    MAX_IMAGES,
+    ImageFinder,
+    Images,
+    too_many_images_error,
+)
 from densest._engine.sums.boundary.product_sum import ProductSum
 from densest._engine.sums.bumps import Bumps
 from densest._engine.sums.planner import KernelSum
@@ -32,7 +37,7 @@ class ImageSum:
         self.bumps, self.domain, self.rtol = bumps, domain, rtol
         self.plain = bumps.kernel_sum(rtol / 3)
         self.left_out_share = max(rtol / 10, ROUNDING)
-        self.lattice = Lattice(bumps, domain, self.left_out_share)
+        self.lattice = ImageFinder(bumps, domain, self.left_out_share)
 
     @cached_property
     def product(self) -> ProductSum:
@@ -121,7 +126,7 @@ class ImageSum:
         if self.bumps.kernel.form != Form.GAUSSIAN or is_closed.all() or not is_closed.any():
             raise too_many_images_error()
         kept, fixed = np.flatnonzero(is_closed), np.flatnonzero(~is_closed)
-        cuts = Slice(self.bumps, self.domain, kept, fixed, query[fixed])
+        cuts = ConditionalMixture(self.bumps, self.domain, kept, fixed, query[fixed])
         total, among = -math.inf, np.flatnonzero(cuts.rows != left_out)
         # No cut of weight 1 adds more than this: e^40 covers the images and the factors of each.
         log_most = math.log(len(among) + 1) + 40 * len(kept)

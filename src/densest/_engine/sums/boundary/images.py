@@ -26,7 +26,7 @@ class Images(NamedTuple):
     is_stuck: bool  # that query has more than MAX_IMAGES
 
 
-class Lattice:
+class ImageFinder:
     """Lists images so that the kernel sums at all others add up to at most `share` of S(query)."""
 
     def __init__(self, bumps: Bumps, domain: Domain, share: float) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from densest._compiled import ranges
 from densest._engine import costs
 from densest._engine.neighbours.windows import WindowSum
-from densest._engine.sums.grid.local_grid import Block
+from densest._engine.sums.grid.local_grid import GridRegion
 from densest._engine.sums.grid.stencil import design
 from densest._engine.sums.mixture import Terms, robust_centre
 from densest._engine.threads import threads_for
@@ -19,7 +19,7 @@ _TRIMS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2)  # shares of the samples beyond
 _LEAST_SHARE = 0.03  # of the samples, for a block of their own
 
 
-class Fineness(NamedTuple):
+class GridResolution(NamedTuple):
     """A spacing and what goes with it, all in standard deviations."""
 
     spacing: float
@@ -34,7 +34,7 @@ class Fineness(NamedTuple):
         return self.cells(box) * costs.grid_cell_ns(box.shape[1], self.reach / self.spacing)
 
 
-def fineness(tolerance: float, d: int, n: int, level: int = 0) -> Fineness:
+def choose_resolution(tolerance: float, d: int, n: int, level: int = 0) -> GridResolution:
     """The coarsest spacing that serves the bulk of the data, halved every four levels.
 
     A stencil's error at distance D is about (spacing / 2π)^8 (2000 + 4 D^8) on each axis. This is
@@ -45,7 +45,7 @@ def fineness(tolerance: float, d: int, n: int, level: int = 0) -> Fineness:
     valid = min(2 * math.pi / spacing * (tolerance / 4) ** (1 / 8), 20.0)
     # Sizes are rounded up to powers of 1000, so that few stencils are ever designed.
     log_size = math.ceil(math.log(n + 1, 1000) - 0.1) * math.log(1000)
-    return Fineness(
+    return GridResolution(
         spacing, valid, math.ceil(math.sqrt(valid**2 + 2 * (log_size - math.log(tolerance))))
     )
 
@@ -68,7 +68,7 @@ class Layout:
         self._parts: Once[Parts] = Once()
 
     @property
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[GridRegion]:
         return self._whole or self._parts.get(self._find_parts, None).blocks
 
     def pays_for(self, m: int) -> bool:
@@ -101,7 +101,7 @@ class Layout:
     def _find_parts(self, _: int | None) -> "Parts":
         rows, keys, saved_ns = self._survey.get(self._take_survey, None)
         n, d = self._terms.samples.shape
-        coarse, room = fineness(self._terms.tolerance, d, n), costs.grid_room(n, d)
+        coarse, room = choose_resolution(self._terms.tolerance, d, n), costs.most_grid_cells(n, d)
         blocks, fixed_ns, total_saved_ns = [], 0.0, 0.0
         groups = _separate(keys, np.arange(len(keys)), 2 * coarse.reach + 8)
         for group in sorted(groups, key=len, reverse=True):
@@ -113,7 +113,7 @@ class Layout:
                 middle = group[np.abs(keys[group] - box.mean(axis=0)).max(axis=1).argmin()]
                 blocks.append(_block(rows[middle].copy(), box - keys[middle], coarse))
                 room -= coarse.cells(box)
-                fixed_ns += costs.PATCH_NS + coarse.cost_ns(box) + n * costs.grid_point_ns(d)
+                fixed_ns += costs.LOCAL_GRID_NS + coarse.cost_ns(box) + n * costs.grid_point_ns(d)
                 total_saved_ns += saved_ns[group][inside].sum()
         return Parts(blocks, fixed_ns, total_saved_ns)
 
@@ -127,34 +127,36 @@ class Survey(NamedTuple):
 
 
 class Parts(NamedTuple):
-    blocks: list[Block]
+    blocks: list[GridRegion]
     fixed_ns: float  # to build them
     saved_ns: float  # at each query
 
 
-def _block(centre: Floats, box: Floats, fine: Fineness) -> Block:
-    return Block(centre, box, design(fine.spacing, fine.reach))
+def _block(centre: Floats, box: Floats, fine: GridResolution) -> GridRegion:
+    return GridRegion(centre, box, design(fine.spacing, fine.reach))
 
 
-def _widen(box: Floats, is_cut: Flags | np.bool_, fine: Fineness) -> Floats:
+def _widen(box: Floats, is_cut: Flags | np.bool_, fine: GridResolution) -> Floats:
     """Leave room for queries outside the samples, or where samples go on, for their reach."""
     outside = fine.valid if box.shape[1] == 3 else max(fine.valid, 8.0)
     return box + np.where(is_cut, fine.reach + 2 * fine.spacing, outside) * [[-1], [1]]
 
 
-def _cheap_grid(terms: Terms, box: Floats) -> tuple[Floats, Fineness] | None:
+def _cheap_grid(terms: Terms, box: Floats) -> tuple[Floats, GridResolution] | None:
     """One grid for all the samples, if it costs less than a tree would, whatever their shape.
 
     A finer one accepts queries farther out, and is taken while it costs little beside the points.
     """
     n, d = terms.samples.shape
     for level in costs.LEVELS[d]:
-        fine = fineness(terms.tolerance, d, n, level)
+        fine = choose_resolution(terms.tolerance, d, n, level)
         widened = _widen(box, np.False_, fine)
-        allowed_ns = n * costs.REFINE_NS[d] + costs.PATCH_NS / 8
+        allowed_ns = n * costs.REFINE_NS[d] + costs.LOCAL_GRID_NS / 8
         if not level:
-            allowed_ns = n * costs.WALK_NS + costs.PATCH_NS
-        if fine.cost_ns(widened) <= allowed_ns and fine.cells(widened) <= costs.grid_room(n, d):
+            allowed_ns = n * costs.WALK_NS + costs.LOCAL_GRID_NS
+        if fine.cost_ns(widened) <= allowed_ns and fine.cells(widened) <= costs.most_grid_cells(
+            n, d
+        ):
             return widened, fine
     return None
 
@@ -171,7 +173,7 @@ def _separate(keys: Floats, members: Ints, gap: float) -> list[Ints]:
 
 
 def _trim(
-    keys: Floats, gains_ns: Floats, box: Floats, fine: Fineness, room: float, widest: float
+    keys: Floats, gains_ns: Floats, box: Floats, fine: GridResolution, room: float, widest: float
 ) -> tuple[Floats, Flags]:
     """The block that gains most for a group of points, and those of them that it serves."""
     ordered = np.sort(keys, axis=0)
@@ -185,7 +187,7 @@ def _trim(
         extent = np.where(is_cut, extent, box)
         widened = _widen(extent, is_cut, fine)
         inside = ((keys >= extent[0]) & (keys <= extent[1])).all(axis=1)
-        gain_ns = gains_ns[inside].sum() - fine.cost_ns(widened) - costs.PATCH_NS
+        gain_ns = gains_ns[inside].sum() - fine.cost_ns(widened) - costs.LOCAL_GRID_NS
         if (
             gain_ns > most_ns
             and fine.cells(widened) <= room

@@ -15,7 +15,7 @@ from densest._types import Floats
 _HEADROOM = 0.125  # the share of a sum that a left-out term may be, in a cell marked safe
 
 
-class Frame(NamedTuple):
+class GridGeometry(NamedTuple):
     """Where a grid lies; `lattice.pxd` reads it by position."""
 
     shape: tuple[int, ...]
@@ -25,7 +25,7 @@ class Frame(NamedTuple):
     basis: Floats
 
 
-class Block(NamedTuple):
+class GridRegion(NamedTuple):
     """A box of the whitened space, relative to a point in the data's units."""
 
     centre: Floats
@@ -39,7 +39,7 @@ def shape_of(box: Floats, spacing: float) -> tuple[int, ...]:
     return (*(length | 1 for length in outer), 8 * (math.ceil(last / 8) | 1))
 
 
-class Patch:
+class LocalGrid:
     """Σ w exp(-|A (q - x)|² / 2) over the samples, for queries in a block.
 
     `omitted` bounds what samples that were not passed can add. Given `integrated`, the `(2, 1)`
@@ -51,7 +51,7 @@ class Patch:
         samples: Floats,
         weights: Floats | None,
         whitening: Floats,
-        block: Block,
+        block: GridRegion,
         tolerance: float,
         n_threads: int | None,
         omitted: float = 0.0,
@@ -60,7 +60,7 @@ class Patch:
         (n, d), stencil = samples.shape, block.stencil
         shape = shape_of(block.box, stencil.spacing)
         places = np.array([-block.box[0] / stencil.spacing, np.zeros(d), np.subtract(shape, ORDER)])
-        frame = Frame(shape, whitening / stencil.spacing, block.centre, places, basis())
+        frame = GridGeometry(shape, whitening / stencil.spacing, block.centre, places, basis())
         self._query_ns = costs.grid_point_ns(d)
 
         # A sum of n terms can be off by n roundings, so a tight tolerance sums in batches.
@@ -114,7 +114,7 @@ class Patch:
 
 
 def _convolved(
-    frame: Frame,
+    frame: GridGeometry,
     samples: Floats,
     weights: Floats | None,
     stencil: Stencil,

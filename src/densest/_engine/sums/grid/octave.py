@@ -22,7 +22,7 @@ _LEAF_WIDTH = 96.0
 _LONGEST_RUN = 1 << 16  # bounds both a task's time and the rounding of a node's sum
 
 
-class Band:
+class BandwidthOctave:
     """Some rows of the terms, whose factors are between `least` and twice that.
 
     They are cut into runs of nearby samples. `keep` picks the runs that get a lattice.
@@ -39,7 +39,13 @@ class Band:
         samples, self._to_nodes = terms.samples.take(rows, axis=0), terms.whitening / spacing
         self.centre = robust_centre(samples)
         index = Index(
-            samples, costs.BAND_LEAF, n_threads, None, self.centre, self._to_nodes, _LEAF_WIDTH
+            samples,
+            costs.OCTAVE_LEAF_SIZE,
+            n_threads,
+            None,
+            self.centre,
+            self._to_nodes,
+            _LEAF_WIDTH,
         )
         self._places, self._rows = index.tree.keys(), rows.take(index.tree.order)
         self._widths = np.sqrt((terms.factors.take(self._rows) / least) ** 2 - 0.5)
@@ -78,7 +84,7 @@ class Band:
         ):
             is_near &= (low - window / 2 < column) & (column < high + window / 2)
         pairs = is_near.mean(axis=1) * counts * (window / (window + extents)).prod(axis=1)
-        return nodes, costs.lattice_ns(d, nodes, counts), pairs * costs.stretched_pair_ns(d)
+        return nodes, costs.nodes_ns(d, nodes, counts), pairs * costs.adaptive_pair_ns(d)
 
     def as_terms(self, rtol: float, n_threads: int | None) -> tuple[Terms, float, float]:
         """The lattices' terms, relative to `centre`; the log units of their weights, and sum."""
@@ -92,7 +98,7 @@ class Band:
         weights = np.ones(len(self._rows)) if terms.weights is None else terms.weights[self._rows]
         heaviest = weights.take(Index.positions_in(*self._runs.T)).max()
         nodes = aligned_zeros(1, offsets[-1])[0]
-        threads = threads_for(costs.lattice_ns(d, 0, len(weights)), n_threads)
+        threads = threads_for(costs.nodes_ns(d, 0, len(weights)), n_threads)
         with np.errstate(over="ignore"):  # only outside the runs
             blur.blur(
                 self._places, self._widths, weights / heaviest, table, self._reach, nodes, threads

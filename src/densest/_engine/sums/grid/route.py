@@ -6,22 +6,22 @@ import numpy as np
 
 from densest._engine.numbers import exp_in_place
 from densest._engine.sums.grid.layout import Layout
-from densest._engine.sums.grid.local_grid import Block, Patch
+from densest._engine.sums.grid.local_grid import GridRegion, LocalGrid
 from densest._engine.sums.grid.stencil import design
 from densest._engine.sums.mixture import Request, Terms
 from densest._engine.tree import Once
 from densest._types import Floats
 
 
-class GridSum:
+class GridRoute:
     """Its methods give NaN for the queries that they refuse, and the number of those."""
 
     def __init__(self, terms: Terms, box: Floats | None, n_threads: int | None) -> None:
         self._terms = terms
         self._log_peak = terms.kernel.log_peak(terms.samples.shape[1])
         self._layout = Layout(terms, box, n_threads)
-        self._patches: Once[list[Patch]] = Once()
-        self._cumulative: Once[list[Patch]] = Once()
+        self._patches: Once[list[LocalGrid]] = Once()
+        self._cumulative: Once[list[LocalGrid]] = Once()
 
     def pays_for(self, m: int) -> bool:
         return self._layout.pays_for(m)
@@ -41,14 +41,16 @@ class GridSum:
         patches = self._cumulative.get(self._build_cumulative, n_threads)
         return _first_to_accept(patches, queries, False, self._log_peak, 0.0, None, None, n_threads)
 
-    def _build(self, n_threads: int | None) -> list[Patch]:
+    def _build(self, n_threads: int | None) -> list[LocalGrid]:
         terms = self._terms
         return [
-            Patch(terms.samples, terms.weights, terms.whitening, block, terms.tolerance, n_threads)
+            LocalGrid(
+                terms.samples, terms.weights, terms.whitening, block, terms.tolerance, n_threads
+            )
             for block in self._layout.blocks
         ]
 
-    def _build_cumulative(self, n_threads: int | None) -> list[Patch]:
+    def _build_cumulative(self, n_threads: int | None) -> list[LocalGrid]:
         terms, patches, scale = self._terms, [], self._terms.whitening[0, 0]
         for centre, box, stencil in self._layout.blocks:
             reach = math.floor(stencil.reach * stencil.spacing + 1e-9)
@@ -58,9 +60,9 @@ class GridSum:
             is_moved = [[terms.samples.min() < ends[0, 0]], [terms.samples.max() > ends[1, 0]]]
             box, outwards = (ends - centre) * scale, np.array([[-1.0], [1.0]]) * (reach + 1)
             served = box + np.where(is_moved, -outwards, outwards)
-            block = Block(centre, box + 2 * outwards, design(stencil.spacing, reach, True))
+            block = GridRegion(centre, box + 2 * outwards, design(stencil.spacing, reach, True))
             patches.append(
-                Patch(
+                LocalGrid(
                     samples,
                     terms.weights,
                     terms.whitening,
@@ -74,7 +76,7 @@ class GridSum:
 
 
 def _first_to_accept(
-    patches: list[Patch],
+    patches: list[LocalGrid],
     queries: Floats,
     log: bool,
     log_unit: float,

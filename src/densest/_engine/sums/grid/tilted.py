@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._engine import costs
-from densest._engine.sums.grid.layout import fineness
-from densest._engine.sums.grid.local_grid import Block, Patch
+from densest._engine.sums.grid.layout import choose_resolution
+from densest._engine.sums.grid.local_grid import GridRegion, LocalGrid
 from densest._engine.sums.grid.stencil import design
 from densest._engine.sums.mixture import EPSILON, Terms
 from densest._engine.sums.tree_sum import TreeSum
@@ -21,7 +21,7 @@ from densest._types import Floats, Ints
 _KEY = math.sqrt(2 * math.log(2))  # the tree's unit of length
 
 
-class Crowd(NamedTuple):
+class QueryCluster(NamedTuple):
     positions: Ints  # in the tree of queries
     middle: Floats
     half: Floats  # of its box
@@ -29,18 +29,20 @@ class Crowd(NamedTuple):
     log_sum: float  # a low tilted sum, in units of the heaviest sample's peak
 
 
-class Tilter:
+class TiltedGridRoute:
     def __init__(self, terms: Terms, tree: TreeSum, n_threads: int | None) -> None:
         self.terms, self.tree, self.n_threads = terms, tree, n_threads
         self.n, self.d = terms.samples.shape
-        self.fine = fineness(terms.tolerance, self.d, self.n, costs.LEVELS[self.d][0])
-        self.width = costs.CROWD_WIDTH * self.fine.valid
+        self.fine = choose_resolution(terms.tolerance, self.d, self.n, costs.LEVELS[self.d][0])
+        self.width = costs.CLUSTER_WIDTH * self.fine.valid
 
     def logs(
         self, queries: Floats, leave_out: Ints | None, log_floor: Floats | None
     ) -> Floats | None:
         """log S, or NaN for the queries that are left to the tree; None if all are."""
-        nearby = self.tree.index.grow(queries, costs.LEAST_CROWD, self.n_threads, self.width / _KEY)
+        nearby = self.tree.index.grow(
+            queries, costs.SMALLEST_CLUSTER, self.n_threads, self.width / _KEY
+        )
         crowds = self._crowds(*nearby.leaves()[:3])
         if not crowds:
             return None
@@ -63,10 +65,10 @@ class Tilter:
             logs[rows] = log_units
         return logs
 
-    def _crowds(self, starts: Ints, stops: Ints, boxes: Floats) -> list[Crowd]:
+    def _crowds(self, starts: Ints, stops: Ints, boxes: Floats) -> list[QueryCluster]:
         """The sets of leaves of queries for which a grid is cheaper than the tree."""
         tree = self.tree
-        is_crowd = stops - starts > costs.LEAST_CROWD
+        is_crowd = stops - starts > costs.SMALLEST_CLUSTER
         is_crowd &= np.abs(boxes).max(axis=(1, 2)) < tree.largest_key
         starts, stops, boxes = starts[is_crowd], stops[is_crowd], boxes[is_crowd] * _KEY
         middles = boxes.mean(axis=1)
@@ -76,11 +78,11 @@ class Tilter:
         shifts = -np.einsum("qk,kj->qj", slopes, to_data)
         logs -= tree.log_unit
         log_dominant = logs + (shifts**2).sum(axis=1) / 2 - math.log(tree.masses[0] / self.n)
-        direct_ns = (stops - starts) * costs.crowd_query_ns(self.d, log_dominant, self.n)
+        direct_ns = (stops - starts) * costs.tail_query_ns(self.d, log_dominant, self.n)
 
-        def crowds_of(members: Ints) -> list[Crowd]:
+        def crowds_of(members: Ints) -> list[QueryCluster]:
             """Leaves with like shifts, as along a flat edge, share a grid if it is no larger."""
-            if direct_ns[members].sum() <= costs.CROWD_NS[self.d]:
+            if direct_ns[members].sum() <= costs.TILTED_GRID_NS[self.d]:
                 return []
             box = np.array([boxes[members, 0].min(axis=0), boxes[members, 1].max(axis=0)])
             halo = np.array([[-1], [1]]) * self.fine.reach
@@ -89,12 +91,12 @@ class Tilter:
             if len(members) > 1 and cells > min(apart, costs.GRID_CELLS / 4):
                 order = members[np.argsort(middles[members, np.ptp(box, axis=0).argmax()])]
                 return [crowd for half in np.array_split(order, 2) for crowd in crowds_of(half)]
-            if direct_ns[members].sum() <= costs.crowd_grid_ns(self.fine.cost_ns(box + halo)):
+            if direct_ns[members].sum() <= costs.tilted_grid_ns(self.fine.cost_ns(box + halo)):
                 return []
             middle, shift = box.mean(axis=0), shifts[members].mean(axis=0)
             tilted = logs[members] + ((middles[members] - middle + shift / 2) * shift).sum(axis=1)
             positions = tree.index.positions_in(starts[members], stops[members])
-            return [Crowd(positions, middle, box[1] - middle, shift, tilted.min())]
+            return [QueryCluster(positions, middle, box[1] - middle, shift, tilted.min())]
 
         groups: dict[tuple[float, ...], list[int]] = {}
         for leaf, key in enumerate(np.rint(shifts / (self.width / 2)).tolist()):
@@ -102,8 +104,8 @@ class Tilter:
         return [crowd for members in groups.values() for crowd in crowds_of(np.array(members))]
 
     def _patch(
-        self, crowd: Crowd, starts: Ints, stops: Ints, boxes: Floats, nodes: Ints
-    ) -> Patch | None:
+        self, crowd: QueryCluster, starts: Ints, stops: Ints, boxes: Floats, nodes: Ints
+    ) -> LocalGrid | None:
         """A patch of the samples that matter to a crowd, relative to their tilted mean."""
         tree, fine, tolerance = self.tree, self.fine, self.terms.tolerance
         mean, shift, half = crowd.middle - crowd.shift, crowd.shift, crowd.half
@@ -134,11 +136,11 @@ class Tilter:
         box = np.array([low - fine.spacing, high + fine.spacing])
         if fine.cells(box) > costs.GRID_CELLS / 4:
             return None
-        return Patch(
+        return LocalGrid(
             samples,
             np.exp(log_weights),
             np.eye(self.d),
-            Block(np.zeros(self.d), box, design(fine.spacing, fine.reach)),
+            GridRegion(np.zeros(self.d), box, design(fine.spacing, fine.reach)),
             tolerance * 3 / 4,
             self.n_threads,
             omitted=1.01 * float(np.exp(exponents[~matters]).sum()),
