@@ -3,8 +3,9 @@
 import argparse
 import os
 import warnings
-from fnmatch import fnmatchcase
 from pathlib import Path
+
+from ..suite.names import select
 
 PICTURE = Path(__file__).parents[2] / "docs/images/time_against_error.png"
 
@@ -12,24 +13,21 @@ PICTURE = Path(__file__).parents[2] / "docs/images/time_against_error.png"
 def read_arguments():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
     add = parser.add_argument
-    add("names", nargs="*", help="groups or rows, such as: A B2 A5 'gaussian-d2-*', or all")
+    add("names", nargs="*", help="groups or rows, such as: headline sums kde-d2 'knn-*', or all")
     add("--list", action="store_true", help="print the groups, rows and shapes")
-    add("--shape", default="clusters", help="the shape of the data (default: clusters)")
+    add("--shape", help="the data (default: overlapping; clusters for rows with targets)")
     add("--ours-only", action="store_true", help="time no other library")
     add("--smoke", action="store_true", help="run at a tiny size; the figures mean nothing")
     add("--picture", nargs="?", type=Path, const=PICTURE, help="draw time against error instead")
     return parser, parser.parse_args()
 
 
-def select(groups, name):
-    """The rows that a name picks: a group's, or those that it matches up to a hyphen."""
-    if name == "all":
-        return [row for rows in groups.values() for row in rows]
-    return groups.get(name) or [
-        row
-        for row in select(groups, "all")
-        if fnmatchcase(row.name, name) or fnmatchcase(row.name, f"{name}-*")
-    ]
+def rows_named(groups, selector):
+    rows = [row for group in groups.values() for row in group]
+    if selector == "all":
+        return rows
+    names = select(selector, [row.name for row in rows])
+    return groups.get(selector) or [row for row in rows if row.name in names]
 
 
 def main():
@@ -43,33 +41,37 @@ def main():
 
     from ..suite.workloads.shapes import SHAPES
     from . import picture, report
-    from .rows import EXTRA_GROUPS, GROUPS
+    from .rows import EXTRA_GROUPS, GROUPS, SUMMARIES
 
     groups = GROUPS | EXTRA_GROUPS
     if arguments.list:
-        for title, rows in groups.items():
-            print(f"{title}: {' '.join(row.name for row in rows)}\n")
+        for title, rows in (SUMMARIES | groups).items():
+            print(f"{title}: {' '.join(dict.fromkeys(row.name for row in rows))}\n")
         print("shapes:", *SHAPES)
         return
-    if arguments.shape not in SHAPES:
+    if arguments.shape not in (None, *SHAPES):
         parser.error(f"unknown shape {arguments.shape!r}; choose from {', '.join(SHAPES)}")
     chosen = set()
     for name in arguments.names or GROUPS:
-        chosen.update(select(groups, name) or parser.error(f"no row or group {name!r}; see --list"))
+        if name not in SUMMARIES:
+            chosen.update(rows_named(groups, name) or parser.error(f"no {name!r}; see --list"))
 
     # Twenty EM steps are not meant to converge.
     warnings.filterwarnings("ignore", ".*did not converge")
-    report.print_machine(arguments.shape)
+    report.print_machine()
     if arguments.picture:
-        picture.draw(arguments.picture, arguments.shape)
+        picture.draw(arguments.picture, arguments.shape or "overlapping")
         return
-    misses = []
+    for title, rows in SUMMARIES.items():
+        if {title, "all"} & set(arguments.names):
+            report.print_summary(title, rows, arguments.shape or "overlapping", arguments.ours_only)
+    misses, shape = [], arguments.shape or "clusters"
     for title, rows in groups.items():
         if rows := [row for row in rows if row in chosen]:
-            misses += report.print_group(title, rows, arguments.shape, arguments.ours_only)
+            misses += report.print_group(title, rows, shape, arguments.ours_only)
     if arguments.smoke:
-        print(f"\nRan {len(chosen)} rows at a tiny size; the figures mean nothing.")
-    else:
+        print("\nThese ran at a tiny size; the figures mean nothing.")
+    elif chosen:
         print(f"\nTargets missed: {', '.join(misses) or 'none'}.")
 
 

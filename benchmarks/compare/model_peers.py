@@ -82,7 +82,7 @@ def statsmodels_rule(rule):
 
 BOOST_HISTOGRAM = Peer("boost-histogram", _boost_histogram)
 EM = _fits("scikit-learn", _em, "means_")
-KNN_CLASSIFIER = Peer("scikit-learn", _knn_classifier, by_query=True)
+KNN_CLASSIFIER = Peer("scikit-learn", _knn_classifier, by_query=True, is_tree=True)
 RESAMPLE = Peer("SciPy `resample`", _resample)
 BANDWIDTH_SEARCH = _fits(
     "`GridSearchCV`, 20 bandwidths",

@@ -2,11 +2,12 @@
 
 import math
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import finufft
 import napf
 import numpy as np
-from KDEpy import FFTKDE, TreeKDE
+from KDEpy import FFTKDE
 from pykdtree.kdtree import KDTree as PyKDTree
 from scipy.ndimage import map_coordinates
 from scipy.spatial import cKDTree
@@ -33,15 +34,9 @@ def threaded(answer, most_rows=2**15):
     return on_all_cores
 
 
-def _tiled_numpy(p, tile_rows=64, tile_columns=1024):
-    # With two more columns, one product gives the whole exponent.
-    def extended(rows, order):
-        rows = rows / p.h
-        extra = [-0.5 * (rows**2).sum(axis=1), np.ones(len(rows))]
-        return np.column_stack([rows, *extra[::order]])
-
-    samples = extended(p.X, 1)
-    tiles = [samples[i : i + tile_columns].T.copy() for i in range(0, p.n, tile_columns)]
+def _tiled_sums(samples, tile_rows=64, tile_columns=1024):
+    """A function that sums exp(query · sample) over the samples, in tiles that fit the cache."""
+    tiles = [samples[i : i + tile_columns].T.copy() for i in range(0, len(samples), tile_columns)]
     ones = np.ones(tile_columns)
 
     def block_sums(block):
@@ -52,18 +47,57 @@ def _tiled_numpy(p, tile_rows=64, tile_columns=1024):
             sums += np.exp(terms, out=terms) @ ones[: tile.shape[1]]
         return sums
 
-    def answer(Q):
+    def answer(queries):
         with LIBRARIES.limit(limits=1, user_api="blas"):
-            sums = threaded(block_sums, tile_rows)(extended(Q, -1))
-        return sums / (p.n * (math.tau * p.h**2) ** (p.d / 2))
+            return threaded(block_sums, tile_rows)(queries)
 
     return answer
 
 
-def kdepy_grid(cells):
+def _tiled_gaussians(X, bandwidths, log_scales):
+    # With two more columns, one matrix product gives the whole exponent.
+    precisions = np.broadcast_to(bandwidths**-2.0, len(X))
+    constants = log_scales - 0.5 * precisions * (X**2).sum(axis=1)
+    sums = _tiled_sums(np.column_stack([X * precisions[:, None], constants, precisions]))
+    return lambda Q: sums(np.column_stack([Q, np.ones(len(Q)), -0.5 * (Q**2).sum(axis=1)]))
+
+
+def _tiled_kde(p, bandwidths):
+    sums = _tiled_gaussians(p.X, bandwidths, -p.d * np.log(bandwidths / p.h))
+    return lambda Q: sums(Q) / (p.n * (math.tau * p.h**2) ** (p.d / 2))
+
+
+def _tiled_sphere(p):
+    """The von Mises-Fisher kernel is a Gaussian in the chord."""
+
+    def in_space(rows):
+        latitudes, longitudes = np.radians(rows.T)
+        across = np.cos(latitudes)
+        x, y = across * np.cos(longitudes), across * np.sin(longitudes)
+        return EARTH_RADIUS * np.column_stack([x, y, np.sin(latitudes)])
+
+    sums = _tiled_gaussians(in_space(p.X), p.h, 0)
+    mass = math.tau * p.h**2 * -math.expm1(-2 * (EARTH_RADIUS / p.h) ** 2)
+    return lambda Q: sums(in_space(Q)) / (p.n * mass)
+
+
+def given_default_bandwidth(peer):
+    """The peer on data whitened by our default kernel. Choosing that kernel costs it nothing."""
+
     def method(p):
+        whitening = np.linalg.inv(np.linalg.cholesky(p.default_covariance)).T
+        answer = peer.method(replace(p, X=p.X @ whitening, Q=p.Q @ whitening, h=1.0))
+        return lambda Q: answer(Q @ whitening) * np.linalg.det(whitening)
+
+    return replace(peer, name=f"{peer.name}, given our bandwidth", method=method)
+
+
+def kdepy_grid(cells, kernel="gaussian"):
+    def method(p):
+        # KDEpy's Epanechnikov kernel ends at √5 bandwidths in any dimension, and ours at √(d + 4).
+        bandwidth = p.h * (1 if kernel == "gaussian" else math.sqrt((p.d + 4) / 5))
         size = min(cells, p.n // 8)
-        nodes, density = FFTKDE(bw=p.h).fit(p.X).evaluate(size)
+        nodes, density = FFTKDE(kernel, bandwidth).fit(p.X).evaluate(size)
         low, step = nodes[0], (nodes[-1] - nodes[0]) / (size - 1)
         density = density.reshape((size,) * p.d)
         if p.d > 1:
@@ -77,12 +111,12 @@ def kdepy_grid(cells):
 
         return threaded(interpolate)
 
-    return Peer(f"KDEpy `FFTKDE`, {cells} cells an axis", method)
+    return Peer(f"KDEpy `FFTKDE`, {cells} cells a column", method)
 
 
 def nufft(eps=1e-8):
     """Type 1, a product with the Gaussian's spectrum, then type 2."""
-    reach = math.sqrt(-2 * math.log(eps))
+    cutoff = math.sqrt(-2 * math.log(eps))
 
     def method(p):
         spans = np.array(
@@ -91,9 +125,9 @@ def nufft(eps=1e-8):
                 for x, q in zip(p.X.T, p.Q.T, strict=True)
             ]
         )
-        periods = spans + reach * p.h
-        # Wild data would ask for more modes than there is memory; the error then shows the cap.
-        half_modes = np.minimum(np.ceil(reach / p.h * periods / math.tau), 2 ** (24 / p.d - 1))
+        periods = spans + cutoff * p.h
+        # Extreme values would ask for more modes than fit in memory; the error shows the cap.
+        half_modes = np.minimum(np.ceil(cutoff / p.h * periods / math.tau), 2 ** (24 / p.d - 1))
         modes = tuple(2 * half_modes.astype(int))
 
         def angles(rows):
@@ -115,7 +149,7 @@ def nufft(eps=1e-8):
 
         return answer
 
-    return Peer(f"FINUFFT, {eps:.0e}", method)
+    return Peer(f"FINUFFT, tolerance {eps:.0e}", method)
 
 
 def sklearn_kde(kernel="gaussian", rtol=1e-6, log=False):
@@ -125,7 +159,7 @@ def sklearn_kde(kernel="gaussian", rtol=1e-6, log=False):
         model.fit(p.X)
         return model.score_samples if log else lambda Q: np.exp(model.score_samples(Q))
 
-    return Peer("scikit-learn", method, by_query=True, one_core=True)
+    return Peer("scikit-learn", method, by_query=True, one_core=True, is_tree=True)
 
 
 def _haversine(p):
@@ -178,24 +212,20 @@ def _brute_knn(p):
     return lambda Q: ball_density(p, search.kneighbors(Q)[0][:, -1])
 
 
-TILED_NUMPY = Peer("tiled NumPy", _tiled_numpy, by_query=True)
+def _tree(name, method, **options):
+    return Peer(name, method, by_query=True, is_tree=True, **options)
+
+
+TILED_NUMPY = Peer("tiled NumPy", lambda p: _tiled_kde(p, p.h), by_query=True)
+TILED_ADAPTIVE = replace(TILED_NUMPY, method=lambda p: _tiled_kde(p, p.adaptive_bandwidths))
+TILED_SPHERE = replace(TILED_NUMPY, method=_tiled_sphere)
 SCIPY_KDE = Peer("SciPy", lambda p: scipy_style(gaussian_kde, p), by_query=True, one_core=True)
-HAVERSINE = Peer("scikit-learn, Gaussian in the arc", _haversine, by_query=True, one_core=True)
-TREE_KDE = Peer(
-    "KDEpy `TreeKDE`",
-    lambda p: TreeKDE(bw=p.adaptive_widths).fit(p.X).evaluate,
-    by_query=True,
-    one_core=True,
-)
+HAVERSINE = _tree("scikit-learn, Gaussian in the arc", _haversine, one_core=True)
 COUNTERS = (
-    Peer("scikit-learn `KDTree`", _kdtree_counts, by_query=True),
-    Peer("`cKDTree`", _ckdtree_counts, by_query=True),
+    _tree("scikit-learn `KDTree`", _kdtree_counts),
+    _tree("SciPy `cKDTree`", _ckdtree_counts),
 )
 SORTED_COUNTS = Peer("sort and `searchsorted`", _sorted_counts)
-CKDTREE = Peer("`cKDTree`", _ckdtree_knn, by_query=True)
-TREES = (
-    CKDTREE,
-    Peer("pykdtree", _pykdtree_knn, by_query=True),
-    Peer("napf", _napf_knn, by_query=True),
-)
+CKDTREE = _tree("SciPy `cKDTree`", _ckdtree_knn)
+TREES = (_tree("napf", _napf_knn), _tree("pykdtree", _pykdtree_knn), CKDTREE)
 BRUTE_FORCE = Peer("scikit-learn, brute force", _brute_knn)

@@ -6,7 +6,7 @@ from ..suite.workloads.core import gaussian
 from . import peers
 from .timing import CORES, time_ours, time_peer
 
-RIVALS = {
+PEERS = {
     "KDEpy (256² to 2048² cells)": [peers.kdepy_grid(cells) for cells in (256, 512, 1024, 2048)],
     "FINUFFT (1e-4 to 1e-12)": [peers.nufft(eps) for eps in (1e-4, 1e-8, 1e-12)],
     "scikit-learn (rtol 1e-2, 1e-6)": [peers.sklearn_kde(rtol=rtol) for rtol in (1e-2, 1e-6)],
@@ -20,7 +20,7 @@ def draw(path, shape):
     runs = [time_ours(gaussian(rtol=rtol), problem) for rtol in (1e-2, 1e-4, 1e-6, 1e-8, 1e-10)]
     checks = runs[-1][1]
     curves = {"densest (rtol 1e-2 to 1e-10)": [result for result, _ in runs]}
-    for label, settings in RIVALS.items():
+    for label, settings in PEERS.items():
         curves[label] = [time_peer(peer, workload, problem, checks) for peer in settings]
 
     figure = Figure(figsize=(7, 4.6), layout="constrained")

@@ -15,8 +15,8 @@ from .rows import JOBS
 from .timing import CORES, Result, time_ours, time_peer
 
 COLUMNS = (
-    *("Row", "Work", "Time", "Worst error", "Extra memory"),
-    *("Against", "Its time", "Its worst error", "Ratio", "Target", "Slower peers"),
+    *("Name", "Work", "Time", "Worst error", "Extra memory"),
+    *("Beside", "Its time", "Its worst error", "Ratio", "Target", "Slower peers"),
 )
 LIBRARIES = (
     *("numpy", "scipy", "scikit-learn", "KDEpy", "finufft", "pykdtree", "napf"),
@@ -24,7 +24,7 @@ LIBRARIES = (
 )
 
 
-def print_machine(shape):
+def print_machine():
     cpuinfo = Path("/proc/cpuinfo")
     named = cpuinfo.exists() and re.search(r"model name\s*: (.*)", cpuinfo.read_text())
     blas = {
@@ -37,76 +37,105 @@ def print_machine(shape):
     print(f"CPU: {named[1] if named else platform.processor()}, {CORES} cores")
     print(f"BLAS: {', '.join(sorted(blas))}")
     print(", ".join(f"{name} {version(name)}" for name in LIBRARIES))
-    print(f"data: {shape}\n```")
+    print("```")
+
+
+def print_summary(title, rows, shape, ours_only):
+    """Print a table for the docs: no names, no targets, and only the fastest peer."""
+    has_peers = any(row.peers for row in rows)
+    beside = ("Fastest peer", "Its time", "Its worst error")
+    if not has_peers:
+        beside = ("Plain call", "Its time", "Ratio")
+    _print_header(title, shape, ("Work", "Size", "Time", "Worst error", *beside))
+    for row in rows:
+        workload, ours, others = JOBS[row.workload], *_results(row, shape, ours_only)
+        cells = [workload.title, _sizes(workload), _time(ours.seconds), _error(ours.error)]
+        for other in others[:1]:
+            if has_peers:
+                cells += [other.name, _time(other.seconds) + " †" * other.is_scaled]
+                cells.append(_error(other.error))
+            else:
+                plain = JOBS[row.baseline]
+                cells.append(plain.title + f", d = {plain.d}" * (plain.d != workload.d))
+                cells += [_time(other.seconds), f"{ours.seconds / other.seconds:.1f}× as long"]
+        print(_line(cells), flush=True)
+    print("\nn samples, m queries, d columns.", end="")
+    print(" † Timed on a part of the queries, and scaled up." if has_peers else "")
 
 
 def print_group(title, rows, shape, ours_only):
-    """Print one table, and return the names of the rows that miss their target."""
-    print(f"\n### {title}\n\n{_line(COLUMNS)}\n{_line(['---'] * len(COLUMNS))}")
+    """Print a table with targets, and return the names of the rows that miss theirs."""
+    _print_header(title, shape, COLUMNS)
     misses = []
     for row in rows:
-        workload = JOBS[row.workload]
-        ours, checks, allowance = _ours(row.workload, shape, None)
-        rivals = []
-        if row.baseline:
-            own, *_ = _ours(row.baseline, shape, row.baseline_threads)
-            name = "one thread" if row.baseline_threads else row.baseline
-            rivals.append(Result(name, own.seconds, own.error))
-        elif row.peers and not ours_only:
-            problem = workload.problem(shape)
-            for peer in row.peers:
-                best = min((rival.seconds for rival in rivals), default=math.inf)
-                rivals.append(time_peer(peer, workload, problem, checks, best))
-            rivals.sort(key=lambda rival: rival.seconds)
-
-        ratio, target, met = _judge(row, ours, rivals[0] if rivals else None)
-        lean = ours.extra_bytes is None or ours.extra_bytes <= allowance
-        if not (met and lean):
+        workload, ours, others = JOBS[row.workload], *_results(row, shape, ours_only)
+        ratio, target, is_met = _judge(row, ours, others[0] if others else None)
+        input_bytes = 8 * (workload.n + workload.m) * workload.d
+        is_lean = ours.extra_bytes is None or ours.extra_bytes <= 5 * input_bytes + 256e6
+        if not (is_met and is_lean):
             misses.append(row.name)
         memory = "" if ours.extra_bytes is None else f"{ours.extra_bytes / 1e6:.0f} MB"
-        cells = [row.name, _describe(workload), _time(ours.seconds), _error(ours.error)]
-        cells.append(_flagged(memory, lean))
-        if rivals:
-            cells += [rivals[0].name, _noted_time(rivals[0]), _error(rivals[0].error)]
+        work = "; ".join(filter(None, (workload.title, _sizes(workload))))
+        cells = [row.name, work, _time(ours.seconds), _error(ours.error), _flagged(memory, is_lean)]
+        if others:
+            cells += [others[0].name, _noted_time(others[0]), _error(others[0].error)]
         else:
             cells += ["", "", ""]
-        slower = "; ".join(f"{rival.name}: {_noted_time(rival)}" for rival in rivals[1:])
-        print(_line([*cells, ratio, _flagged(target, met), slower]), flush=True)
+        slower = "; ".join(f"{other.name}: {_noted_time(other)}" for other in others[1:])
+        print(_line([*cells, ratio, _flagged(target, is_met), slower]), flush=True)
     return misses
+
+
+def _print_header(title, shape, columns):
+    print(f"\n### {title} (data: {shape})\n\n{_line(columns)}\n{_line(['---'] * len(columns))}")
+
+
+def _results(row, shape, ours_only):
+    """Our result, and those of the baseline or the peers, fastest first."""
+    ours, checks = _ours(row.workload, shape, None)
+    if row.baseline:
+        plain, _ = _ours(row.baseline, shape, row.baseline_threads)
+        name = "one thread" if row.baseline_threads else row.baseline
+        return ours, [Result(name, plain.seconds, plain.error)]
+    others = []
+    if row.peers and not ours_only:
+        workload = JOBS[row.workload]
+        problem = workload.problem(shape)
+        for peer in row.peers:
+            best = min((other.seconds for other in others), default=math.inf)
+            others.append(time_peer(peer, workload, problem, checks, best))
+    return ours, sorted(others, key=lambda other: other.seconds)
 
 
 @cache
 def _ours(name, shape, threads):
-    workload = JOBS[name]
-    problem = workload.problem(shape)
     with threadpool_limits(threads, user_api="openmp"):
-        result, checks = time_ours(workload, problem)
-    return result, checks, 5 * (problem.X.nbytes + problem.Q.nbytes) + 256e6
+        return time_ours(JOBS[name], JOBS[name].problem(shape))
 
 
-def _judge(row, ours, rival):
+def _judge(row, ours, other):
     """The ratio, the target, and whether it is met."""
     if row.seconds:
-        spent = ours.seconds - (rival.seconds if rival else 0)
-        if rival:
+        spent = ours.seconds - (other.seconds if other else 0)
+        if other:
             return f"{1e3 * spent:+.0f} ms", f"≤ +{_time(row.seconds)}", spent <= row.seconds
         return "", f"≤ {_time(row.seconds)}", spent <= row.seconds
     target = f"≥ {row.faster:g}×" if row.faster else f"≤ {row.slower:g}×"
-    if rival is None:
+    if other is None:
         return "", target, True
     if row.faster:
-        ratio = rival.seconds / ours.seconds
+        ratio = other.seconds / ours.seconds
         return f"{_digits(ratio)}× as fast", target, ratio >= row.faster
-    ratio = ours.seconds / rival.seconds
+    ratio = ours.seconds / other.seconds
     return f"{_digits(ratio)}× as long", target, ratio <= row.slower
 
 
-def _describe(workload):
+def _sizes(workload):
     if workload.n <= 2:
-        return workload.title
+        return ""
     n, m = _size(workload.n), _size(workload.m)
-    sizes = f"n = m = {n}" if n == m else f"n = {n}, m = {m}" if workload.m else f"n = {n}"
-    return f"{workload.title}; {sizes}, d = {workload.d}"
+    rows = f"n = m = {n}" if n == m else f"n = {n}, m = {m}" if workload.m else f"n = {n}"
+    return f"{rows}, d = {workload.d}"
 
 
 def _size(count):

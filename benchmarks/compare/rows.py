@@ -1,13 +1,13 @@
-"""The rows of the comparison: which workload meets which rival, and its target."""
+"""The rows of the comparison: each workload, what it is timed beside, and its target."""
 
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ..suite.workloads import WORKLOADS
-from ..suite.workloads.core import CLIFFS, ESTIMATORS
+from ..suite.workloads.core import AWKWARD, ESTIMATORS
 from ..suite.workloads.workload import Workload
 from . import model_peers, peers
 from .timing import Peer
@@ -17,8 +17,8 @@ from .timing import Peer
 class Row:
     """A workload beside its `peers`, or beside our own `baseline` workload, or alone.
 
-    The target is one of `faster` (the rival's time over ours, at least), `slower` (ours over the
-    rival's, at most) and `seconds` (ours, less any rival's, at most).
+    The target is one of `faster` (the other's time over ours, at least), `slower` (ours over the
+    other's, at most) and `seconds` (ours, less the other's, at most).
     """
 
     workload: str
@@ -34,8 +34,8 @@ class Row:
         return f"threads-{self.workload}" if self.baseline_threads else self.workload
 
 
-def versus(workload, faster, *rivals):
-    return Row(workload, rivals, faster=faster)
+def versus(workload, faster, *others):
+    return Row(workload, others, faster=faster)
 
 
 def within(workload, slower, baseline):
@@ -46,12 +46,9 @@ def threads(workload, faster):
     return Row(workload, baseline=workload, baseline_threads=1, faster=faster)
 
 
-def _cliffs(estimator):
-    return [
-        within(name, 5, f"{name.rpartition('-')[0]}-clusters")
-        for name in CLIFFS
-        if name.startswith(estimator) and not name.endswith("clusters")
-    ]
+def _awkward(estimator):
+    names = [name for name in AWKWARD if name.startswith(estimator)]
+    return [within(name, 5, name.rpartition("-")[0]) for name in names]
 
 
 def _cross_validation(d):
@@ -76,59 +73,104 @@ JOBS = WORKLOADS | {
 }
 ONE_SORT = Peer("`np.sort`", lambda p: lambda _: np.sort(p.X[:, 0]))
 
+GRID_PEERS = {
+    1: (peers.kdepy_grid(16384), peers.nufft()),
+    2: (peers.nufft(), peers.kdepy_grid(1024)),
+    3: (peers.nufft(), peers.kdepy_grid(192)),
+}
+
+# The tables of docs/speed.md. They have no targets, and their data is "overlapping".
+SUMMARIES = {
+    "headline": [
+        *(Row(f"kde-d{d}", GRID_PEERS[d]) for d in (1, 2, 3)),
+        *(
+            Row(f"default-d{d}", tuple(map(peers.given_default_bandwidth, GRID_PEERS[d])))
+            for d in (1, 2, 3)
+        ),
+        Row("kde-d8", (peers.TILED_NUMPY,)),
+        # The binned peer is far faster and far less accurate than the exact one, so both are shown.
+        Row("epanechnikov-d2", (peers.kdepy_grid(1024, "epa"),)),
+        Row("epanechnikov-d2", (peers.sklearn_kde("epanechnikov"),)),
+        Row("counts-d2", peers.COUNTERS),
+        Row("knn-d2", peers.TREES),
+        Row("histogram-d2", (model_peers.BOOST_HISTOGRAM,)),
+        Row("mixture-d2", (model_peers.EM,)),
+        Row("knn-classifier", (model_peers.KNN_CLASSIFIER,)),
+        Row("small-scott", (peers.SCIPY_KDE,)),
+    ],
+    "weak": [
+        *(Row(f"kde-d{d}-cauchy", baseline=f"kde-d{d}") for d in (2, 3)),
+        *(Row(f"kde-d{d}-farlog", baseline=f"kde-d{d}") for d in (1, 2)),
+        Row("kde-d3-narrow", baseline="kde-d3"),
+        Row("bounds-d2", baseline="uniform-d2"),
+        Row("weights-counts-d1", baseline="counts-d1"),
+        Row("weights-knn-d1", baseline="knn-d1"),
+        Row("kde-d4-1e5", baseline="kde-d3-1e5"),
+        Row("small-default", baseline="small-scott"),
+    ],
+}
+
 GROUPS = {
-    "A": [
-        *(versus(f"A1-d{d}", 5, peers.TILED_NUMPY) for d in (1, 2, 3)),
-        versus("A2-d8", 3, peers.TILED_NUMPY),
-        versus("A2-d32", 2, peers.TILED_NUMPY),
-        versus("A3-d2", 100, *peers.COUNTERS),
-        versus("A3-d3", 150, *peers.COUNTERS),
-        versus("A4", 40, *peers.COUNTERS),
-        versus("A5-d2", 8, *peers.TREES),
-        versus("A5-d3", 10, *peers.TREES),
-        versus("A6", 4, *peers.TREES),
+    "sums": [
+        *(versus(f"kde-d{d}", faster, *GRID_PEERS[d]) for d, faster in ((1, 2), (2, 4), (3, 2))),
+        *(within(f"default-d{d}", 3, f"kde-d{d}") for d in (1, 2, 3)),
+        versus("kde-d8", 4, peers.TILED_NUMPY),
+        versus("kde-d8-loose", 8, peers.TILED_NUMPY),
+        *(versus(f"exact-d{d}", 5, peers.TILED_NUMPY) for d in (1, 2, 3)),
+        versus("exact-d8", 3, peers.TILED_NUMPY),
+        versus("exact-d32", 2, peers.TILED_NUMPY),
+        versus("epanechnikov-d2", 1000, peers.sklearn_kde("epanechnikov")),
     ],
-    "B": [
-        versus("B1", 2, peers.kdepy_grid(16384), peers.nufft()),
-        versus("B2", 4, peers.nufft(), peers.kdepy_grid(1024)),
-        versus("B3", 2, peers.nufft(), peers.kdepy_grid(192)),
-        versus("B4-default", 4, peers.TILED_NUMPY),
-        versus("B4-loose", 8, peers.TILED_NUMPY),
-        versus("B5", 1000, peers.sklearn_kde("epanechnikov")),
-        versus("B6-counts", 10, peers.SORTED_COUNTS),
-        versus("B6-knn", 10, *peers.TREES),
-        versus("B7", 20, peers.CKDTREE),
-        versus("B8", 3, peers.BRUTE_FORCE),
-        versus("B9-query", 4, peers.SCIPY_KDE),
-        versus("B9-fit", 2, peers.SCIPY_KDE),
+    "counts": [
+        versus("counts-d1", 10, peers.SORTED_COUNTS),
+        versus("counts-d2", 100, *peers.COUNTERS),
+        versus("counts-d3", 150, *peers.COUNTERS),
+        versus("counts-d8", 40, *peers.COUNTERS),
     ],
-    "C": [
-        *(versus(f"C1-d{d}", 2, model_peers.BOOST_HISTOGRAM) for d in (1, 2, 3)),
-        versus("C2-d2", 10, model_peers.EM),
-        versus("C2-d16", 6, model_peers.EM),
-        versus("C3", 8, model_peers.KNN_CLASSIFIER),
+    "neighbours": [
+        versus("knn-d1-k32", 10, *peers.TREES),
+        versus("knn-d2", 5, *peers.TREES),
+        versus("knn-d3", 5, *peers.TREES),
+        versus("knn-d8", 6, *peers.TREES),
+        versus("knn-d32", 3, peers.BRUTE_FORCE),
+        versus("knn-d2-k1000", 20, peers.CKDTREE),
+        versus("knn-classifier", 8, model_peers.KNN_CLASSIFIER),
+    ],
+    "fits": [
+        *(versus(f"histogram-d{d}", 2, model_peers.BOOST_HISTOGRAM) for d in (1, 2, 3)),
+        versus("mixture-d2", 10, model_peers.EM),
+        versus("mixture-d16", 6, model_peers.EM),
+    ],
+    "small": [
+        versus("one-query", 4, peers.SCIPY_KDE),
+        versus("small-scott", 2, peers.SCIPY_KDE),
+        # SciPy's own rule gives another density, so its error against ours would mean nothing.
+        Row("small-default", (replace(peers.SCIPY_KDE, is_checked=False),), slower=3),
     ],
     "threads": [
-        *(threads(name, 1.8) for name in ("A1-d2", "A3-d2", "A5-d2", "B2", "B5", "C2-d2")),
+        *(
+            threads(f"{job}-d2", 1.8)
+            for job in ("exact", "counts", "knn", "kde", "epanechnikov", "mixture")
+        ),
         # "Never slower", less the noise between two timings of the same code.
-        *(threads(name, 0.95) for name in ("B9-fit", "small-gaussian", "small-knn")),
+        *(threads(name, 0.95) for name in ("small-scott", "small-kde", "small-knn")),
     ],
     "growth": [
-        *(within(f"large-gaussian-d{d}", 15, f"B{d}") for d in (1, 2, 3)),
-        *(within(f"large-knn-d{d}", 15, f"A5-d{d}") for d in (1, 2, 3)),
+        within(f"large-{job}-d{d}", 15, f"{job}-d{d}") for job in ("kde", "knn") for d in (1, 2, 3)
     ],
     "options": [
-        *(within(name, 2, "B2") for name in ("matrix", "float32", "strided", "logpdf")),
+        *(within(name, 2, "kde-d2") for name in ("matrix", "float32", "strided", "logpdf")),
         *(
-            within(f"{option}-{estimator}", 2, plain)
-            for estimator, plain in (("gaussian", "B2"), ("window", "A3-d2"), ("knn", "A5-d2"))
+            within(f"{option}-{job}", 2, f"{job}-d2")
+            for job in ("kde", "counts", "knn")
             for option in ("weights", "loo")
         ),
+        *(within(f"weights-{job}-d1", 2, f"{job}-d1") for job in ("counts", "knn")),
         # A model that built its index again for each of the 100 calls would be far over this.
-        within("batches", 5, "B2"),
+        within("batches", 5, "kde-d2"),
         Row("import", baseline="import-numpy", seconds=0.05),
     ],
-    "cliffs": _cliffs("gaussian"),
+    "awkward": _awkward("kde"),
     "models": [
         versus(f"{call}-{size}", 1, peer)
         for call, peer in model_peers.CALLS.items()
@@ -140,15 +182,19 @@ GROUPS = {
         *(Row(f"auto-small-d{d}", seconds=0.005) for d in (1, 2)),
         *_cross_validation(1),
     ],
-    "supports": [
-        *(within(f"{kind}-d{d}", 2, f"box-d{d}") for kind in ("bounds", "period") for d in (1, 2)),
-        *(versus(f"adaptive-d{d}", 50, peers.TREE_KDE) for d in (1, 2)),
+    "boundaries": [
+        *(
+            within(f"{kind}-d{d}", 2, f"uniform-d{d}")
+            for kind in ("bounds", "period")
+            for d in (1, 2)
+        ),
+        *(versus(f"adaptive-d{d}", 50, peers.TILED_ADAPTIVE) for d in (1, 2)),
         *(Row(f"adaptive-1e6-d{d}", seconds=1) for d in (1, 2)),
         Row("bounds-d10", seconds=1),
-        versus("sphere", 100, peers.HAVERSINE),
+        versus("sphere", 100, peers.TILED_SPHERE, peers.HAVERSINE),
     ],
     "distribution": [
-        within("cdf", 5, "B1"),
+        within("cdf", 5, "kde-d1"),
         within("grid", 5, "grid-points"),
         Row("ppf", seconds=1),
         Row("modes", seconds=1),
@@ -165,6 +211,6 @@ GROUPS = {
 }
 # These take long, and run only when they are named.
 EXTRA_GROUPS = {
-    **{f"cliffs-{name}": _cliffs(name) for name in ESTIMATORS if name != "gaussian"},
+    **{f"awkward-{name}": _awkward(name) for name in ESTIMATORS if name != "kde"},
     "rules-d2": _cross_validation(2),
 }

@@ -1,4 +1,4 @@
-"""How good the bandwidths are that the rules choose. asv tracks these; larger is worse.
+"""How good the bandwidths are that the rules choose. Larger is worse.
 
 `python -m benchmarks.suite.bandwidth_quality` prints the figures of docs/bandwidth.md.
 """
@@ -46,6 +46,16 @@ def gain_over_scipy(table, seed=2718):
     return np.concatenate(gains).mean()
 
 
+def marron_wand_score(setting):
+    return float(marron_wand_scores(setting, ["auto"])[0])
+
+
+def real_tables_score(summary):
+    """SciPy's likelihood over ours at a point, on the "mean" or the "worst" held-out table."""
+    gains = [gain_over_scipy(table) for table in held_out_tables().values()]
+    return math.exp(-{"mean": np.mean, "worst": min}[summary](gains))
+
+
 class MarronWand:
     params = (list(SETTINGS),)
     param_names = ("samples",)
@@ -53,21 +63,18 @@ class MarronWand:
     timeout = 300
 
     def track_auto(self, setting):
-        return float(marron_wand_scores(setting, ["auto"])[0])
+        return marron_wand_score(setting)
 
 
 class RealTables:
     unit = "SciPy's likelihood over ours, a point"
     timeout = 300
 
-    def setup_cache(self):
-        return [gain_over_scipy(table) for table in held_out_tables().values()]
+    def track_mean(self):
+        return real_tables_score("mean")
 
-    def track_mean(self, gains):
-        return math.exp(-np.mean(gains))
-
-    def track_worst(self, gains):
-        return math.exp(-min(gains))
+    def track_worst(self):
+        return real_tables_score("worst")
 
 
 def main():

@@ -59,8 +59,12 @@ def scott_gaussian(p, query):
     return _correlated_gaussian(p, query, p.h**2 * np.atleast_2d(np.cov(p.columns)))
 
 
+def default_gaussian(p, query):
+    return _correlated_gaussian(p, query, p.default_covariance)
+
+
 def adaptive_gaussian(p, query):
-    variances = p.adaptive_widths**2
+    variances = p.adaptive_bandwidths**2
     exponents = squared_distances(p, query) / variances + p.d * np.log(math.tau * variances)
     return math.exp(_log_mean_exp(-0.5 * exponents))
 
@@ -97,9 +101,9 @@ def von_mises_fisher(p, query):
 
 
 def epanechnikov(p, query):
-    reach = math.sqrt(p.d + 4) * p.h
-    heights = np.maximum(1 - squared_distances(p, query) / reach**2, 0)
-    return heights.mean() * (p.d + 2) / (2 * ball_volume(p.d) * reach**p.d)
+    radius = math.sqrt(p.d + 4) * p.h
+    heights = np.maximum(1 - squared_distances(p, query) / radius**2, 0)
+    return heights.mean() * (p.d + 2) / (2 * ball_volume(p.d) * radius**p.d)
 
 
 def window_count(p, query):

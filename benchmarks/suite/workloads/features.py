@@ -80,17 +80,21 @@ FEATURES = {
     **{f"auto-d{d}": _rule("auto", 10**6, d) for d in (1, 2, 5, 10)},
     **{f"auto-small-d{d}": _rule("auto", 100, d) for d in (1, 2)},
     **{f"{rule}-d{d}": _rule(rule, 2000, d) for rule in ("lscv", "mlcv") for d in (1, 2)},
-    **{f"box-d{d}": gaussian(d=d, shape="box") for d in (1, 2)},
+    **{f"uniform-d{d}": gaussian("Gaussian KDE, uniform data", d=d, shape="box") for d in (1, 2)},
     **{
-        f"bounds-d{d}": _in_box("`bounds`", direct.bounded_gaussian, d, bounds=[(0, BOX_EDGE)] * d)
+        f"bounds-d{d}": _in_box(
+            "KDE with `bounds`", direct.bounded_gaussian, d, bounds=[(0, BOX_EDGE)] * d
+        )
         for d in (1, 2)
     },
     **{
-        f"period-d{d}": _in_box("`period`", direct.periodic_gaussian, d, period=BOX_EDGE)
+        f"period-d{d}": _in_box("KDE with `period`", direct.periodic_gaussian, d, period=BOX_EDGE)
         for d in (1, 2)
     },
     "bounds-d10": replace(
-        _in_box("`bounds`", direct.bounded_gaussian, 10, bounds=(0, BOX_EDGE)), n=2000, m=2000
+        _in_box("KDE with `bounds`", direct.bounded_gaussian, 10, bounds=(0, BOX_EDGE)),
+        n=2000,
+        m=2000,
     ),
     **{f"adaptive-d{d}": _adaptive(d, 10**5) for d in (1, 2)},
     **{f"adaptive-1e6-d{d}": _adaptive(d, 10**6) for d in (1, 2)},

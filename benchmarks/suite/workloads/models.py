@@ -24,7 +24,7 @@ def second_class(model):
 
 def _histogram(d, bins):
     return Workload(
-        f"histogram, {bins} bins an axis",
+        f"Histogram, {bins} bins a column",
         fitted_attribute(lambda p: ds.Histogram(**p.settings).fit(p.X), "counts_"),
         direct.histogram_counts,
         n=10**7,
@@ -38,7 +38,9 @@ def _em(n, d):
     def fit(p):
         return ds.GaussianMixture(8, max_iter=20, tol=0, random_state=0).fit(p.X)
 
-    return Workload("20 EM steps, 8 components", fitted_attribute(fit, "means_"), n=n, m=0, d=d)
+    return Workload(
+        "Mixture of 8 Gaussians, 20 EM steps", fitted_attribute(fit, "means_"), n=n, m=0, d=d
+    )
 
 
 def _knn_classifier(**sizes):
@@ -97,12 +99,12 @@ def _calls(size, rows):
 
 
 MODELS = {
-    "C1-d1": _histogram(1, 100),
-    "C1-d2": _histogram(2, 100),
-    "C1-d3": _histogram(3, 32),
-    "C2-d2": _em(200_000, 2),
-    "C2-d16": _em(100_000, 16),
-    "C3": _knn_classifier(n=200_000, m=200_000, d=3),
+    "histogram-d1": _histogram(1, 100),
+    "histogram-d2": _histogram(2, 100),
+    "histogram-d3": _histogram(3, 32),
+    "mixture-d2": _em(200_000, 2),
+    "mixture-d16": _em(100_000, 16),
+    "knn-classifier": _knn_classifier(n=200_000, m=200_000, d=3),
     **_calls("100", 100),
     **_calls("1e6", 10**6),
 }

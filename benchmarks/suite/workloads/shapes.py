@@ -19,6 +19,18 @@ def clusters(rng, n, d):
     return unit_spread(rows)
 
 
+def overlapping(rng, n, d):
+    """Three overlapping, correlated clusters of Student's t with 30 degrees of freedom."""
+    rows = rng.standard_normal((n, d))
+    cluster = rng.choice(3, n, p=[0.5, 0.3, 0.2]).astype(np.int8)
+    # A normal that all columns share correlates them, with signs that differ between clusters.
+    loadings = np.array([np.resize(pattern, d) for pattern in ([1.0], [0.8, -0.8], [0.5, 0, -0.5])])
+    rows += loadings[cluster] * rng.standard_normal((n, 1))
+    rows *= np.sqrt(30 / rng.chisquare(30, (n, 1))) * np.array([[1.0], [0.6], [0.8]])[cluster]
+    rows += np.array([np.roll([-1.5, 0.0, 2.0], column) for column in range(d)]).T[cluster]
+    return unit_spread(rows)
+
+
 def blob(rng, n, d):
     """One Gaussian with correlation 0.8 between all columns."""
     return unit_spread(rng.standard_normal((n, d)) + 2 * rng.standard_normal((n, 1)))
@@ -84,5 +96,8 @@ def pixels(rng, n, d):
 BOX_EDGE = 3.5
 SHAPES = {
     shape.__name__: shape
-    for shape in (clusters, blob, heavy, cauchy, wild, rounded, integers, curve, box, table, pixels)
+    for shape in (
+        *(overlapping, clusters, blob, heavy, cauchy, wild),
+        *(rounded, integers, curve, box, table, pixels),
+    )
 }

@@ -3,9 +3,11 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
+
+import densest as ds
 
 from .shapes import SHAPES
 
@@ -16,7 +18,10 @@ TINY = 1e-300
 
 @dataclass
 class Problem:
-    """The inputs of a workload. Cached properties are made in the warm-up, and so are not timed."""
+    """The inputs of a workload: samples `X`, queries `Q` and the bandwidth `h`.
+
+    Cached properties are made in the warm-up, and so are not timed.
+    """
 
     X: np.ndarray
     Q: np.ndarray
@@ -58,11 +63,14 @@ class Problem:
         return self.h**2 * (np.eye(self.d) + 1) / 2
 
     @cached_property
-    def adaptive_widths(self):
-        """The bandwidths of our adaptive fit, which the peer and the direct sum are given."""
-        import densest
+    def default_covariance(self):
+        """The kernel of our default fit, which the peers and the direct sum are given."""
+        return ds.KDE().fit(self.X).covariance_
 
-        return self.h * densest.KDE(self.h, adaptive=True).fit(self.X).local_factors_
+    @cached_property
+    def adaptive_bandwidths(self):
+        """The bandwidths of our adaptive fit, which the peer and the direct sum are given."""
+        return self.h * ds.KDE(self.h, adaptive=True).fit(self.X).local_factors_
 
 
 # A method fits to a problem, and returns the function that answers queries.
@@ -97,6 +105,19 @@ class Workload:
         rows = _draw(self.shape or shape, n + m, self.d)
         problem = Problem(rows[:n], rows[n:], n ** (-1 / (self.d + 4)), self.settings)
         return self.alter(problem) if self.alter else problem
+
+    def call(self, problem):
+        """The function to time. It returns our answer."""
+        if self.fitted:
+            return partial(self.ours(problem), problem.Q)
+        return lambda: self.ours(problem)(problem.Q)
+
+    def error(self, problem, values):
+        """The worst error of our answer `values`, or None if there is no direct answer."""
+        if self.exact is None:
+            return None
+        places, exact = self.checks(problem, values)
+        return self.worst_error(values[places], exact)
 
     def checks(self, problem, values):
         """The places in our answer `values` to check, and the exact answers there."""
