@@ -1,1 +1,1 @@
-"""The asv suite (`suite`), the comparison with peers (`compare`), and reports on quality."""
+"""Workloads (`suite`), the regression gate, the comparison with peers, and reports on quality."""

@@ -1,0 +1,1 @@
+"""The regression gate. docs/benchmarking.md gives its method."""
