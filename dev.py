@@ -6,7 +6,6 @@ builds what has changed. Arguments go to the job's program.
 """
 
 import os
-import re
 import shlex
 import subprocess
 import sys
@@ -18,11 +17,13 @@ VENV = ROOT / ".venv"
 BIN = VENV / ("Scripts" if os.name == "nt" else "bin")
 PYTHON = BIN / "python"
 
-# One workload for each route and model: the gate's quick profile.
-QUICK = "A1-d2|A3-d2|A5-d2|A6|B1|B2|B4-default|B5|B6-counts|B7|B8|B9-query|C1-d2|C2-d2|C3|auto-d1"
-# A result that is worse by this factor fails the gate.
-GATE_FACTOR = 1.25
-GATE_RUNS = 3
+# Between them, the tests in these folders call every entry point of every compiled module.
+COMPILED_TESTS = [
+    f"tests/{folder}"
+    for folder in ("engine", "bandwidth", "kde", "knn", "models", "classifiers", "pickles")
+]
+# Prints the builds that this CPU can run, slowest first.
+LIST_INSTRUCTION_SETS = "import densest; print(*densest._compiled.usable_instruction_sets())"
 
 
 def quickstart():
@@ -38,18 +39,28 @@ def test(*arguments):
 
 
 def lint():
-    """Run ruff, cython-lint and mypy."""
+    """Run ruff, cython-lint, mypy and import-linter."""
     install("lint", "test")
     run(BIN / "ruff", "check")
     run(BIN / "ruff", "format", "--check")
-    run(BIN / "cython-lint", *(ROOT / "densest_c").rglob("*.p[yx][xd]"))
+    sources = sorted((ROOT / "densest_c").rglob("*"))
+    run(BIN / "cython-lint", *(path for path in sources if path.suffix in (".pyx", ".pxd", ".pxi")))
     run(PYTHON, "-m", "mypy")
+    run(BIN / "lint-imports", PYTHONPATH="src")
+
+
+def simd(*arguments):
+    """Test the compiled modules under each other instruction set that this CPU has."""
+    install_densest("test")
+    for name in output(PYTHON, "-c", LIST_INSTRUCTION_SETS).split()[:-1]:
+        print(f"Instruction set: {name}", flush=True)
+        run(PYTHON, "-m", "pytest", *(arguments or COMPILED_TESTS), DENSEST_SIMD=name)
 
 
 def sanitize(*arguments):
-    """Run the engine's tests with bounds checks, ASan and UBSan (Linux, GCC)."""
+    """Test the compiled modules with bounds checks, ASan and UBSan (Linux, GCC)."""
     install_densest("test")
-    native = output(PYTHON, "-c", "import densest; print(densest._compiled.instruction_set)")
+    native = output(PYTHON, "-c", LIST_INSTRUCTION_SETS).split()[-1]
     site = ROOT / "build/sanitize/site"
     options = ["-Dsanitize=true", f"-Dinstruction_sets={native}", "-Doptimization=1"]
     settings = [f"-Csetup-args={option}" for option in options]
@@ -60,7 +71,7 @@ def sanitize(*arguments):
         *(PYTHON, "-m", "pytest", "--capture=sys"),
         # A failed bounds check in a nogil loop cannot raise; it is reported as unraisable.
         *("-W", "error::pytest.PytestUnraisableExceptionWarning"),
-        *(arguments or ["tests/engine"]),
+        *(arguments or COMPILED_TESTS),
         PYTHONPATH=str(site),
         LD_PRELOAD=" ".join(libraries),
         ASAN_OPTIONS="detect_leaks=0:allocator_may_return_null=1",
@@ -87,31 +98,10 @@ def smoke():
         run(PYTHON, "-m", f"benchmarks.{script.stem}")
 
 
-def gate(base="main", head="HEAD", *arguments):
-    """BASE HEAD [--full]: fail if time, peak memory or error is worse at HEAD."""
-    install("bench")
-    asv("machine", "--yes")
-    if not arguments:
-        arguments = ("--bench", rf"\('({QUICK})'\)|timeraw_import")
-    # asv has its own clone, in which HEAD and local branches may mean something else.
-    commits = [output("git", "rev-parse", f"{name}^{{commit}}") for name in (base, head)]
-    command = [BIN / "asv", "continuous", f"--factor={GATE_FACTOR}", "--interleave-rounds"]
-    arguments = [argument for argument in arguments if argument != "--full"]
-    # On a shared machine some time is always off by chance, so a regression must repeat.
-    for _ in range(GATE_RUNS):
-        print("Measuring; this takes a few minutes.", flush=True)
-        result = subprocess.run(
-            [*command, "--show-stderr", *arguments, *commits],
-            cwd=ROOT / "benchmarks",
-            stdout=subprocess.PIPE,
-            text=True,
-        )
-        print(result.stdout)
-        worse = re.findall(r"^\| [+!] .*\| (\S+) +\|$", result.stdout, re.MULTILINE)
-        if result.returncode == 0 or not worse:
-            break
-        arguments = ["--bench", "|".join(map(re.escape, worse))]
-    result.check_returncode()
+def gate(*arguments):
+    """BASE HEAD [NAMES] [--full]: fail if time, memory, error or threading is worse at HEAD."""
+    install("build", "gate")
+    run(PYTHON, "-m", "benchmarks.gate", *arguments)
 
 
 def history(*arguments):
@@ -133,7 +123,7 @@ def wheel():
 def release(*checks):
     """[CHECKS]: build the archive and wheel, and try them and the other builds."""
     install("release", "build")
-    run(PYTHON, "tools/release.py", *checks)
+    run(PYTHON, "-m", "tools.release", *checks)
 
 
 def install(*groups):
@@ -171,7 +161,7 @@ def output(*command):
 
 
 def main(name=None, *arguments):
-    jobs = (quickstart, test, lint, sanitize, compare, smoke, gate, history, wheel, release)
+    jobs = (quickstart, test, lint, simd, sanitize, compare, smoke, gate, history, wheel, release)
     job = next((job for job in jobs if job.__name__ == name), None)
     if job is None:
         print(__doc__, *(f"  {job.__name__:11} {job.__doc__}" for job in jobs), sep="\n")

@@ -13,6 +13,8 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+from dev import COMPILED_TESTS, LIST_INSTRUCTION_SETS
+
 ROOT = Path(__file__).resolve().parents[1]
 DIST = ROOT / "dist"
 TOOLS = ROOT / "build/release-tools"
@@ -73,6 +75,8 @@ def pythons(scratch):
     for version in PYTHONS:
         python = environment(scratch, "--only-binary=:all:", only(DIST, "*.whl"), version=version)
         run_tests(python, scratch)
+        if version == PYTHONS[0]:
+            run_other_instruction_sets(python, scratch)
         for order in (("densest", "sklearn"), ("sklearn", "densest")):
             run(python, "-c", BESIDE_SKLEARN.format(*order), cwd=scratch)
 
@@ -105,7 +109,7 @@ def serial(scratch):
 
 
 def aarch64(scratch):
-    """A cross-compile for Arm passes the engine's tests under QEMU."""
+    """A cross-compile for Arm passes the compiled modules' tests under QEMU."""
     prefix = scratch / "arm"
     conda_create(prefix, "--platform=linux-aarch64", "--no-pyc", f"python={PYTHONS[0]}")
     # Under its own name, so that the tests' subprocesses are emulated too.
@@ -125,7 +129,7 @@ def aarch64(scratch):
         f"--target={prefix}/lib/python{PYTHONS[0]}/site-packages",
     )
     # QEMU keeps a limit on memory from the program that it runs, so no allocation would fail.
-    run_tests(python, scratch, "tests/engine", "tests/kde/test_shapes.py", "-k", "not memory_cap")
+    run_tests(python, scratch, *COMPILED_TESTS, "-k", "not memory_cap")
 
 
 def workflows(scratch):
@@ -146,6 +150,7 @@ def try_build(scratch, openmp, *options, **variables):
     check = f"import densest; assert densest._compiled.runtime.openmp == {openmp!r}"
     run(python, "-c", check, cwd=scratch)
     run_tests(python, scratch)
+    run_other_instruction_sets(python, scratch)
 
 
 def pip_quickstart(scratch, source):
@@ -165,12 +170,18 @@ def environment(scratch, *requirements, version=PYTHONS[0], **variables):
     return python
 
 
-def run_tests(python, scratch, *arguments):
+def run_tests(python, scratch, *arguments, **variables):
     """The archive's tests, with its sources removed so that only the installed package is seen."""
     project = unpack(scratch)
     shutil.rmtree(project / "src")
-    run(python, "-c", "import densest; densest.show_config()", cwd=project)
-    run(python, "-m", "pytest", "-q", *arguments, cwd=project)
+    run(python, "-c", "import densest; densest.show_config()", cwd=project, **variables)
+    run(python, "-m", "pytest", "-q", *arguments, cwd=project, **variables)
+
+
+def run_other_instruction_sets(python, scratch):
+    names = subprocess.check_output([python, "-c", LIST_INSTRUCTION_SETS], cwd=scratch, text=True)
+    for name in names.split()[:-1]:
+        run_tests(python, scratch, *COMPILED_TESTS, DENSEST_SIMD=name)
 
 
 def unpack(scratch):

@@ -4,7 +4,6 @@ import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from textwrap import dedent
 
 import numpy as np
@@ -176,17 +175,8 @@ def test_ten_thousand_fits_and_calls_leak_nothing():
 
 
 @pytest.mark.parametrize("name", _compiled.usable_instruction_sets())
-def test_the_engine_passes_under_each_instruction_set(name):
+def test_each_instruction_set_can_be_chosen(name):
     assert f"instruction set: {name}" in run("ds.show_config()", DENSEST_SIMD=name)
-    if name == _compiled.instruction_set:
-        return
-    others = [
-        str(path) for path in Path(__file__).parent.glob("test_*.py") if path != Path(__file__)
-    ]
-    program = (
-        f"import pytest; raise SystemExit(pytest.main(['-q', '-p', 'no:cacheprovider', *{others}]))"
-    )
-    assert "passed" in run(program, DENSEST_SIMD=name).splitlines()[-1]
 
 
 def test_an_impossible_instruction_set_is_refused():
