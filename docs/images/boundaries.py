@@ -1,4 +1,4 @@
-"""Draws shapes.png for shapes.md."""
+"""Draws boundaries.png for boundaries.md."""
 
 from pathlib import Path
 
