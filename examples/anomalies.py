@@ -10,7 +10,7 @@ import densest as ds
 # Carats, dollars and millimetres, from ggplot2's diamonds; see data/README.md.
 diamonds = pd.read_csv(Path(__file__).parent / "data/diamonds.csv")
 
-# A wrong row that was entered twice would vouch for itself, so copies become one weighted row.
+# Duplicates would raise each other's leave-one-out density, so merge them into one weighted row.
 rows = diamonds.value_counts(sort=False).reset_index(name="copies")
 model = ds.KDE().fit(rows[diamonds.columns], sample_weight=rows["copies"])
 rows["log_density"] = model.loo_logpdf()

@@ -45,21 +45,21 @@ def draw_counts(rng):
     left.bar(range(n + 1), frequencies, color="lightsteelblue", label="observed")
     left.plot(stats.binom.pmf(range(n + 1), n, inside), "ko", ms=4, label="binomial")
     left.axvline(int((n + 1) * inside), color="C3", lw=1, label="⌊(N + 1) P⌋")
-    left.set(xlabel="samples in the window", ylabel="share of trials")
+    left.set(xlabel="samples in the window", ylabel="fraction of trials")
     right.plot(list(coverage), list(coverage.values()), "o-", label="interval")
     right.plot([0.5, 1], [0.5, 1], "k:", label="its level")
-    right.set(xlabel="level", ylabel="share of trials covered")
+    right.set(xlabel="level", ylabel="fraction of trials covered")
     print(f"P = {inside:.3f}, commonest count {frequencies.argmax()}; coverage", table(coverage))
 
 
-def two_bumps(rng, n):
+def two_peaks(rng, n):
     """Draws from 0.4 N(-1.5, 0.5²) + 0.6 N(1, 0.8²)."""
     return np.where(rng.random(n) < 0.4, rng.normal(-1.5, 0.5, n), rng.normal(1, 0.8, n))
 
 
 def three_windows(rng, n=500, widths=(0.05, 0.7, 4.0)):
     """A grid, the true density on it, and the Parzen estimate at each width."""
-    samples, x = two_bumps(rng, n), np.linspace(-4, 4, 801)
+    samples, x = two_peaks(rng, n), np.linspace(-4, 4, 801)
     truth = 0.4 * stats.norm.pdf(x, -1.5, 0.5) + 0.6 * stats.norm.pdf(x, 1, 0.8)
     return x, truth, {width: ds.ParzenWindow(width).fit(samples).pdf(x) for width in widths}
 

@@ -1,4 +1,4 @@
-"""Draws bandwidth_rules.png, bandwidth_error.png and bandwidth_shapes.png for bandwidth.md."""
+"""Draws the three bandwidth_*.png pictures for bandwidth.md and algorithms.md."""
 
 import runpy
 from pathlib import Path
@@ -54,19 +54,20 @@ figure.savefig(HERE / "bandwidth_error.png", dpi=100)
 figure, axes = panels(3.4)
 normal = generator.standard_normal((450, 2))
 tables = {
-    "one blob": normal @ [[1, 0.8], [0, 0.6]],
+    "one cluster": normal @ [[1, 0.8], [0, 0.6]],
     "clusters across the trend": normal @ [[1, -1], [0.2, 0.2]] + np.arange(450)[:, None] % 3 * 4,
     "outliers (most are off the plot)": np.vstack([normal, generator.uniform(-60, 60, (12, 2))]),
 }
 angles = np.linspace(0, 2 * np.pi, 100)
 for ax, (name, table) in zip(axes, tables.items(), strict=True):
-    centre, reach = np.median(table, axis=0), 1.6 * np.percentile(abs(table - table.mean(0)), 97)
+    centre = np.median(table, axis=0)
+    half_width = 1.6 * np.percentile(abs(table - table.mean(0)), 97)
     ax.plot(*table.T, ".", color="0.7", markersize=3)
     for rule in ("scott", "auto"):
         root = np.linalg.cholesky(ds.KDE(rule).fit(table).covariance_)
         ellipse = centre[:, None] + 2 * root @ [np.cos(angles), np.sin(angles)]
         ax.plot(*ellipse, color=COLOURS[rule], label=rule)
-    limits = centre[:, None] + [-reach, reach]
+    limits = centre[:, None] + [-half_width, half_width]
     ax.set(title=name, aspect=1, xlim=limits[0], ylim=limits[1])
 axes[0].legend(frameon=False, loc="upper left")
 figure.savefig(HERE / "bandwidth_shapes.png", dpi=100)

@@ -1,4 +1,4 @@
-"""Draws boundaries.png for boundaries.md."""
+"""Draws boundaries.png for boundaries.md, and adaptive.png for bandwidth.md."""
 
 from pathlib import Path
 
@@ -8,27 +8,33 @@ from scipy import stats
 
 import densest as ds
 
-PANELS = [
-    ({"adaptive": True}, stats.t(2), (-12, 12), "Student's t"),
-    ({"bounds": (0, None)}, stats.halfnorm(), (-0.6, 3), "half-normal"),
-    ({"period": 24}, stats.vonmises(2, loc=23, scale=24 / (2 * np.pi)), (0, 24), "hour of the day"),
-    ({"log": True}, stats.lognorm(1), (-0.5, 6), "log-normal"),
-]
-
+HERE = Path(__file__).parent
 generator = np.random.default_rng(0)
-figure, axes = plt.subplots(2, 2, figsize=(8, 5), layout="constrained")
-for ax, (option, law, limits, label) in zip(axes.flat, PANELS, strict=True):
-    x, X = np.linspace(*limits, 1000), law.rvs(1000, random_state=generator)
-    if "period" in option:
-        X = (23 + generator.vonmises(0, 2, 1000) * 24 / (2 * np.pi)) % 24
+
+
+def compare(ax, distribution, limits, label, **option):
+    """Draw the true density, and the estimates from 1000 samples with and without one option."""
     ((name, value),) = option.items()
-    ax.fill_between(x, law.pdf(x), color="0.88", label="true")
-    ax.plot(x, ds.KDE().fit(X).pdf(x), color="tab:orange", linewidth=1, label="plain")
-    ax.plot(x, ds.KDE(**option).fit(X).pdf(x), color="tab:blue", label=f"{name}={value}")
+    x, samples = np.linspace(*limits, 1000), distribution.rvs(1000, random_state=generator)
+    if name == "period":
+        samples = (23 + generator.vonmises(0, 2, 1000) * 24 / (2 * np.pi)) % 24
+    ax.fill_between(x, distribution.pdf(x), color="0.88", label="true")
+    ax.plot(x, ds.KDE().fit(samples).pdf(x), color="tab:orange", linewidth=1, label="plain")
+    ax.plot(x, ds.KDE(**option).fit(samples).pdf(x), color="tab:blue", label=f"{name}={value}")
     ax.set(xlabel=label, xlim=limits, ylim=(0, None))
-    if "adaptive" in option:
-        ax.set(yscale="log", ylim=(2e-4, 3))
     ax.spines[["top", "right"]].set_visible(False)
     ax.legend(frameon=False, fontsize="small")
-figure.supylabel("density")
-figure.savefig(Path(__file__).with_suffix(".png"), dpi=100)
+
+
+figure, ax = plt.subplots(figsize=(6, 2.8), layout="constrained")
+compare(ax, stats.t(2), (-12, 12), "Student's t", adaptive=True)
+ax.set(yscale="log", ylim=(2e-4, 3), ylabel="density")
+figure.savefig(HERE / "adaptive.png", dpi=100)
+
+figure, axes = plt.subplots(1, 3, figsize=(10, 2.8), layout="constrained")
+hours = stats.vonmises(2, loc=23, scale=24 / (2 * np.pi))
+compare(axes[0], stats.halfnorm(), (-0.6, 3), "half-normal", bounds=(0, None))
+compare(axes[1], hours, (0, 24), "hour of the day", period=24)
+compare(axes[2], stats.lognorm(1), (-0.5, 6), "log-normal", log=True)
+axes[0].set_ylabel("density")
+figure.savefig(HERE / "boundaries.png", dpi=100)
