@@ -9,22 +9,22 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 
-TOP = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
 def run(monkeypatch):
     plt.switch_backend("agg")
     monkeypatch.setattr(plt, "show", lambda: plt.gcf().canvas.draw())
-    yield lambda name: runpy.run_path(str(TOP / "examples" / f"{name}.py"))
+    yield lambda name: runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     plt.close("all")
 
 
 def test_scatter(run):
     found = run("scatter")
     left_out = np.exp(found["model"].loo_logpdf())
-    shares = [(left_out >= found[level]).mean() for level in ("half", "most")]
-    assert_allclose(shares, [0.5, 0.9], atol=0.02)
+    fractions = [(left_out >= found[level]).mean() for level in ("half", "most")]
+    assert_allclose(fractions, [0.5, 0.9], atol=0.02)
 
 
 def test_anomalies(run):
