@@ -27,14 +27,14 @@ def draw(path, shape):
     axes = figure.subplots()
     for (label, results), marker in zip(curves.items(), "os^Dv", strict=True):
         seconds = [result.seconds for result in results]
-        errors = [max(result.error, 1e-16) for result in results]
+        errors = [min(max(result.error, 1e-16), 1) for result in results]
         print(label, *(f"{t:.3g} s, {e:.1e};" for t, e in zip(seconds, errors, strict=True)))
         axes.loglog(seconds, errors, marker=marker, label=label)
     axes.set_title(
         f"Gaussian KDE in 2-D: {problem.n:,} samples, {len(problem.Q):,} queries, {CORES} cores"
     )
     axes.set_xlabel("seconds to fit and evaluate (scikit-learn and NumPy scaled up from a part)")
-    axes.set_ylabel("worst relative error, tails included")
+    axes.set_ylabel("worst relative error, tails included (capped at 1)")
     axes.grid(alpha=0.25)
     axes.spines[["top", "right"]].set_visible(False)
     figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")

@@ -18,6 +18,8 @@ COLUMNS = (
     *("Name", "Work", "Time", "Worst error", "Extra memory"),
     *("Beside", "Its time", "Its worst error", "Ratio", "Target", "Slower peers"),
 )
+PEER_NOTES = """ † Timed on a part of the queries, and scaled up.
+Errors are relative, tails included; "over 1" means no correct digit at some query."""
 LIBRARIES = (
     *("numpy", "scipy", "scikit-learn", "KDEpy", "finufft", "pykdtree", "napf"),
     *("boost-histogram", "statsmodels"),
@@ -60,7 +62,7 @@ def print_summary(title, rows, shape, ours_only):
                 cells += [_time(other.seconds), f"{ours.seconds / other.seconds:.1f}× as long"]
         print(_line(cells), flush=True)
     print("\nn samples, m queries, d columns.", end="")
-    print(" † Timed on a part of the queries, and scaled up." if has_peers else "")
+    print(PEER_NOTES if has_peers else "")
 
 
 def print_group(title, rows, shape, ours_only):
@@ -157,7 +159,9 @@ def _noted_time(result):
 
 
 def _error(error):
-    return "" if error is None else "0" if error == 0 else f"{error:.1e}"
+    if error is None:
+        return ""
+    return "0" if error == 0 else "over 1" if error > 1 else f"{error:.1e}"
 
 
 def _flagged(text, is_met):

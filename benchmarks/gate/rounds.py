@@ -9,7 +9,7 @@ from .builds import ROOT
 from .verdicts import Measurements, Verdict, judge
 
 PAIRS = 3  # of timings in a round
-MOST_ROUNDS = 10
+MOST_ROUNDS = 20
 # A thread that spins while it waits would be charged CPU time for it.
 VARIABLES = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "OMP_WAIT_POLICY": "passive"}
 
