@@ -39,17 +39,24 @@ endif
 
 # Modules with hot loops are built for each instruction set; the portable ones only once.
 portable = files('common/runtime.pyx')
-hot = files('common/moments.pyx', 'common/tables.pyx')
-subdir('engine')
-subdir('grid')
-subdir('models')
-subdir('rules')
-subdir('shapes')
+hot = files(
+  'common/moments.pyx', 'common/row_hashes.pyx', 'common/tables.pyx',
+  'tree/tree.pyx',
+  'sums/sums.pyx',
+  'sums/grid/blur.pyx', 'sums/grid/gather.pyx', 'sums/grid/ranges.pyx', 'sums/grid/spread.pyx',
+  'sums/boundary/images.pyx', 'sums/boundary/products.pyx',
+  'neighbours/balls.pyx', 'neighbours/line.pyx', 'neighbours/neighbours.pyx',
+  'neighbours/windows.pyx',
+  'mixture/em.pyx', 'mixture/gaussians.pyx', 'mixture/seeding.pyx',
+  'histogram/binning.pyx',
+  'bandwidth/pair_lags.pyx',
+)
 
 fs = import('fs')
 package = 'densest._compiled'
 cythonize = [cython, '-3', '-X', directives]
-foreach folder : ['common', 'engine', 'grid']
+# A file can cimport from its own folder and from these.
+foreach folder : ['common', 'tree']
   cythonize += ['-I', meson.current_source_dir() / folder]
 endforeach
 # One copy of Cython's memoryview code serves all modules.

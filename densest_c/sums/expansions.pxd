@@ -10,7 +10,7 @@ from nodes cimport TreeView, box_of
 from sum_state cimport (
     EDGES, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWERS, PRODUCTS, Model, Sum,
 )
-from terms cimport profile, stage
+from leaf_sums cimport profile, stage
 from tile cimport CHUNK
 from vector_math cimport vexp2, vlog2
 from walk cimport (

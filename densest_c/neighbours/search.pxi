@@ -4,7 +4,7 @@ from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, ldexp, nextafter, sqrt
 from libc.stdint cimport uint64_t
 
-from dots cimport Dots, centre_queries, centre_samples, place_dots, room_for_dots, use_floats
+from dot_products cimport Dots, centre_queries, centre_samples, place_dots, room_for_dots, use_floats
 from lanes cimport (
     LANES, bits_le, bits_le32, cache_line, compress, count_bits, count_lanes, f32v, f64v, load,
     lowest_bit, round_up, splat, splat32, store, vabs, vmin, vsqrt,

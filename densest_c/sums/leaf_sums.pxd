@@ -3,7 +3,7 @@ from libc.math cimport INFINITY, exp2
 from libc.stdint cimport uint64_t
 
 from coordinates cimport gather, whiten
-from dots cimport Dots, centre_samples, use_floats
+from dot_products cimport Dots, centre_samples, use_floats
 from lanes cimport (
     LANES, add_to, f32v, f64v, first_lanes, load, min_of, round_up, splat, splat32, store,
     sum_of, sum_of32, vmax, vmin, vsqrt, where_bits, where_le,

@@ -3,7 +3,7 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 
 from lanes cimport LANES, add_to, bits_le, f64v, load, prefetch, round_up, splat, store, vabs
-from lattice cimport (
+from grid_geometry cimport (
     ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
     stencil_weight,
 )

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from coordinates cimport whiten, whitening_of
-from dots cimport centre_queries, place_dots, room_for_dots
+from dot_products cimport centre_queries, place_dots, room_for_dots
 from lanes cimport (
     LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs,
     vmax, vsqrt, where_bits, where_le,
@@ -15,8 +15,8 @@ from parallel cimport run_tasks
 from sum_state cimport (
     EDGES, EXPONENTIAL, GAUSSIAN, NO_SUMMARY, QUADRATIC, Form, Model, Sum, SumJob, Summary,
 )
-from summaries cimport add_copies, add_summary, find_moments
-from terms cimport add_chunk
+from expansions cimport add_copies, add_summary, find_moments
+from leaf_sums cimport add_chunk
 from tile cimport CHUNK, fill_ramp
 from vector_math cimport vexp2, vlog2
 from walk cimport (

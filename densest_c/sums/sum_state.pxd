@@ -6,7 +6,7 @@
 from libc.stdint cimport int64_t
 
 from coordinates cimport Whitening
-from dots cimport Dots
+from dot_products cimport Dots
 from lanes cimport cache_line
 from tile cimport CHUNK, GROUP, PAIR, Tile
 from walk cimport BLOCK, Batch, Block

@@ -7,7 +7,7 @@ from libc.string cimport memcpy
 from lanes cimport (
     LANES, bits_le, count_lanes, f64v, first_lanes, load, splat, store, sum_of, where_le,
 )
-from lattice cimport (
+from grid_geometry cimport (
     ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
     stencil_weight,
 )

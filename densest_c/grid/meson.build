@@ -1,1 +1,0 @@
-hot += files('ranges.pyx', 'spread.pyx', 'gather.pyx', 'blur.pyx')

@@ -1,1 +1,0 @@
-hot += files('binning.pyx', 'em.pyx', 'gaussians.pyx', 'seeding.pyx')

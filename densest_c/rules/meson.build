@@ -1,1 +1,0 @@
-hot += files('pair_lags.pyx', 'row_hashes.pyx')

@@ -1,1 +1,0 @@
-hot += files('images.pyx', 'products.pyx')
