@@ -9,7 +9,7 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from bin_search cimport OUTSIDE, Axis, Grid, locate
-from lanes cimport LANES, round_up
+from lanes cimport LANES, look_up, round_up
 from parallel cimport run_tasks
 
 import numpy as np

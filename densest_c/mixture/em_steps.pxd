@@ -5,9 +5,10 @@
 from libc.math cimport M_PI, log, sqrt
 from libc.string cimport memcpy
 
+from covariance_floor cimport raise_to_floor
 from gaussian_tiles cimport TILE, VECTORS, Shape, centre, log_terms, sum_terms
-from lanes cimport LANES, f64v, load, splat, store, sum_of
-from small_matrices cimport cholesky, invert_triangle, raise_to_floor
+from lanes cimport LANES, f64v, load, store, sum_of
+from small_matrices cimport cholesky, invert_triangle
 
 
 cdef enum Constraint:

@@ -2,11 +2,11 @@
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
 
-from lanes cimport (
-    LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, sum_of, where_bits,
-)
-from nodes cimport size_of, view_of
-from walk cimport BLOCK, Block, lanes_le, lanes_skipping, walk, weight_of_copies
+from blocks cimport BLOCK, Block, lanes_le, lanes_skipping
+from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, sum_of, where_bits
+from nodes cimport size_of, view_of, weight_of_copies
+from search_state cimport Search, SearchJob, measure, tied_above, tied_below
+from walk cimport walk
 
 include "search.pxi"
 

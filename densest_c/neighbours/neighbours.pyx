@@ -2,9 +2,12 @@
 from libc.math cimport NAN, hypot
 from libc.stdint cimport int64_t, uint64_t
 
+from blocks cimport BLOCK, Block
+from distances cimport EUCLIDEAN
 from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, store
-from nodes cimport Node, view_of
-from walk cimport BLOCK, Block, walk
+from nodes cimport Node, TreeView, view_of
+from search_state cimport Search, SearchJob, as_distance, tied_above
+from walk cimport walk
 
 include "search.pxi"
 

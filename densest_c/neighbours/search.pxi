@@ -1,100 +1,31 @@
 # Finds each query's k-th distance. What lies within it is then a second, cheap walk.
 # Included, not cimported, so that its larger functions need not be inlined.
 from libc.float cimport DBL_EPSILON, DBL_MAX
-from libc.math cimport INFINITY, ldexp, nextafter, sqrt
+from libc.math cimport INFINITY, ldexp, sqrt
 from libc.stdint cimport uint64_t
 
-from dot_products cimport Dots, centre_queries, centre_samples, place_dots, room_for_dots, use_floats
-from lanes cimport (
-    LANES, bits_le, bits_le32, cache_line, compress, count_bits, count_lanes, f32v, f64v, load,
-    lowest_bit, round_up, splat, splat32, store, vabs, vmin, vsqrt,
+from blocks cimport BLOCK, Block, lanes_at_most, lanes_le, lanes_skipping, load_block, run_blocks
+from distances cimport EUCLIDEAN, Metric, lengthen
+from dot_products cimport place_dots, room_for_dots
+from lanes cimport LANES, f64v, load, lowest_bit, round_up, splat, store, vabs, vmin, vsqrt
+from nodes cimport TreeView, size_of
+from search_state cimport (
+    Search, SearchJob, as_distance, as_value, measure, tie_margin, tied_above, tied_below,
 )
-from nodes cimport COPIES, TreeView, size_of
-from selection cimport FEW, count_between, keep_at_most, select
-from tile cimport (
-    CHUNK, GROUP, PAIR, Tile, fill_distances, fill_group, fill_ramp, fill_strip, take_group,
-)
-from walk cimport (
-    BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Batch, Block, Metric, lanes_at_most, lanes_le,
-    lanes_skipping, lengthen, load_block, measure_box, run_blocks, walk, walk_homes,
-)
+from selection cimport FEW, count_between
+from tile cimport CHUNK, fill_ramp
+from walk cimport walk, walk_homes
+
+include "leaf_scan.pxi"
+include "candidates.pxi"
 
 
 cdef enum:
     SHELL_FROM = 48  # the k from which one query's radius bounds its neighbours' radii usefully
-    SCREEN_FROM = 10  # the d from which floats screen the samples faster than doubles measure them
     RESCALE = 260  # the power of two by which distances move if their squares are out of range
 
 
-cdef struct SearchJob:
-    Batch batch
-    Metric metric
-    const double* scales  # multiply the differences
-    const double* largest_blurs  # for each column, after `scales`
-    bint unscaled  # Euclidean, with all multipliers 1
-    double unit  # results are multiplied by this
-    const double* weights  # by position, padded; may be NULL
-    const double* masses  # by node
-    Py_ssize_t k, room  # `room` is the length of each lane's list of candidates
-    double guess_factor  # a ball this much wider than its neighbours nearly always holds k
-    bint overflowed
-    double[2 * CHUNK + PAIR] ramp
-
-
-cdef struct Search:
-    # Distances here are in the walk's form (squared, if Euclidean), but for `radius` and `blur`.
-    Block block
-    SearchJob* job
-    const double* scales
-    double unit
-    Tile tile
-    bint past_inside  # look for the first sample beyond `lower`, not for the k-th of all
-    uint64_t tied  # the lanes with a tie on the surface
-    uint64_t bounded  # the lanes with a `lower`
-    cache_line aligned
-    double[GROUP * CHUNK] rows
-    double[BLOCK] lower  # samples up to here are only counted, in `n_inside`
-    double[BLOCK] reach  # samples beyond here cannot matter
-    double[BLOCK] radius
-    double[BLOCK] blur  # what the last bits of a query's coordinates can do to a distance
-    Py_ssize_t[BLOCK] n_inside, n_candidates, limit
-    double* guess  # outlives the block
-    double* candidates
-    bint is_centred
-    Dots dots
-    Tile screen  # the same samples as `tile`, in floats
-
-
-# Given a lane, its row of distances to the samples from `start` on, and their number.
-ctypedef void (*row_t)(
-    Search* search, int lane, const double* row, Py_ssize_t start, Py_ssize_t count
-) noexcept nogil
-# Given a lane and a leaf of copies, at the distance `block.near[lane]`.
-ctypedef void (*copies_t)(Search* search, int lane, Py_ssize_t node, Py_ssize_t skip) noexcept nogil
 ctypedef void (*finish_t)(Search* search, uint64_t lanes) noexcept nogil
-
-
-cdef inline double as_distance(const Search* search, double value) noexcept nogil:
-    return sqrt(value) if search.job.metric == EUCLIDEAN else value
-
-
-cdef inline double as_value(const Search* search, double distance) noexcept nogil:
-    if distance < 0.0:
-        return -1.0
-    return min(distance * distance if search.job.metric == EUCLIDEAN else distance, DBL_MAX)
-
-
-cdef inline double tie_margin(const Search* search, int lane, double distance) noexcept nogil:
-    """Two distances that differ by no more than this are tied."""
-    return search.blur[lane] + (6.0 + 0.5 * search.tile.d) * DBL_EPSILON * distance
-
-
-cdef inline double tied_above(const Search* search, int lane, double distance) noexcept nogil:
-    return as_value(search, distance + tie_margin(search, lane, distance))
-
-
-cdef inline double tied_below(const Search* search, int lane, double distance) noexcept nogil:
-    return as_value(search, distance - tie_margin(search, lane, distance))
 
 
 cdef void rescale(Search* search, int power) noexcept nogil:
@@ -117,193 +48,8 @@ cdef void rescale(Search* search, int power) noexcept nogil:
         store(search.blur + v * LANES, blur)
 
 
-cdef inline uint64_t measure(
-    Search* search, Py_ssize_t node, uint64_t lanes, bint with_far
-) noexcept nogil:
-    cdef Block* block = &search.block
-    cdef const double* scales = search.scales
-    if not scales:
-        return measure_box(block, node, lanes, EUCLIDEAN, NULL, NULL, with_far, search.reach)
-    if search.job.metric == EUCLIDEAN:
-        return measure_box(block, node, lanes, EUCLIDEAN, scales, NULL, with_far, search.reach)
-    if search.job.metric == CHEBYSHEV:
-        return measure_box(block, node, lanes, CHEBYSHEV, scales, NULL, with_far, search.reach)
-    return measure_box(block, node, lanes, MANHATTAN, scales, NULL, with_far, search.reach)
-
-
 cdef uint64_t test_reach(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
     return measure(<Search*>block, node, lanes, False)
-
-
-cdef void fill_tile(Search* search) noexcept nogil:
-    fill_distances(&search.tile, search.job.metric)
-
-
-cdef double screening_error(Search* search, uint64_t lanes, Py_ssize_t start) noexcept nogil:
-    """Stage the chunk in floats and bound their error; or return 0 if they would not help."""
-    cdef double reach = search.reach[lowest_bit(lanes)], size
-    if search.tile.d < SCREEN_FROM or search.job.metric != EUCLIDEAN or not reach < 1e30:
-        return 0.0
-    if not search.is_centred:
-        centre_queries(&search.dots, &search.block, search.block.lanes, search.scales)
-        search.is_centred = True
-    size = centre_samples(&search.dots, search.block.tree, start, search.tile.count, search.scales)
-    size = (search.tile.d + 6) * (size * 6e-8 + 1e-37)
-    if not size < 0.01 * reach:
-        return 0.0
-    search.screen.d, search.screen.count = search.tile.d, search.tile.count
-    use_floats(&search.dots, &search.screen)
-    return size
-
-
-cdef void screen_tile(Search* search, double error) noexcept nogil:
-    """Measure only the vectors that floats cannot rule out, and keep only the rows with any."""
-    cdef Tile* tile = &search.tile
-    cdef Tile single = tile[0]
-    cdef f32v[GROUP * CHUNK / PAIR] rough
-    cdef f32v limit
-    cdef Py_ssize_t n_pairs = (tile.count + PAIR - 1) // PAIR, pair, lane
-    cdef uint64_t doubtful
-    cdef f64v* row
-    cdef int member, kept = 0
-    search.screen.size, search.screen.members = tile.size, tile.members
-    fill_group(&search.screen, &rough[0], tile.d, EUCLIDEAN, True, False)
-    for member in range(tile.size):
-        lane, doubtful = tile.members[member], 0
-        limit = splat32(
-            min(search.reach[lane] * 1.000001 - search.dots.lengths[lane] + error, 1e38))
-        for pair in range(n_pairs):
-            doubtful |= <uint64_t>(
-                bits_le32(rough[member * (CHUNK // PAIR) + pair], limit) != 0) << pair
-        if not doubtful:
-            continue
-        row = <f64v*>search.rows + kept * (CHUNK // LANES)
-        tile.members[kept] = single.members[0] = lane
-        kept += 1
-        for pair in range(2 * n_pairs):
-            row[pair] = splat(INFINITY)
-        while doubtful:
-            pair = lowest_bit(doubtful)
-            doubtful &= doubtful - 1
-            fill_strip(&single, row, 2 * pair, 2, 1, tile.d, EUCLIDEAN, False, tile.scales != NULL)
-    tile.size = kept
-
-
-cdef inline void visit_leaf(
-    Search* search, Py_ssize_t node, uint64_t lanes, row_t take_row, copies_t take_copies
-) noexcept nogil:
-    cdef const TreeView* tree = search.block.tree
-    cdef Tile* tile = &search.tile
-    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, skip, j, v
-    cdef uint64_t left
-    cdef int member, lane
-    cdef bint is_busy
-    cdef double error
-    if tree.nodes[node].axis == COPIES:
-        while lanes:
-            lane = lowest_bit(lanes)
-            lanes &= lanes - 1
-            skip = <Py_ssize_t>search.block.skips[lane] if search.block.skipping else -1
-            take_copies(search, lane, node, skip if start <= skip < stop else -1)
-        return
-    while start < stop:
-        tile.count = min(<Py_ssize_t>CHUNK, stop - start)
-        tile.columns, tile.base = tree.keys + start, search.job.ramp + CHUNK - tile.count
-        tile.stride, is_busy = tree.stride, tile.d > 3 and count_bits(lanes) > 2 * GROUP
-        error = screening_error(search, lanes, start) if is_busy else 0.0
-        if is_busy and not error:  # a copy is aligned, and in few pages
-            for j in range(tile.d):
-                for v in range((tile.count + PAIR - 1) // PAIR * 2):
-                    store(search.dots.columns + j * CHUNK + v * LANES, load(
-                        tree.keys + j * tree.stride + start + v * LANES))
-            tile.columns, tile.stride = search.dots.columns, CHUNK
-        left = lanes
-        while left:
-            left = take_group(tile, left)
-            if error:
-                screen_tile(search, error)
-            else:
-                fill_tile(search)
-            for member in range(tile.size):
-                lane = tile.members[member]
-                if search.block.skipping:
-                    skip = <Py_ssize_t>search.block.skips[lane] - start
-                    if 0 <= skip < tile.count:
-                        search.rows[member * CHUNK + skip] = INFINITY
-                take_row(search, lane, search.rows + member * CHUNK, start, tile.count)
-        start += CHUNK
-
-
-cdef inline double* candidates_of(const Search* search, int lane) noexcept nogil:
-    return search.candidates + (lane + 2) * search.job.room  # the first two lists are scratch
-
-
-cdef inline Py_ssize_t still_needed(const Search* search, int lane) noexcept nogil:
-    return 1 if search.past_inside else search.job.k - search.n_inside[lane]
-
-
-cdef double nth_candidate(Search* search, int lane, Py_ssize_t rank) noexcept nogil:
-    return select(
-        candidates_of(search, lane), search.n_candidates[lane], rank,
-        search.candidates, search.candidates + search.job.room)
-
-
-cdef void tighten(Search* search, int lane) noexcept nogil:
-    """Lower a lane's reach to its k-th candidate so far, and drop those beyond."""
-    cdef Py_ssize_t needed = still_needed(search, lane), count, i
-    cdef double* values = candidates_of(search, lane)
-    cdef double kth = nth_candidate(search, lane, needed)
-    search.reach[lane] = tied_above(search, lane, as_distance(search, kth))
-    count = keep_at_most(values, search.n_candidates[lane], search.reach[lane])
-    if count > needed + 4:  # one more than needed is enough to show a tie
-        count = keep_at_most(values, count, nextafter(kth, -1.0))
-        for i in range(count, needed + 1):
-            values[i] = kth
-        count = needed + 1
-    search.n_candidates[lane] = count
-    search.limit[lane] = needed + max(needed // 2, 10)
-
-
-cdef inline void offer_row(
-    Search* search, int lane, const double* row, Py_ssize_t start, Py_ssize_t count
-) noexcept nogil:
-    cdef double* values = candidates_of(search, lane)
-    cdef f64v reach = splat(search.reach[lane]), lower = splat(search.lower[lane]), part
-    cdef Py_ssize_t held = search.n_candidates[lane], n_inside = 0, v, half
-    cdef unsigned inside, bits
-    for v in range((count + PAIR - 1) // PAIR):
-        for half in range(2):
-            part = load(row + v * PAIR + half * LANES)
-            inside = bits_le(part, lower)
-            bits = bits_le(part, reach) & ~inside
-            store(values + held, compress(part, bits))
-            held += count_lanes(bits)
-            n_inside += count_lanes(inside)
-    search.n_candidates[lane] = held
-    search.n_inside[lane] += n_inside
-    if held >= search.limit[lane]:
-        tighten(search, lane)
-
-
-cdef inline void offer_copies(
-    Search* search, int lane, Py_ssize_t node, Py_ssize_t skip
-) noexcept nogil:
-    cdef Py_ssize_t copies = size_of(search.block.tree, node) - (skip >= 0), i
-    cdef double* values = candidates_of(search, lane) + search.n_candidates[lane]
-    cdef double value = search.block.near[lane]
-    if value <= search.lower[lane]:
-        search.n_inside[lane] += copies
-        return
-    copies = min(copies, still_needed(search, lane) + 1)
-    for i in range(copies):
-        values[i] = value
-    search.n_candidates[lane] += copies
-    if search.n_candidates[lane] >= search.limit[lane]:
-        tighten(search, lane)
-
-
-cdef void offer_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    visit_leaf(<Search*>block, node, lanes, offer_row, offer_copies)
 
 
 cdef uint64_t test_shell(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:

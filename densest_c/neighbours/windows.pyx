@@ -6,15 +6,14 @@ monotone, so `abs(query - x) <= half_width` is exactly two comparisons with the 
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from blocks cimport BLOCK, Batch, Block, bits_at, lanes_skipping, load_block, run_blocks
 from coordinates cimport measure_column
 from lanes cimport (
     LANES, add_to, add_where_le, bits_le, cache_line, f64v, load, lowest_bit, splat, store, sum_of,
     vmax, where_bits,
 )
-from nodes cimport COPIES, TreeView, box_of, size_of, view_of
-from walk cimport (
-    BLOCK, Batch, Block, bits_at, lanes_skipping, load_block, run_blocks, walk, weight_of_copies,
-)
+from nodes cimport COPIES, TreeView, box_of, size_of, view_of, weight_of_copies
+from walk cimport walk
 
 
 cdef enum:

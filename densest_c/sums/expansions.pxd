@@ -1,21 +1,17 @@
 # Adds a whole node to a kernel sum at once, for a vector of queries at a time.
-from libc.math cimport INFINITY, isnan, sqrt
+from libc.math cimport isnan
 from libc.stdint cimport uint64_t
 
+from blocks cimport BLOCK, bits_at, first_vector, lanes_skipping, without_vector
 from lanes cimport (
     LANES, add_to, bits_le, f64v, first_lanes, load, lowest_bit, splat, store, sum_of, vabs, vmax,
-    vmin, vsqrt, where_bits, where_le,
-)
-from nodes cimport TreeView, box_of
-from sum_state cimport (
-    EDGES, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWERS, PRODUCTS, Model, Sum,
+    vsqrt, where_bits, where_le,
 )
 from leaf_sums cimport profile, stage
+from nodes cimport TreeView, box_of, weight_of_copies
+from sum_state cimport EDGES, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWERS, PRODUCTS, Model, Sum
 from tile cimport CHUNK
 from vector_math cimport vexp2, vlog2
-from walk cimport (
-    BLOCK, bits_at, first_vector, lanes_skipping, weight_of_copies, without_vector,
-)
 
 
 cdef inline f64v add_powers(Sum* state, Py_ssize_t at, unsigned bits, f64v exponent) noexcept nogil:

@@ -5,11 +5,11 @@
 # Compact kernels and cumulative sums keep a shift of 0.
 from libc.stdint cimport int64_t
 
+from blocks cimport BLOCK, Batch, Block
 from coordinates cimport Whitening
 from dot_products cimport Dots
 from lanes cimport cache_line
 from tile cimport CHUNK, GROUP, PAIR, Tile
-from walk cimport BLOCK, Batch, Block
 
 
 cdef enum Form:  # mirrors `kernels.Form`

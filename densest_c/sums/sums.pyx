@@ -4,25 +4,27 @@ from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from coordinates cimport whiten, whitening_of
-from dot_products cimport centre_queries, place_dots, room_for_dots
-from lanes cimport (
-    LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs,
-    vmax, vsqrt, where_bits, where_le,
+from blocks cimport (
+    BLOCK, Batch, Block, bits_at, first_vector, lanes_at_most, lanes_skipping, load_block,
+    run_blocks, without_vector,
 )
+from coordinates cimport whiten, whitening_of
+from distances cimport EUCLIDEAN, measure_box
+from dot_products cimport centre_queries, place_dots, room_for_dots
+from expansions cimport add_copies, add_summary, find_moments
+from lanes cimport (
+    LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs, vmax, vsqrt, where_bits,
+    where_le,
+)
+from leaf_sums cimport add_chunk
 from nodes cimport COPIES, TreeView, box_of, view_of
 from parallel cimport run_tasks
 from sum_state cimport (
     EDGES, EXPONENTIAL, GAUSSIAN, NO_SUMMARY, QUADRATIC, Form, Model, Sum, SumJob, Summary,
 )
-from expansions cimport add_copies, add_summary, find_moments
-from leaf_sums cimport add_chunk
 from tile cimport CHUNK, fill_ramp
 from vector_math cimport vexp2, vlog2
-from walk cimport (
-    BLOCK, EUCLIDEAN, Batch, Block, bits_at, first_vector, lanes_at_most, lanes_skipping,
-    load_block, measure_box, run_blocks, walk, walk_homes, without_vector,
-)
+from walk cimport walk, walk_homes
 
 import numpy as np
 

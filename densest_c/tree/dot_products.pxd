@@ -4,13 +4,13 @@
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 
+from blocks cimport BLOCK, Block, bits_at
 from lanes cimport (
     LANES, add_to, cache_line, count_bits, f64v, first_lanes, load, max_of, round_up, splat, store,
     sum_of, vmax, where_bits,
 )
 from nodes cimport TreeView
 from tile cimport CHUNK, PAIR, Tile
-from walk cimport BLOCK, Block, bits_at
 
 
 cdef struct Dots:

@@ -36,3 +36,18 @@ cdef inline const double* box_of(const TreeView* tree, Py_ssize_t node) noexcept
 
 cdef inline Py_ssize_t size_of(const TreeView* tree, Py_ssize_t node) noexcept nogil:
     return tree.nodes[node].stop - tree.nodes[node].start
+
+
+cdef inline double weight_of_copies(
+    const TreeView* tree, Py_ssize_t node, const double* weights, double mass, Py_ssize_t skip
+) noexcept nogil:
+    """A node's `mass` without the sample at position `skip`, free of cancellation."""
+    cdef Py_ssize_t i
+    cdef double rest = 0.0
+    if not weights:
+        return mass - 1.0
+    if 2.0 * weights[skip] <= mass:
+        return mass - weights[skip]
+    for i in range(tree.nodes[node].start, tree.nodes[node].stop):  # for one sample at most
+        rest += weights[i] if i != skip else 0.0
+    return rest

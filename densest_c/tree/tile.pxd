@@ -2,8 +2,9 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
+from blocks cimport BLOCK
+from distances cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric, lengthen
 from lanes cimport LANES, f32v, f64v, lowest_bit, splat, splat32
-from walk cimport BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric, lengthen
 
 
 cdef enum:

@@ -4,12 +4,12 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
-from lanes cimport (
-    LANES, bits_le, count_lanes, f64v, first_lanes, load, splat, store, sum_of, where_le,
-)
 from grid_geometry cimport (
     ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
     stencil_weight,
+)
+from lanes cimport (
+    LANES, bits_le, count_lanes, f64v, first_lanes, load, splat, store, sum_of, where_le,
 )
 from parallel cimport fetch_add, run_tasks
 from vector_math cimport vlog2

@@ -2,11 +2,11 @@
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 
-from lanes cimport LANES, add_to, bits_le, f64v, load, prefetch, round_up, splat, store, vabs
 from grid_geometry cimport (
     ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
     stencil_weight,
 )
+from lanes cimport LANES, add_to, bits_le, f64v, load, prefetch, round_up, splat, store, vabs
 from parallel cimport run_tasks
 
 import numpy as np
