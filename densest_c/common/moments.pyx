@@ -60,8 +60,9 @@ cdef void sum_part(void* job, Py_ssize_t part, int thread) noexcept nogil:
             for i in range(rows):
                 columns[j * STRIP + i] = sums.table[(start + i) * d + j] - sums.centre[j]
             out[1 + j] += dot(weights, columns + j * STRIP, NULL)
-            for k in range(j + 1 if sums.products else 0):
-                out[1 + d + j * d + k] += dot(weights, columns + j * STRIP, columns + k * STRIP)
+            if sums.products:
+                for k in range(j + 1):
+                    out[1 + d + j * d + k] += dot(weights, columns + j * STRIP, columns + k * STRIP)
         start += STRIP
 
 

@@ -109,7 +109,9 @@ cdef inline bint locate(
     cdef bint finite = locate_periods(grid, values, rows // LANES, d, bins)
     for i in range(whole * d, rows * d):
         finite &= values[i] - values[i] == 0.0
-    for column in range(0 if grid.is_even and whole == rows else d):
+    if grid.is_even and whole == rows:
+        return finite
+    for column in range(d):
         first = whole if grid.axes[column].is_even else 0
         search_column(
             grid.axes + column, values + first * d + column, rows - first, d,

@@ -89,8 +89,9 @@ cdef inline int64_t* find_slot(Hash table, const int64_t* bins, Py_ssize_t d) no
     key = ((key ^ (key >> 32)) * 0x9E3779B97F4A7C15ULL) >> 24
     while True:
         cell, differences = table.slots[key & table.mask], 0
-        for j in range(d if cell >= 0 else 0):
-            differences |= table.cells[cell * d + j] ^ bins[j]
+        if cell >= 0:
+            for j in range(d):
+                differences |= table.cells[cell * d + j] ^ bins[j]
         if differences == 0:
             return table.slots + (key & table.mask)
         key += 1

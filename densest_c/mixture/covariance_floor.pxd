@@ -108,9 +108,10 @@ cdef inline bint raise_to_floor(
             covariance[i * d + j] = 0.0
         covariance[i * d + i] = floor[i] * floor[i]
     for m in range(rank):
-        for i in range(d if squares[m] > 1.0 else 0):
-            work[m * d + i] *= floor[i]
-            coefficient = (1.0 - 1.0 / squares[m]) * work[m * d + i]
-            for j in range(i + 1):
-                covariance[i * d + j] += coefficient * work[m * d + j]
+        if squares[m] > 1.0:
+            for i in range(d):
+                work[m * d + i] *= floor[i]
+                coefficient = (1.0 - 1.0 / squares[m]) * work[m * d + i]
+                for j in range(i + 1):
+                    covariance[i * d + j] += coefficient * work[m * d + j]
     return True

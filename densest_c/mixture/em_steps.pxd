@@ -96,25 +96,28 @@ cdef inline void maximise(
         inverse = 1.0 / sums[0]
         for i in range(d):
             state[1 + i] += sums[1 + i] * inverse
-        for i in range(0 if constraint == MEANS_ONLY else d):
-            if shape.diagonal:
-                state[1 + d + i] = (sums[1 + d + i] - sums[1 + i] * inverse * sums[1 + i]) * inverse
-            else:
-                for j in range(i + 1):
-                    state[1 + d + i * d + j] = inverse * (
-                        sums[1 + d + i * d + j] - sums[1 + i] * inverse * sums[1 + j])
+        if constraint != MEANS_ONLY:
+            for i in range(d):
+                if shape.diagonal:
+                    state[1 + d + i] = (
+                        (sums[1 + d + i] - sums[1 + i] * inverse * sums[1 + i]) * inverse)
+                else:
+                    for j in range(i + 1):
+                        state[1 + d + i * d + j] = inverse * (
+                            sums[1 + d + i * d + j] - sums[1 + i] * inverse * sums[1 + j])
         if constraint == SPHERICAL:
             pooled = 0.0
             for i in range(d):
                 pooled += state[1 + d + i] / d
             for i in range(d):
                 state[1 + d + i] = pooled
-    for i in range(1 + d, stride if constraint == TIED else 0):
-        pooled = 0.0
-        for component in range(shape.k):
-            pooled += new[component * stride] * new[component * stride + i]
-        for component in range(shape.k):
-            new[component * stride + i] = pooled
+    if constraint == TIED:
+        for i in range(1 + d, stride):
+            pooled = 0.0
+            for component in range(shape.k):
+                pooled += new[component * stride] * new[component * stride + i]
+            for component in range(shape.k):
+                new[component * stride + i] = pooled
 
 
 cdef inline bint factorise(

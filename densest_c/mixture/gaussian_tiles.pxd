@@ -37,9 +37,10 @@ cdef inline void load_tile(
     """Copies of the first row fill the tile."""
     cdef Py_ssize_t i, j
     transpose(rows, count, d, tile, TILE)
-    for j in range(d if count < TILE else 0):
-        for i in range(count, TILE):
-            tile[j * TILE + i] = rows[j]
+    if count < TILE:
+        for j in range(d):
+            for i in range(count, TILE):
+                tile[j * TILE + i] = rows[j]
 
 
 cdef inline void centre(

@@ -149,9 +149,10 @@ cdef void finish_balls(Search* search, uint64_t lanes) noexcept nogil:
                 search.radius[lane] > search.blur[lane])
     if not job.search.weights:  # without a tie, k - 1 samples are inside and one is on the surface
         lanes &= search.tied
-    while lanes and not job.measures:
-        job.radii[block.rows[lowest_bit(lanes)]] = NAN
-        lanes &= lanes - 1
+    if not job.measures:
+        while lanes:
+            job.radii[block.rows[lowest_bit(lanes)]] = NAN
+            lanes &= lanes - 1
     if not lanes:
         return
     tally(state, lanes)

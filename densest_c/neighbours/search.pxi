@@ -87,9 +87,10 @@ cdef uint64_t find_radii(Search* search, uint64_t lanes, double guess) noexcept 
     cdef int lane
     cdef double radius
     cdef uint64_t missed = 0
-    for lane in range(block.size if guess > 0.0 else 0):
-        search.reach[lane], search.limit[lane] = as_value(search, guess), 2 * needed + 16
-    if guess <= 0.0:
+    if guess > 0.0:
+        for lane in range(block.size):
+            search.reach[lane], search.limit[lane] = as_value(search, guess), 2 * needed + 16
+    else:
         walk_homes(block, lanes & ~search.bounded, needed + needed // 2 + 1, test_reach, offer_leaf)
     if search.bounded:
         walk(block, 0, lanes, test_shell, offer_leaf, True)
@@ -125,9 +126,10 @@ cdef inline int rank_offset(const Search* search, int lane) noexcept nogil:
     """By how much a lane's k-th distance ranks later among all samples; -1 if that varies."""
     cdef const TreeView* tree = search.block.tree
     cdef Py_ssize_t skip = <Py_ssize_t>search.block.skips[lane] if search.block.skipping else -1, j
-    for j in range(tree.d if skip >= 0 else 0):
-        if tree.keys[j * tree.stride + skip] != search.block.points[j * BLOCK + lane]:
-            return -1
+    if skip >= 0:
+        for j in range(tree.d):
+            if tree.keys[j * tree.stride + skip] != search.block.points[j * BLOCK + lane]:
+                return -1
     return skip >= 0
 
 

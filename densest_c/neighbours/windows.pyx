@@ -103,8 +103,8 @@ cdef uint64_t test_node(Block* block, Py_ssize_t node, uint64_t lanes) noexcept 
     cdef double mass = state.job.masses[node] if state.job.weights else size_of(tree, node)
     if whole == block.lanes:
         state.common += mass
-    else:
-        for i in range(BLOCK // LANES if whole else 0):
+    elif whole:
+        for i in range(BLOCK // LANES):
             at = i * LANES
             add_to(state.totals + at, where_bits(bits_at(whole, at), splat(mass), splat(0.0)))
     return lanes & ~whole

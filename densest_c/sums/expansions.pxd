@@ -27,8 +27,11 @@ cdef inline f64v add_powers(Sum* state, Py_ssize_t at, unsigned bits, f64v expon
         store(state.total + at, load(state.total + at) * factor)
         store(state.floor + at, load(state.floor + at) * factor)
         store(state.spent + at, load(state.spent + at) * factor)
-        for j in range(state.tile.d if state.gradients else 0):
-            store(state.gradients + j * BLOCK + at, load(state.gradients + j * BLOCK + at) * factor)
+        if state.gradients:
+            for j in range(state.tile.d):
+                store(
+                    state.gradients + j * BLOCK + at,
+                    load(state.gradients + j * BLOCK + at) * factor)
     term = where_bits(bits, vexp2(load(state.shift + at) - exponent, 9), splat(0.0))
     add_to(state.total + at, term)
     return term
@@ -69,9 +72,15 @@ cdef inline void add_copies(Sum* state, Py_ssize_t node, uint64_t lanes) noexcep
         if model.shifted:
             square = vsqrt(square) if model.form == EXPONENTIAL else square
             term = add_powers(state, at, bits_at(lanes, at), square - vlog2(load(masses + at)))
-            for j in range(tree.d if state.gradients else 0):
-                add_to(state.gradients + j * BLOCK + at, where_le(term, splat(1e-300), splat(0.0), (
-                    term * stretch * (sample[j * stride] - load(queries + j * BLOCK + at)))))
+            if state.gradients:
+                for j in range(tree.d):
+                    add_to(
+                        state.gradients + j * BLOCK + at,
+                        where_le(
+                            term, splat(1e-300), splat(0.0),
+                            (
+                                term * stretch
+                                * (sample[j * stride] - load(queries + j * BLOCK + at)))))
             continue
         term = profile(model, square)
         if model.cumulative:

@@ -71,8 +71,9 @@ cdef inline Arithmetic prepare_dots(Sum* state, Py_ssize_t start, Py_ssize_t cou
     cdef double size = centre_samples(dots, state.block.tree, start, count, NULL) + model.deepest
     if not size <= model.dot_limit:
         return DIFFERENCES
-    for v in range((count + LANES - 1) // LANES if model.depths else 0):
-        add_to(dots.base + v * LANES, load(model.depths + start + v * LANES))
+    if model.depths:
+        for v in range((count + LANES - 1) // LANES):
+            add_to(dots.base + v * LANES, load(model.depths + start + v * LANES))
     if size <= model.float_limit:
         use_floats(dots, &state.tile)
         return FLOAT_DOTS
@@ -111,8 +112,9 @@ cdef inline void move_shift(Sum* state, int lane, double shift) noexcept nogil:
     state.total[lane] *= factor
     state.floor[lane] *= factor
     state.spent[lane] *= factor
-    for j in range(state.tile.d if state.gradients else 0):
-        state.gradients[j * BLOCK + lane] *= factor
+    if state.gradients:
+        for j in range(state.tile.d):
+            state.gradients[j * BLOCK + lane] *= factor
 
 
 cdef inline double sum_powers(
@@ -137,11 +139,13 @@ cdef inline double least_of(const void* row, Py_ssize_t count, bint floats) noex
     cdef f64v least = splat(INFINITY)
     cdef double least32 = INFINITY
     cdef Py_ssize_t i
-    for i in range(count if floats else 0):
-        least32 = min(least32, <double>(<const float*>row)[i])
-    for i in range(0 if floats else (count + LANES - 1) // LANES):
+    if floats:
+        for i in range(count):
+            least32 = min(least32, <double>(<const float*>row)[i])
+        return least32
+    for i in range((count + LANES - 1) // LANES):
         least = vmin(least, (<const f64v*>row)[i])
-    return least32 if floats else min_of(least)
+    return min_of(least)
 
 
 cdef inline void add_exponents(
@@ -254,11 +258,12 @@ cdef inline void add_chunk(
         arithmetic = prepare_dots(state, start, count)
     if arithmetic == DIFFERENCES:
         prepare_differences(state, start, count, staged)
-    for v in range(0 if model.shifted else round_up(count, PAIR) // LANES):
-        store(state.amplitudes + v * LANES, where_bits(
-            first_lanes(count - v * LANES),
-            load(model.amplitudes + start + v * LANES) if model.amplitudes else splat(1.0),
-            splat(0.0)))
+    if not model.shifted:
+        for v in range(round_up(count, PAIR) // LANES):
+            store(state.amplitudes + v * LANES, where_bits(
+                first_lanes(count - v * LANES),
+                load(model.amplitudes + start + v * LANES) if model.amplitudes else splat(1.0),
+                splat(0.0)))
 
     while lanes:
         lanes = take_group(tile, lanes)

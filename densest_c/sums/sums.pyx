@@ -170,11 +170,13 @@ cdef inline void start_sum(Sum* state, const SumJob* job) noexcept nogil:
         state.total[lane] = state.spent[lane] = state.floor[lane] = 0.0
         state.shift[lane] = INFINITY if model.shifted else 0.0
         state.reach[lane] = DBL_MAX
-        for j in range(d if job.gradients else 0):
-            state.gradients[j * BLOCK + lane] = 0.0
-    for lane in range(state.block.size if job.log_floors and model.shifted else 0):
-        state.shift[lane] = (job.log_unit - job.log_floors[state.block.rows[lane]]) * M_LOG2E
-        state.floor[lane] = 1.0 if state.shift[lane] < INFINITY else 0.0
+        if job.gradients:
+            for j in range(d):
+                state.gradients[j * BLOCK + lane] = 0.0
+    if job.log_floors and model.shifted:
+        for lane in range(state.block.size):
+            state.shift[lane] = (job.log_unit - job.log_floors[state.block.rows[lane]]) * M_LOG2E
+            state.floor[lane] = 1.0 if state.shift[lane] < INFINITY else 0.0
     memcpy(state.rows_in, state.block.points, d * BLOCK * sizeof(double))
     whiten(
         model.whitening, model.centre, state.rows_in, state.block.points, state.block.size, d,
@@ -198,8 +200,9 @@ cdef inline void finish_sum(Sum* state) noexcept nogil:
             job.out[row] = state.total[lane]
         else:
             job.out[row] = logs[lane] if job.log else exp(logs[lane])
-        for j in range(d if job.gradients else 0):
-            job.gradients[row * d + j] = state.gradients[j * BLOCK + lane] / state.total[lane]
+        if job.gradients:
+            for j in range(d):
+                job.gradients[row * d + j] = state.gradients[j * BLOCK + lane] / state.total[lane]
 
 
 cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:

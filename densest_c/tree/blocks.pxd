@@ -93,8 +93,9 @@ cdef inline void load_block(
     block.skipping = batch.skips != NULL
     for i in range(block.size):
         block.rows[i] = batch.order[start + i] if batch.order else start + i
-    for i in range(BLOCK if block.skipping else 0):
-        block.skips[i] = batch.skips[block.rows[i]] if i < block.size else -1
+    if block.skipping:
+        for i in range(BLOCK):
+            block.skips[i] = batch.skips[block.rows[i]] if i < block.size else -1
     gather(batch.queries, block.rows, block.size, batch.tree.d, block.points, BLOCK)
 
 

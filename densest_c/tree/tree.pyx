@@ -83,7 +83,9 @@ cdef bint same_rows(const Build* build, const Node* node) noexcept nogil:
     """Whitening can round different rows to the same keys."""
     cdef Py_ssize_t d = build.tree.d, i, j
     cdef const int64_t* order = build.tree.order
-    for i in range(node.start + 1, node.stop if build.whitening.matrix else 0):
+    if not build.whitening.matrix:
+        return True
+    for i in range(node.start + 1, node.stop):
         for j in range(d):
             if build.points[order[i] * d + j] != build.points[order[node.start] * d + j]:
                 return False

@@ -248,18 +248,19 @@ def add(double[::1] totals, const int64_t[::1] owners, const double[::1] terms, 
         if not is_log:
             for i in range(owners.shape[0]):
                 totals[owners[i]] += terms[i]
-        while is_log and start < owners.shape[0]:
-            row, stop = owners[start], start
-            largest = totals[row]
-            while stop < owners.shape[0] and owners[stop] == row:
-                largest = max(largest, terms[stop])
-                stop += 1
-            if largest > -INFINITY:
-                total = 1.0 if totals[row] == largest else exp(totals[row] - largest)
-                for i in range(start, stop):
-                    total += exp(terms[i] - largest)
-                totals[row] = largest + log(total)
-            start = stop
+        else:
+            while start < owners.shape[0]:
+                row, stop = owners[start], start
+                largest = totals[row]
+                while stop < owners.shape[0] and owners[stop] == row:
+                    largest = max(largest, terms[stop])
+                    stop += 1
+                if largest > -INFINITY:
+                    total = 1.0 if totals[row] == largest else exp(totals[row] - largest)
+                    for i in range(start, stop):
+                        total += exp(terms[i] - largest)
+                    totals[row] = largest + log(total)
+                start = stop
 
 
 def fold(double[:, ::1] points, const double[:, ::1] table, int8_t[:, ::1] signs):
@@ -273,8 +274,10 @@ def fold(double[:, ::1] points, const double[:, ::1] table, int8_t[:, ::1] signs
     with nogil:
         for j in range(points.shape[1]):
             low, high, period = table[LOW, j], table[HIGH, j], table[PERIOD, j]
+            if not (low > -INFINITY or high < INFINITY):
+                continue
             cycle = period if period else 2 * (high - low)
-            for i in range(points.shape[0] if low > -INFINITY or high < INFINITY else 0):
+            for i in range(points.shape[0]):
                 x = points[i, j]
                 if x < low - cycle / 2 or x > high + cycle / 2:
                     x = low + fmod(fmod(x, cycle) - fmod(low, cycle), cycle)  # fmod is exact

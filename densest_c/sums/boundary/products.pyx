@@ -131,14 +131,16 @@ cdef inline void sum_at(
         kept, top = share_of(top, vmax(top, logs)), vmax(top, logs)
         term = share_of(logs, top)
         total = total * kept + term
-        for j in range(d if with_slopes else 0):
-            store(scratch + j * LANES, weighted(kept, load(scratch + j * LANES)) + weighted(
-                term, load(pulls + j * LANES)))
+        if with_slopes:
+            for j in range(d):
+                store(scratch + j * LANES, weighted(kept, load(scratch + j * LANES)) + weighted(
+                    term, load(pulls + j * LANES)))
     kept = share_of(top, splat(max_of(top)))
     cdef double whole = sum_of(total * kept)
     job.logs[row] = (max_of(top) + log2(whole)) * M_LN2
-    for j in range(d if with_slopes else 0):
-        job.slopes[row * d + j] = sum_of(weighted(kept, load(scratch + j * LANES))) / whole
+    if with_slopes:
+        for j in range(d):
+            job.slopes[row * d + j] = sum_of(weighted(kept, load(scratch + j * LANES))) / whole
 
 
 cdef inline f64v share_of(f64v logs, f64v top) noexcept nogil:

@@ -127,8 +127,9 @@ cdef inline void locate_strip(
     for i in range(count):
         out[i] = <int32_t>cells[i]
     out = located.tiles + start
-    for i in range(count if located.order else 0):
-        out[i] = <int32_t>tiles[i]
+    if located.order:
+        for i in range(count):
+            out[i] = <int32_t>tiles[i]
 
 
 cdef inline void locate(

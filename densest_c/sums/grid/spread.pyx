@@ -47,10 +47,11 @@ cdef inline void spread_batch(
         find_stencil(&stencil, basis, located.offsets + i, located.stride, d)
         for part in range(PARTS):
             lines[0][part] = stencil.weights[d - 1][part] * (weights[i] if weights else 1.0)
-        for b in range(ORDER - 1 if d > 1 else -1, -1, -1):
-            weight = stencil_weight(&stencil, d - 2, b)
-            for part in range(PARTS):
-                lines[b][part] = lines[0][part] * weight
+        if d > 1:
+            for b in range(ORDER - 1, -1, -1):
+                weight = stencil_weight(&stencil, d - 2, b)
+                for part in range(PARTS):
+                    lines[b][part] = lines[0][part] * weight
         for a in range(ORDER if d == 3 else 1):
             weight = stencil_weight(&stencil, 0, a) if d == 3 else 1.0
             for b in range(ORDER if d > 1 else 1):
