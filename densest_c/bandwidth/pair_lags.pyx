@@ -10,22 +10,24 @@ import numpy as np
 
 cdef enum:
     LAGS = 256
-    ROOM = 8 * LAGS
+    WINDOW_CAPACITY = 8 * LAGS
 
 
-cdef struct Window:
+cdef struct RecentCells:
     # The latest cells, newest first from `start`, so that no grid over the whole range is needed.
-    double cells[ROOM + LAGS]
+    double cells[WINDOW_CAPACITY + LAGS]
     Py_ssize_t start
 
 
-cdef inline void add_cell(Window* window, double* lags, double mass, double gap) noexcept nogil:
+cdef inline void add_cell(
+    RecentCells* window, double* lags, double mass, double gap
+) noexcept nogil:
     """Pair a cell, `gap` cells past the last one, with itself and with those before it."""
     cdef Py_ssize_t step = <Py_ssize_t>min(gap, <double>LAGS), v
     if window.start < step:
-        memmove(window.cells + ROOM, window.cells + window.start, LAGS * sizeof(double))
-        memset(window.cells, 0, ROOM * sizeof(double))
-        window.start = ROOM
+        memmove(window.cells + WINDOW_CAPACITY, window.cells + window.start, LAGS * sizeof(double))
+        memset(window.cells, 0, WINDOW_CAPACITY * sizeof(double))
+        window.start = WINDOW_CAPACITY
     window.start -= step
     cdef double* cells = window.cells + window.start
     cells[0] = mass
@@ -41,12 +43,12 @@ def lag_weights(const double[::1] values, const double[::1] weights, double widt
     """
     result = np.zeros(LAGS)
     cdef double[::1] lags = result
-    cdef Window window
+    cdef RecentCells window
     cdef Py_ssize_t i = 0, n = values.shape[0]
     cdef double per_width = 1.0 / width, cell, last = -1e308, total, upper, carried = 0.0
     with nogil:
         memset(window.cells, 0, sizeof(window.cells))
-        window.start = ROOM
+        window.start = WINDOW_CAPACITY
         while i < n:
             cell = floor(values[i] * per_width)
             if carried > 0.0 and cell - last > 1.0:
@@ -92,13 +94,13 @@ def bins_from_bound(const double[:] values, const double[:] weights, double wall
     result = np.zeros(LAGS + 1)
     cdef double[::1] nodes = result
     cdef Py_ssize_t i, cell
-    cdef double place
+    cdef double coordinate
     with nogil:
         for i in range(values.shape[0]):
-            place = abs(values[i] - wall) / width
-            if place >= LAGS:
+            coordinate = abs(values[i] - wall) / width
+            if coordinate >= LAGS:
                 break
-            cell = <Py_ssize_t>place
-            nodes[cell] += weights[i] * (cell + 1 - place)
-            nodes[cell + 1] += weights[i] * (place - cell)
+            cell = <Py_ssize_t>coordinate
+            nodes[cell] += weights[i] * (cell + 1 - coordinate)
+            nodes[cell + 1] += weights[i] * (coordinate - cell)
     return result[:LAGS]

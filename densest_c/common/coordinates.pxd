@@ -23,7 +23,7 @@ cdef inline Whitening whitening_of(const double[:, ::1] matrix) noexcept:
     return whitening
 
 
-cdef inline void transpose_columns(
+cdef inline void transpose_by_row(
     const double* rows, Py_ssize_t count, Py_ssize_t d, double* columns, Py_ssize_t stride
 ) noexcept nogil:
     cdef Py_ssize_t i, j
@@ -38,18 +38,18 @@ cdef inline void transpose(
     cdef Py_ssize_t i, j
     # With a constant width the compiler shuffles whole vectors.
     if d == 1:
-        transpose_columns(rows, count, 1, columns, stride)
+        transpose_by_row(rows, count, 1, columns, stride)
     elif d == 2:
-        transpose_columns(rows, count, 2, columns, stride)
+        transpose_by_row(rows, count, 2, columns, stride)
     elif d == 3:
-        transpose_columns(rows, count, 3, columns, stride)
+        transpose_by_row(rows, count, 3, columns, stride)
     else:
         for j in range(d):
             for i in range(count):
                 columns[j * stride + i] = rows[i * d + j]
 
 
-cdef inline void gather(
+cdef inline void gather_columns(
     const double* table, const int64_t* rows, Py_ssize_t count, Py_ssize_t d,
     double* columns, Py_ssize_t stride,
 ) noexcept nogil:
@@ -64,7 +64,7 @@ cdef inline void gather(
             columns[j * stride + i] = columns[j * stride + count - 1]
 
 
-cdef inline f64v bounded(f64v values) noexcept nogil:
+cdef inline f64v clamp_finite(f64v values) noexcept nogil:
     """Overflow and NaN become a finite number whose square still overflows."""
     return vmax(vmin(values, splat(1e308)), splat(-1e308))
 
@@ -82,22 +82,23 @@ cdef inline void whiten(
             for k in range(j if whitening.diagonal else 0, j + 1):
                 total = total + whitening.matrix[j * d + k] * (
                     load(source + k * stride + v * LANES) - centre[k])
-            store(target + j * stride + v * LANES, bounded(total))
+            store(target + j * stride + v * LANES, clamp_finite(total))
 
 
-cdef inline double measure_column(
+cdef inline double range_and_mean(
     const double* column, Py_ssize_t size, double* low, double* high
 ) noexcept nogil:
     """Find a column's range, and return its mean."""
-    cdef Py_ssize_t whole = size // LANES, v
+    cdef Py_ssize_t n_full_vectors = size // LANES, v
     cdef f64v first = splat(column[0])
-    cdef f64v values = where_bits(first_lanes(size % LANES), load(column + whole * LANES), first)
-    cdef f64v least = values, most = values, total = values - first
-    for v in range(whole):
+    cdef f64v values = where_bits(
+        first_lanes(size % LANES), load(column + n_full_vectors * LANES), first)
+    cdef f64v lowest = values, highest = values, total = values - first
+    for v in range(n_full_vectors):
         values = load(column + v * LANES)
-        least = vmin(least, values)
-        most = vmax(most, values)
+        lowest = vmin(lowest, values)
+        highest = vmax(highest, values)
         total = total + (values - first)
-    low[0] = min_of(least)
-    high[0] = max_of(most)
+    low[0] = min_of(lowest)
+    high[0] = max_of(highest)
     return column[0] + sum_of(total) / size

@@ -14,17 +14,17 @@ cdef enum:
     MAX_PARTS = 64
 
 
-cdef struct Sums:
+cdef struct MomentsJob:
     const double* table
     const double* weights
     const double* centre
     Py_ssize_t n, d, part_rows
-    bint products
+    bint with_products
     double* strips  # for each thread: the weights, then each centred column
     double* parts  # for each part: Σw, Σw x, then Σw x xᵀ
 
 
-cdef inline double dot(const double* a, const double* b, const double* c) noexcept nogil:
+cdef inline double strip_dot(const double* a, const double* b, const double* c) noexcept nogil:
     """Σ a b c over a strip, or Σ a b where c is NULL."""
     cdef f64v total = splat(0.0), product
     cdef Py_ssize_t v
@@ -34,21 +34,21 @@ cdef inline double dot(const double* a, const double* b, const double* c) noexce
     return sum_of(total)
 
 
-cdef void sum_part(void* job, Py_ssize_t part, int thread) noexcept nogil:
-    cdef Sums sums = (<Sums*>job)[0]
-    cdef Py_ssize_t d = sums.d, start = part * sums.part_rows, rows, i, j, k
-    cdef Py_ssize_t stop = min(start + sums.part_rows, sums.n)
-    cdef double* weights = sums.strips + thread * (d + 1) * STRIP
+cdef void sum_part(void* pointer, Py_ssize_t part, int thread) noexcept nogil:
+    cdef MomentsJob job = (<MomentsJob*>pointer)[0]
+    cdef Py_ssize_t d = job.d, start = part * job.part_rows, rows, i, j, k
+    cdef Py_ssize_t stop = min(start + job.part_rows, job.n)
+    cdef double* weights = job.strips + thread * (d + 1) * STRIP
     cdef double* columns = weights + STRIP
-    cdef double* out = sums.parts + part * (1 + d + d * d)
+    cdef double* out = job.parts + part * (1 + d + d * d)
     cdef double mass
     while start < stop:
         rows = min(<Py_ssize_t>STRIP, stop - start)
         mass = rows
-        if sums.weights:
+        if job.weights:
             mass = 0.0
             for i in range(rows):
-                weights[i] = sums.weights[start + i]
+                weights[i] = job.weights[start + i]
                 mass += weights[i]
         else:
             for i in range(rows):
@@ -58,11 +58,12 @@ cdef void sum_part(void* job, Py_ssize_t part, int thread) noexcept nogil:
         out[0] += mass
         for j in range(d):
             for i in range(rows):
-                columns[j * STRIP + i] = sums.table[(start + i) * d + j] - sums.centre[j]
-            out[1 + j] += dot(weights, columns + j * STRIP, NULL)
-            if sums.products:
+                columns[j * STRIP + i] = job.table[(start + i) * d + j] - job.centre[j]
+            out[1 + j] += strip_dot(weights, columns + j * STRIP, NULL)
+            if job.with_products:
                 for k in range(j + 1):
-                    out[1 + d + j * d + k] += dot(weights, columns + j * STRIP, columns + k * STRIP)
+                    out[1 + d + j * d + k] += strip_dot(
+                        weights, columns + j * STRIP, columns + k * STRIP)
         start += STRIP
 
 
@@ -78,7 +79,7 @@ def moments(const double[:, ::1] table, const double[::1] weights, int n_threads
     cdef double[:, ::1] covariance = covariance_array
     cdef double[::1] scratch = np.zeros(n_parts * size + n_threads * (d + 1) * STRIP)
     cdef double* total = &scratch[0]
-    cdef Sums job
+    cdef MomentsJob job
     job.table = &table[0, 0]
     job.weights = &weights[0] if weights is not None else NULL
     job.centre = &mean[0]
@@ -90,7 +91,7 @@ def moments(const double[:, ::1] table, const double[::1] weights, int n_threads
     for j in range(d):
         mean[j] = table[heaviest, j]
     for sweep in range(2):
-        job.products = sweep
+        job.with_products = sweep
         scratch[:n_parts * size] = 0.0
         run_tasks(sum_part, &job, n_parts, n_threads)
         for part in range(1, n_parts):

@@ -26,7 +26,7 @@ cdef inline double seconds() noexcept nogil:
     return now.tv_sec + 1e-9 * now.tv_nsec
 
 
-cdef inline int heartbeat(double fraction_done) except -1:
+cdef inline int report_progress(double fraction_done) except -1:
     PyErr_CheckSignals()
     from densest._compiled import progress_listener
     listener = progress_listener.get()
@@ -35,49 +35,49 @@ cdef inline int heartbeat(double fraction_done) except -1:
     return 0
 
 
-cdef struct Queue:
+cdef struct TaskQueue:
     task_t task
     void* job
-    Py_ssize_t n_tasks, n_threads, taken
-    double last_beat
+    Py_ssize_t n_tasks, n_threads, next_task
+    double last_report
     volatile bint interrupted
 
 
-cdef inline int watch_signals(Queue* queue, Py_ssize_t done) except -1 nogil:
-    if not 0.0 <= seconds() - queue.last_beat < 0.04:
+cdef inline int report_if_due(TaskQueue* queue, Py_ssize_t done) except -1 nogil:
+    if not 0.0 <= seconds() - queue.last_report < 0.04:
         with gil:
             try:
-                heartbeat(<double>done / queue.n_tasks)
+                report_progress(<double>done / queue.n_tasks)
             except BaseException:
                 queue.interrupted = True
                 raise
-        queue.last_beat = seconds()
+        queue.last_report = seconds()
     return 0
 
 
-cdef inline int take_tasks(Queue* queue, int thread) except -1 nogil:
-    cdef Py_ssize_t index = 0, stop = 0, run
+cdef inline int take_tasks(TaskQueue* queue, int thread) except -1 nogil:
+    cdef Py_ssize_t index = 0, stop = 0, n_claimed
     while not queue.interrupted:
         if index == stop:
             # Neighbouring tasks share cached data, so take several, and fewer near the end.
-            run = min(1 + (queue.n_tasks - index) // (32 * queue.n_threads), 32)
-            index = fetch_add(&queue.taken, run)
-            stop = index + run
+            n_claimed = min(1 + (queue.n_tasks - index) // (32 * queue.n_threads), 32)
+            index = fetch_add(&queue.next_task, n_claimed)
+            stop = index + n_claimed
         if index >= queue.n_tasks:
             break
         queue.task(queue.job, index, thread)
         index += 1
         if thread == 0:  # only the caller's thread sees signals
-            watch_signals(queue, index)
+            report_if_due(queue, index)
     return 0
 
 
 cdef inline int run_tasks(task_t task, void* job, Py_ssize_t n_tasks, int n_threads) except -1:
     """Run tasks 0 to n_tasks - 1 without the GIL, each on whichever thread is free."""
-    cdef Queue queue
-    cdef Queue* shared = &queue
+    cdef TaskQueue queue
+    cdef TaskQueue* shared = &queue
     queue.task, queue.job, queue.n_tasks, queue.n_threads = task, job, n_tasks, n_threads
-    queue.taken, queue.last_beat, queue.interrupted = 0, seconds(), False
+    queue.next_task, queue.last_report, queue.interrupted = 0, seconds(), False
     with nogil:
         if n_threads > 1 and n_tasks > 1:
             with parallel(num_threads=n_threads):

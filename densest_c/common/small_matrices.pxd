@@ -5,32 +5,32 @@ from lanes cimport LANES, f64v, load, splat, sum_of
 
 
 cdef inline double dot(const double* a, const double* b, Py_ssize_t size) noexcept nogil:
-    cdef f64v lanes = splat(0.0)
+    cdef f64v partial = splat(0.0)
     cdef double total = 0.0
     cdef Py_ssize_t i
     if size >= LANES:
         for i in range(size // LANES):
-            lanes = lanes + load(a + i * LANES) * load(b + i * LANES)
-        total = sum_of(lanes)
+            partial = partial + load(a + i * LANES) * load(b + i * LANES)
+        total = sum_of(partial)
     for i in range(size - size % LANES, size):
         total += a[i] * b[i]
     return total
 
 
-cdef inline bint cholesky(double* a, Py_ssize_t d, double least_share) noexcept nogil:
+cdef inline bint cholesky(double* a, Py_ssize_t d, double min_variance_fraction) noexcept nogil:
     """Cholesky's factor in place.
 
-    Fails where a column keeps no more than `least_share` of its variance given those before it.
+    Fails where a column keeps no more than `min_variance_fraction` of its variance given those before it.
     """
     cdef Py_ssize_t i, j
-    cdef double rest
+    cdef double residual
     for i in range(d):
         for j in range(i):
             a[i * d + j] = (a[i * d + j] - dot(a + i * d, a + j * d, j)) / a[j * d + j]
-        rest = a[i * d + i] - dot(a + i * d, a + i * d, i)
-        if not (rest > least_share * a[i * d + i] and rest > 0.0):
+        residual = a[i * d + i] - dot(a + i * d, a + i * d, i)
+        if not (residual > min_variance_fraction * a[i * d + i] and residual > 0.0):
             return False
-        a[i * d + i] = sqrt(rest)
+        a[i * d + i] = sqrt(residual)
     return True
 
 

@@ -11,38 +11,38 @@ cdef enum:
     TASK_VALUES = 1 << 16
 
 
-cdef struct Scan:
+cdef struct ScanJob:
     const double* values
     double* copy
-    Py_ssize_t size, task_size, period
+    Py_ssize_t size, task_size, group_size
     double* ranges  # for each thread: lows, highs and zeros (NaN after a bad value)
 
 
-cdef void scan_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
+cdef void scan_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
     # A period holds whole rows and whole vectors, so each of its places is one column.
-    cdef Scan scan = (<Scan*>job)[0]
-    cdef Py_ssize_t start = index * scan.task_size, period = scan.period, place, i
-    cdef Py_ssize_t stop = min(start + scan.task_size, scan.size)
-    cdef double* low = scan.ranges + thread * (3 * period + 16)
-    cdef double* high = low + period
-    cdef double* zero = high + period
+    cdef ScanJob job = (<ScanJob*>pointer)[0]
+    cdef Py_ssize_t start = index * job.task_size, group_size = job.group_size, offset, i
+    cdef Py_ssize_t stop = min(start + job.task_size, job.size)
+    cdef double* low = job.ranges + thread * (3 * group_size + 16)
+    cdef double* high = low + group_size
+    cdef double* nan_flags = high + group_size
     cdef f64v values
-    while start + period <= stop:
-        for i in range(period // LANES):
-            place = i * LANES
-            values = load(scan.values + start + place)
-            store(low + place, vmin(values, load(low + place)))
-            store(high + place, vmax(values, load(high + place)))
-            add_to(zero + place, values - values)
-            if scan.copy:
-                store(scan.copy + start + place, values)
-        start += period
+    while start + group_size <= stop:
+        for i in range(group_size // LANES):
+            offset = i * LANES
+            values = load(job.values + start + offset)
+            store(low + offset, vmin(values, load(low + offset)))
+            store(high + offset, vmax(values, load(high + offset)))
+            add_to(nan_flags + offset, values - values)
+            if job.copy:
+                store(job.copy + start + offset, values)
+        start += group_size
     for i in range(start, stop):
-        low[i - start] = min(low[i - start], scan.values[i])
-        high[i - start] = max(high[i - start], scan.values[i])
-        zero[i - start] += scan.values[i] - scan.values[i]
-        if scan.copy:
-            scan.copy[i] = scan.values[i]
+        low[i - start] = min(low[i - start], job.values[i])
+        high[i - start] = max(high[i - start], job.values[i])
+        nan_flags[i - start] += job.values[i] - job.values[i]
+        if job.copy:
+            job.copy[i] = job.values[i]
 
 
 def scan(const double[:, ::1] table, double[:, ::1] copy, int n_threads):
@@ -50,18 +50,18 @@ def scan(const double[:, ::1] table, double[:, ::1] copy, int n_threads):
 
     Fills `copy` on the way, unless that is None.
     """
-    cdef Py_ssize_t d = table.shape[1], thread, place, column
-    cdef Scan job
+    cdef Py_ssize_t d = table.shape[1], thread, offset, column
+    cdef ScanJob job
     job.values = &table[0, 0]
     job.copy = &copy[0, 0] if copy is not None else NULL
     job.size = table.shape[0] * d
-    job.period = d * LANES * max(1, 8 // d)
-    job.task_size = job.period * (1 + TASK_VALUES // job.period)
-    cdef double[:, ::1] ranges = np.zeros((n_threads, 3 * job.period + 16))
+    job.group_size = d * LANES * max(1, 8 // d)
+    job.task_size = job.group_size * (1 + TASK_VALUES // job.group_size)
+    cdef double[:, ::1] ranges = np.zeros((n_threads, 3 * job.group_size + 16))
     for thread in range(n_threads):
-        for place in range(job.period):
-            ranges[thread, place] = INFINITY
-            ranges[thread, job.period + place] = -INFINITY
+        for offset in range(job.group_size):
+            ranges[thread, offset] = INFINITY
+            ranges[thread, job.group_size + offset] = -INFINITY
     job.ranges = &ranges[0, 0]
     run_tasks(scan_task, &job, (job.size + job.task_size - 1) // job.task_size, n_threads)
 
@@ -71,13 +71,13 @@ def scan(const double[:, ::1] table, double[:, ::1] copy, int n_threads):
         box[0, column] = INFINITY
         box[1, column] = -INFINITY
         for thread in range(n_threads):
-            place = column
-            while place < job.period:
-                if ranges[thread, 2 * job.period + place] != 0.0:
+            offset = column
+            while offset < job.group_size:
+                if ranges[thread, 2 * job.group_size + offset] != 0.0:
                     return None
-                box[0, column] = min(box[0, column], ranges[thread, place])
-                box[1, column] = max(box[1, column], ranges[thread, job.period + place])
-                place += d
+                box[0, column] = min(box[0, column], ranges[thread, offset])
+                box[1, column] = max(box[1, column], ranges[thread, job.group_size + offset])
+                offset += d
     return result
 
 

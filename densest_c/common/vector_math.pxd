@@ -16,7 +16,7 @@ cdef extern from *:
     const f64v* sixteenth_roots  # 2^(i / 16); the compiler works them out
 
 
-cdef inline f64v small_power(f64v f, int degree) noexcept nogil:
+cdef inline f64v exp2_polynomial(f64v f, int degree) noexcept nogil:
     """2**f on [-1/2, 1/2]. `degree` must be a constant.
 
     The Chebyshev interpolants of degree 3, 5 and 9 have relative errors of 1.0e-4, 1.1e-7 and
@@ -43,16 +43,16 @@ cdef inline f64v vexp2(f64v t, int degree) noexcept nogil:
     t = vmin(vmax(t, splat(-1020.0)), splat(1020.0))
     # Adding 1.5 * 2**52 leaves the nearest integer in the low bits.
     cdef f64v rounded = t + 6755399441055744.0
-    cdef f64v power = small_power(t - (rounded - 6755399441055744.0), degree)
+    cdef f64v power = exp2_polynomial(t - (rounded - 6755399441055744.0), degree)
     return <f64v>(<u64v>power + (<u64v>rounded << 52))
 
 
-cdef inline f64v quick_exp2(f64v t, int degree) noexcept nogil:
+cdef inline f64v fast_exp2(f64v t, int degree) noexcept nogil:
     """2**t for t that is not NaN; beyond ±1020 it is only at least as extreme as there."""
     if LANES < 8:
         return vexp2(t, degree)
     if degree < 9:
-        return scale_by_floor(small_power(fraction(t), degree), t - fraction(t))
+        return scale_by_floor(exp2_polynomial(fraction(t), degree), t - fraction(t))
     # With a table, degree 5 on [-1/32, 1/32] is as good: its relative error is 4.5e-15.
     cdef f64v f = fraction_of_sixteenth(t), whole = t - f
     cdef f64v root = look_up(sixteenth_roots[0], sixteenth_roots[1], whole + 422212465065984.0)
@@ -61,7 +61,7 @@ cdef inline f64v quick_exp2(f64v t, int degree) noexcept nogil:
     return power * scale_by_floor(root, whole)
 
 
-cdef inline f32v quick_exp2_32(f32v t, int degree) noexcept nogil:
+cdef inline f32v fast_exp2_32(f32v t, int degree) noexcept nogil:
     """The same in floats, up to ±100, and of degree 3 or 5."""
     cdef f32v rounded, f, power
     if LANES < 8:

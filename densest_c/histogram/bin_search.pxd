@@ -19,18 +19,18 @@ cdef extern from *:
 cdef struct Axis:
     const double* edges
     int64_t bins, stride
-    bint is_even
+    bint is_uniform
 
 
-cdef struct Grid:
+cdef struct BinGrid:
     # A period holds whole rows and whole vectors, so each of its places is one column.
-    Py_ssize_t d, period, strip_rows
+    Py_ssize_t d, group_size, strip_rows
     int64_t n_cells
-    bint is_even
+    bint is_uniform
     Axis* axes
     double* low
     double* inverse_width
-    double* slack  # a position farther than this from an integer is surely in its bin
+    double* edge_tolerance  # a position farther than this from an integer is surely in its bin
     double* bins
     double* stride
 
@@ -62,57 +62,57 @@ cdef inline void search_column(
             bins[i * d] = OUTSIDE
 
 
-cdef inline bint locate_periods(
-    const Grid* grid, const double* values, Py_ssize_t count, Py_ssize_t d, int64_t* bins
+cdef inline bint locate_groups(
+    const BinGrid* grid, const double* values, Py_ssize_t count, Py_ssize_t d, int64_t* bins
 ) noexcept nogil:
-    cdef f64v zeros = splat(0.0), x, position, nearest, index, n_bins
-    cdef Py_ssize_t vector, place, start, lane, _
-    cdef unsigned doubtful
+    cdef f64v nan_flags = splat(0.0), x, position, nearest, index, n_bins
+    cdef Py_ssize_t vector, offset, start, lane, _
+    cdef unsigned near_edge
     cdef const double* constants = grid.low
-    cdef Py_ssize_t period = d * LANES
+    cdef Py_ssize_t group_size = d * LANES
     cdef const Axis* axes = grid.axes
     start = 0
     for _ in range(count):
         for vector in range(d):
-            place = vector * LANES
-            x, n_bins = load(values + start), load(constants + 3 * period + place)
+            offset = vector * LANES
+            x, n_bins = load(values + start), load(constants + 3 * group_size + offset)
             prefetch(values + start + 512)  # counting would otherwise leave memory idle
-            zeros = zeros + (x - x)
-            position = (x - load(constants + place)) * load(constants + period + place)
+            nan_flags = nan_flags + (x - x)
+            position = (x - load(constants + offset)) * load(constants + group_size + offset)
             position = vmin(vmax(position, splat(-0.5)), n_bins + 0.5)
             nearest = (position + splat(ROUNDER)) - splat(ROUNDER)
             index = where_le(nearest, position, nearest, nearest - 1.0)
             index = where_le(
                 vabs(position + position - n_bins), n_bins,
-                index * load(constants + 4 * period + place), splat(<double>OUTSIDE))
+                index * load(constants + 4 * group_size + offset), splat(<double>OUTSIDE))
             store(
                 <double*>(bins + start),
                 <f64v>(<u64v>(index + splat(ROUNDER)) - <u64v>splat(ROUNDER)))
-            doubtful = bits_le(vabs(position - nearest), load(constants + 2 * period + place))
-            while doubtful:
-                lane = lowest_bit(doubtful)
+            near_edge = bits_le(vabs(position - nearest), load(constants + 2 * group_size + offset))
+            while near_edge:
+                lane = lowest_bit(near_edge)
                 bins[start + lane] = beside_edge(
-                    axes + (place + lane) % d, values[start + lane],
+                    axes + (offset + lane) % d, values[start + lane],
                     <int64_t>(
-                        (values[start + lane] - constants[place + lane])
-                        * constants[period + place + lane] + 0.5))
-                doubtful &= doubtful - 1
+                        (values[start + lane] - constants[offset + lane])
+                        * constants[group_size + offset + lane] + 0.5))
+                near_edge &= near_edge - 1
             start += LANES
-    return bits_le(zeros, zeros) == ALL_LANES
+    return bits_le(nan_flags, nan_flags) == ALL_LANES
 
 
 cdef inline bint locate(
-    const Grid* grid, const double* values, Py_ssize_t rows, Py_ssize_t d, int64_t* bins
+    const BinGrid* grid, const double* values, Py_ssize_t rows, Py_ssize_t d, int64_t* bins
 ) noexcept nogil:
     """Each value's bin times its axis's stride, or OUTSIDE. False if a value is not finite."""
-    cdef Py_ssize_t whole = rows - rows % LANES, column, first, i
-    cdef bint finite = locate_periods(grid, values, rows // LANES, d, bins)
-    for i in range(whole * d, rows * d):
+    cdef Py_ssize_t grouped_rows = rows - rows % LANES, column, first, i
+    cdef bint finite = locate_groups(grid, values, rows // LANES, d, bins)
+    for i in range(grouped_rows * d, rows * d):
         finite &= values[i] - values[i] == 0.0
-    if grid.is_even and whole == rows:
+    if grid.is_uniform and grouped_rows == rows:
         return finite
     for column in range(d):
-        first = whole if grid.axes[column].is_even else 0
+        first = grouped_rows if grid.axes[column].is_uniform else 0
         search_column(
             grid.axes + column, values + first * d + column, rows - first, d,
             bins + first * d + column)

@@ -8,7 +8,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
-from bin_search cimport OUTSIDE, Axis, Grid, locate
+from bin_search cimport OUTSIDE, Axis, BinGrid, locate
 from lanes cimport LANES, look_up, round_up
 from parallel cimport run_tasks
 
@@ -23,40 +23,40 @@ cdef enum:
 cdef class Layout:
     """A grid's edges, prepared for the loops. Holds references to them; never pickled."""
 
-    cdef Grid grid
+    cdef BinGrid grid
     cdef readonly bint dense
     cdef list arrays
 
     def __init__(self, list edges, bint dense):
-        cdef Py_ssize_t d = len(edges), period = d * LANES, column, place, i
-        cdef double[:, ::1] places = np.empty((5, period))
+        cdef Py_ssize_t d = len(edges), group_size = d * LANES, column, offset, i
+        cdef double[:, ::1] constants = np.empty((5, group_size))
         cdef int64_t[::1] axes = np.empty(d * sizeof(Axis) // 8 + 1, np.int64)
         cdef const double[::1] values
-        cdef double inverse, slack
-        cdef bint is_even
+        cdef double inverse, edge_tolerance
+        cdef bint is_uniform
         cdef int64_t bins, stride = 1
-        self.dense, self.arrays = dense, [places, axes, list(edges)]
-        self.grid = Grid(
-            d, period, round_up(STRIP_VALUES // d + 1, LANES), 0, True, <Axis*>&axes[0],
-            &places[0, 0], &places[1, 0], &places[2, 0], &places[3, 0], &places[4, 0],
-        )
+        self.dense, self.arrays = dense, [constants, axes, list(edges)]
+        self.grid = BinGrid(
+            d, group_size, round_up(STRIP_VALUES // d + 1, LANES), 0, True, <Axis*>&axes[0],
+            &constants[0, 0], &constants[1, 0], &constants[2, 0], &constants[3, 0],
+            &constants[4, 0])
         for column in reversed(range(d)):
             values = edges[column]
             bins = values.shape[0] - 1
             inverse = bins / (values[bins] - values[0])
             # The position (x - low) * inverse never decreases, so the edges' own errors bound it.
-            slack = 0.0 if 0.0 < inverse < INFINITY else 1.0
+            edge_tolerance = 0.0 if 0.0 < inverse < INFINITY else 1.0
             for i in range(bins + 1):
-                slack = max(slack, fabs((values[i] - values[0]) * inverse - i))
-            slack += 1e-15 * bins
-            is_even = slack < 0.2
-            self.grid.axes[column] = Axis(&values[0], bins, stride, is_even)
-            self.grid.is_even &= is_even
+                edge_tolerance = max(edge_tolerance, fabs((values[i] - values[0]) * inverse - i))
+            edge_tolerance += 1e-15 * bins
+            is_uniform = edge_tolerance < 0.2
+            self.grid.axes[column] = Axis(&values[0], bins, stride, is_uniform)
+            self.grid.is_uniform &= is_uniform
             for i in range(LANES):
-                place = i * d + column
-                places[0, place], places[1, place] = values[0], inverse
-                places[2, place] = slack if is_even else -1.0
-                places[3, place], places[4, place] = bins, stride
+                offset = i * d + column
+                constants[0, offset], constants[1, offset] = values[0], inverse
+                constants[2, offset] = edge_tolerance if is_uniform else -1.0
+                constants[3, offset], constants[4, offset] = bins, stride
             if dense:
                 stride *= bins
         self.grid.n_cells = stride
@@ -70,13 +70,15 @@ cdef inline int64_t dense_cell(const int64_t* bins, Py_ssize_t d, int64_t n_cell
     return min(cell, n_cells)
 
 
-cdef struct Hash:
+cdef struct CellHashTable:
     int64_t* slots  # a cell's number, or -1
     int32_t* cells
     uint64_t mask
 
 
-cdef inline int64_t* find_slot(Hash table, const int64_t* bins, Py_ssize_t d) noexcept nogil:
+cdef inline int64_t* find_slot(
+    CellHashTable table, const int64_t* bins, Py_ssize_t d
+) noexcept nogil:
     """The slot that holds a row's cell or is free for it; NULL outside the grid."""
     cdef uint64_t key = 0, seen = 0
     cdef int64_t cell, differences
@@ -97,8 +99,8 @@ cdef inline int64_t* find_slot(Hash table, const int64_t* bins, Py_ssize_t d) no
         key += 1
 
 
-cdef struct Job:
-    const Grid* grid
+cdef struct BinningJob:
+    const BinGrid* grid
     const double* points
     Py_ssize_t n, task_rows, first_task, table_size
     int64_t* scratch
@@ -108,13 +110,15 @@ cdef struct Job:
     const double* weights
     double* sums  # Σw and Σw², side by side
     # Looking up.
-    Hash hash
+    CellHashTable hash
     const double* values
     double* results
 
 
-cdef inline void visit_rows(Job* shared, Py_ssize_t task, int thread, Py_ssize_t d) noexcept nogil:
-    cdef Job job = shared[0]
+cdef inline void visit_rows(
+    BinningJob* shared, Py_ssize_t task, int thread, Py_ssize_t d
+) noexcept nogil:
+    cdef BinningJob job = shared[0]
     cdef Py_ssize_t start = (job.first_task + task) * job.task_rows, rows, i
     cdef Py_ssize_t stop = min(start + job.task_rows, job.n), strip_rows = job.grid.strip_rows
     cdef int64_t* bins = job.scratch + thread * (strip_rows * d + 16)
@@ -145,7 +149,7 @@ cdef inline void visit_rows(Job* shared, Py_ssize_t task, int thread, Py_ssize_t
 
 
 cdef void visit_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Job* job = <Job*>pointer
+    cdef BinningJob* job = <BinningJob*>pointer
     if job.grid.d == 1:
         visit_rows(job, task, thread, 1)
     elif job.grid.d == 2:
@@ -156,7 +160,9 @@ cdef void visit_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
         visit_rows(job, task, thread, job.grid.d)
 
 
-cdef bint visit(Job* job, Layout layout, const double[:, ::1] points, int n_threads) except -1:
+cdef bint visit(
+    BinningJob* job, Layout layout, const double[:, ::1] points, int n_threads
+) except -1:
     """Visit the rows in rounds of one task a thread, which fixes the order of each table's sums."""
     cdef Py_ssize_t d = layout.grid.d, n = points.shape[0]
     cdef Py_ssize_t n_rounds = n * d // (<Py_ssize_t>TASK_VALUES * n_threads) + 1
@@ -174,7 +180,7 @@ def count_dense(
     Layout layout, const double[:, ::1] points, const double[::1] weights, int n_threads
 ):
     """The dense table of counts, or with weights of (Σw, Σw²); None if a value is not finite."""
-    cdef Job job = Job(first_task=0, counts=NULL, sums=NULL)
+    cdef BinningJob job = BinningJob(first_task=0, counts=NULL, sums=NULL)
     cdef int64_t[:, ::1] counts
     cdef double[:, :, ::1] sums
     job.table_size = layout.grid.n_cells + 17  # no two threads write to one cache line
@@ -196,11 +202,11 @@ def look_up(
     """The entry of the table `values` for each finite row; the last one for an unlisted cell."""
     result = np.empty(points.shape[0])
     cdef double[::1] results = result
-    cdef Job job = Job(first_task=0, counts=NULL, sums=NULL)
+    cdef BinningJob job = BinningJob(first_task=0, counts=NULL, sums=NULL)
     job.values, job.table_size, job.results = &values[0], values.shape[0], &results[0]
-    job.hash = Hash(NULL, NULL, 0)
+    job.hash = CellHashTable(NULL, NULL, 0)
     if not layout.dense:
-        job.hash = Hash(<int64_t*>&slots[0], <int32_t*>&cells[0, 0], slots.shape[0] - 1)
+        job.hash = CellHashTable(<int64_t*>&slots[0], <int32_t*>&cells[0, 0], slots.shape[0] - 1)
     visit(&job, layout, points, n_threads)
     return result
 
@@ -217,7 +223,7 @@ def list_cells(Layout layout, const double[:, ::1] points):
     cdef int32_t[:, ::1] cells = arrays[0]
     cdef int64_t[::1] numbers = arrays[1], slots = arrays[2]
     cdef int64_t[::1] bins = np.empty(layout.grid.strip_rows * d, np.int64)
-    cdef Hash table = Hash(&slots[0], &cells[0, 0], slots.shape[0] - 1)
+    cdef CellHashTable table = CellHashTable(&slots[0], &cells[0, 0], slots.shape[0] - 1)
     cdef int64_t* slot
     while start < n:
         rows = min(layout.grid.strip_rows, n - start)

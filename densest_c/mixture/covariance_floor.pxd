@@ -5,85 +5,85 @@ from small_matrices cimport cholesky, dot
 
 
 cdef inline void orthogonalise(
-    double* rows, Py_ssize_t count, Py_ssize_t d, double* squares
+    double* rows, Py_ssize_t count, Py_ssize_t d, double* sq_lengths
 ) noexcept nogil:
     """Rotate the rows of a (count, d) matrix G until they are orthogonal (one-sided Jacobi).
 
     They are then the eigenvectors of GᵀG, and their squared lengths are its eigenvalues.
     """
     cdef Py_ssize_t i, j, m
-    cdef double product, gap, tangent, cosine, sine, kept
+    cdef double product, gap, tangent, cosine, sine, previous
     cdef bint rotated
     for _ in range(30):
         rotated = False
         for i in range(count):
-            squares[i] = dot(rows + i * d, rows + i * d, d)
+            sq_lengths[i] = dot(rows + i * d, rows + i * d, d)
         for i in range(count):
             for j in range(i):
                 product = dot(rows + i * d, rows + j * d, d)
-                if product * product <= 1e-20 * squares[i] * squares[j]:
+                if product * product <= 1e-20 * sq_lengths[i] * sq_lengths[j]:
                     continue
                 rotated = True
-                gap = (squares[j] - squares[i]) / (2.0 * product)
+                gap = (sq_lengths[j] - sq_lengths[i]) / (2.0 * product)
                 tangent = 1.0 / (gap + copysign(sqrt(1.0 + gap * gap), gap))
                 cosine = 1.0 / sqrt(1.0 + tangent * tangent)
                 sine = cosine * tangent
-                squares[i] -= tangent * product
-                squares[j] += tangent * product
+                sq_lengths[i] -= tangent * product
+                sq_lengths[j] += tangent * product
                 for m in range(d):
-                    kept = rows[i * d + m]
-                    rows[i * d + m] = cosine * kept - sine * rows[j * d + m]
-                    rows[j * d + m] = sine * kept + cosine * rows[j * d + m]
+                    previous = rows[i * d + m]
+                    rows[i * d + m] = cosine * previous - sine * rows[j * d + m]
+                    rows[j * d + m] = sine * previous + cosine * rows[j * d + m]
         if not rotated:
             break
 
 
-cdef inline double in_floors(
-    const double* covariance, const double* floor, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j
+cdef inline double scaled_entry(
+    const double* covariance, const double* min_stds, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
-    return covariance[max(i, j) * d + min(i, j)] / (floor[i] * floor[j])
+    return covariance[max(i, j) * d + min(i, j)] / (min_stds[i] * min_stds[j])
 
 
-cdef inline Py_ssize_t pivoted_root(
-    const double* covariance, const double* floor, Py_ssize_t d, double* rows, double* rest
+cdef inline Py_ssize_t pivoted_cholesky(
+    const double* covariance, const double* min_stds, Py_ssize_t d, double* rows, double* residuals
 ) noexcept nogil:
     """The rank r of a covariance in units of the floor, and r whole rows G with GᵀG equal to it.
 
     -1 if it is far from semidefinite. This is Cholesky's method with the largest pivot first.
     """
     cdef Py_ssize_t rank, pivot, i, m
-    cdef double whole, coefficient
+    cdef double variance, coefficient
     cdef double* row
     for i in range(d):
-        rest[i] = in_floors(covariance, floor, d, i, i)
+        residuals[i] = scaled_entry(covariance, min_stds, d, i, i)
     for rank in range(d):
         pivot = 0
         for i in range(d):
-            whole = in_floors(covariance, floor, d, i, i)
-            if not rest[i] > -1.0 - 1e-12 * whole:
+            variance = scaled_entry(covariance, min_stds, d, i, i)
+            if not residuals[i] > -1.0 - 1e-12 * variance:
                 return -1
-            if rest[i] < 1e-12 + 1e-14 * whole:
-                rest[i] = 0.0
-            pivot = i if rest[i] > rest[pivot] else pivot
-        if rest[pivot] == 0.0:
+            if residuals[i] < 1e-12 + 1e-14 * variance:
+                residuals[i] = 0.0
+            pivot = i if residuals[i] > residuals[pivot] else pivot
+        if residuals[pivot] == 0.0:
             return rank
         row = rows + rank * d
         for i in range(d):
-            row[i] = in_floors(covariance, floor, d, pivot, i)
+            row[i] = scaled_entry(covariance, min_stds, d, pivot, i)
         for m in range(rank):
             coefficient = rows[m * d + pivot]
             for i in range(d):
                 row[i] -= coefficient * rows[m * d + i]
-        coefficient = 1.0 / sqrt(rest[pivot])
+        coefficient = 1.0 / sqrt(residuals[pivot])
         for i in range(d):
-            row[i] = row[i] * coefficient if rest[i] > 0.0 else 0.0
-            rest[i] -= row[i] * row[i]
-        rest[pivot] = 0.0
+            row[i] = row[i] * coefficient if residuals[i] > 0.0 else 0.0
+            residuals[i] -= row[i] * row[i]
+        residuals[pivot] = 0.0
     return d
 
 
-cdef inline bint raise_to_floor(
-    double* covariance, const double* floor, Py_ssize_t d, double* work
+cdef inline bint clip_eigenvalues(
+    double* covariance, const double* min_stds, Py_ssize_t d, double* work
 ) noexcept nogil:
     """Replace a covariance by the likeliest C for which C - diag(floor²) is semidefinite.
 
@@ -91,27 +91,27 @@ cdef inline bint raise_to_floor(
     Fails, with nothing changed, if the covariance is far from semidefinite.
     """
     cdef Py_ssize_t rank, i, j, m
-    cdef double* squares = work + d * d
+    cdef double* sq_lengths = work + d * d
     cdef double coefficient
     for i in range(d):
         for j in range(i + 1):
             work[i * d + j] = covariance[i * d + j]
-        work[i * d + i] -= floor[i] * floor[i]
+        work[i * d + i] -= min_stds[i] * min_stds[i]
     if cholesky(work, d, 0.0):
         return True
-    rank = pivoted_root(covariance, floor, d, work, squares)
+    rank = pivoted_cholesky(covariance, min_stds, d, work, sq_lengths)
     if rank < 0:
         return False
-    orthogonalise(work, rank, d, squares)
+    orthogonalise(work, rank, d, sq_lengths)
     for i in range(d):
         for j in range(i):
             covariance[i * d + j] = 0.0
-        covariance[i * d + i] = floor[i] * floor[i]
+        covariance[i * d + i] = min_stds[i] * min_stds[i]
     for m in range(rank):
-        if squares[m] > 1.0:
+        if sq_lengths[m] > 1.0:
             for i in range(d):
-                work[m * d + i] *= floor[i]
-                coefficient = (1.0 - 1.0 / squares[m]) * work[m * d + i]
+                work[m * d + i] *= min_stds[i]
+                coefficient = (1.0 - 1.0 / sq_lengths[m]) * work[m * d + i]
                 for j in range(i + 1):
                     covariance[i * d + j] += coefficient * work[m * d + j]
     return True

@@ -5,13 +5,13 @@
 from libc.math cimport M_PI, log, sqrt
 from libc.string cimport memcpy
 
-from covariance_floor cimport raise_to_floor
-from gaussian_tiles cimport TILE, VECTORS, Shape, centre, log_terms, sum_terms
+from covariance_floor cimport clip_eigenvalues
+from gaussian_tiles cimport TILE, VECTORS, ComponentLayout, centre, log_terms, sum_terms
 from lanes cimport LANES, f64v, load, store, sum_of
 from small_matrices cimport cholesky, invert_triangle
 
 
-cdef enum Constraint:
+cdef enum CovarianceConstraint:
     FREE = 0
     TIED = 1  # one covariance for all components
     SPHERICAL = 2  # one variance for all columns
@@ -37,38 +37,38 @@ cdef inline double tile_sum(const f64v* held) noexcept nogil:
 
 
 cdef inline double add_tile(
-    Shape shape, const double* factors, const double* tile, const double* weights, double* work,
-    double* all_sums,
+    ComponentLayout layout, const double* factorised, const double* tile, const double* weights,
+    double* work, double* all_sums,
 ) noexcept nogil:
     """Add a tile's rows to the sums, and return their log-likelihood.
 
     `work` holds 2 + k + d columns.
     """
-    cdef Py_ssize_t d = shape.d, component, i, j, v
+    cdef Py_ssize_t d = layout.d, component, i, j, v
     cdef double* totals = work + TILE
     cdef double* terms = totals + TILE
-    cdef double* offsets = terms + shape.k * TILE
-    cdef double* shares
+    cdef double* offsets = terms + layout.k * TILE
+    cdef double* responsibilities
     cdef double* sums
     cdef f64v[VECTORS] held
-    log_terms(shape, factors, tile, offsets, terms)
-    sum_terms(shape.k, terms, -200.0, work, totals)  # smaller shares would make subnormals
+    log_terms(layout, factorised, tile, offsets, terms)
+    sum_terms(layout.k, terms, -200.0, work, totals)  # smaller shares would make subnormals
     for v in range(VECTORS):
         held[v] = load(weights + v * LANES)
         store(totals + v * LANES, held[v] / load(totals + v * LANES))
     cdef double log_likelihood = tile_dot(held, work)
-    for component in range(shape.k):
-        shares, sums = terms + component * TILE, all_sums + component * shape.stride
-        centre(tile, factors + component * shape.stride + 1, d, offsets)
+    for component in range(layout.k):
+        responsibilities, sums = terms + component * TILE, all_sums + component * layout.stride
+        centre(tile, factorised + component * layout.stride + 1, d, offsets)
         for v in range(VECTORS):
-            held[v] = load(shares + v * LANES) * load(totals + v * LANES)
-            store(shares + v * LANES, held[v])
+            held[v] = load(responsibilities + v * LANES) * load(totals + v * LANES)
+            store(responsibilities + v * LANES, held[v])
         sums[0] += tile_sum(held)
         for i in range(d):
             for v in range(VECTORS):
-                held[v] = load(shares + v * LANES) * load(offsets + i * TILE + v * LANES)
+                held[v] = load(responsibilities + v * LANES) * load(offsets + i * TILE + v * LANES)
             sums[1 + i] += tile_sum(held)
-            if shape.diagonal:
+            if layout.diagonal:
                 sums[1 + d + i] += tile_dot(held, offsets + i * TILE)
             else:
                 for j in range(i + 1):
@@ -77,17 +77,18 @@ cdef inline double add_tile(
 
 
 cdef inline void maximise(
-    Shape shape, Constraint constraint, const double* all_sums, const double* old, double* new
+    ComponentLayout layout, CovarianceConstraint constraint, const double* all_sums,
+    const double* old, double* new,
 ) noexcept nogil:
     """The state that the sums imply, before its covariances are floored."""
-    cdef Py_ssize_t d = shape.d, stride = shape.stride, component, i, j
+    cdef Py_ssize_t d = layout.d, stride = layout.stride, component, i, j
     cdef double total = 0.0, inverse, pooled
     cdef const double* sums
     cdef double* state
-    memcpy(new, old, shape.k * stride * sizeof(double))
-    for component in range(shape.k):
+    memcpy(new, old, layout.k * stride * sizeof(double))
+    for component in range(layout.k):
         total += all_sums[component * stride]
-    for component in range(shape.k):
+    for component in range(layout.k):
         sums, state = all_sums + component * stride, new + component * stride
         if constraint != MEANS_ONLY:
             state[0] = max(sums[0] / total, 1e-300)
@@ -98,7 +99,7 @@ cdef inline void maximise(
             state[1 + i] += sums[1 + i] * inverse
         if constraint != MEANS_ONLY:
             for i in range(d):
-                if shape.diagonal:
+                if layout.diagonal:
                     state[1 + d + i] = (
                         (sums[1 + d + i] - sums[1 + i] * inverse * sums[1 + i]) * inverse)
                 else:
@@ -114,23 +115,24 @@ cdef inline void maximise(
     if constraint == TIED:
         for i in range(1 + d, stride):
             pooled = 0.0
-            for component in range(shape.k):
+            for component in range(layout.k):
                 pooled += new[component * stride] * new[component * stride + i]
-            for component in range(shape.k):
+            for component in range(layout.k):
                 new[component * stride + i] = pooled
 
 
 cdef inline bint factorise(
-    Shape shape, double* covariance, const double* floor, double* whitening, double* work
+    ComponentLayout layout, double* covariance, const double* min_stds, double* whitening,
+    double* work,
 ) noexcept nogil:
     """Floor a covariance in place, and whiten it."""
-    cdef Py_ssize_t d = shape.d, i
-    if shape.diagonal:
+    cdef Py_ssize_t d = layout.d, i
+    if layout.diagonal:
         for i in range(d):
-            covariance[i] = max(covariance[i], floor[i] * floor[i])
+            covariance[i] = max(covariance[i], min_stds[i] * min_stds[i])
             whitening[i] = 1.0 / sqrt(covariance[i])
         return True
-    if not raise_to_floor(covariance, floor, d, work):
+    if not clip_eigenvalues(covariance, min_stds, d, work):
         return False
     memcpy(whitening, covariance, d * d * sizeof(double))
     if not cholesky(whitening, d, 1e-14):
@@ -140,33 +142,34 @@ cdef inline bint factorise(
 
 
 cdef inline bint prepare(
-    Shape shape, Constraint constraint, Py_ssize_t component, double* states, const double* floor,
-    bint repair, double* factors, double* work,
+    ComponentLayout layout, CovarianceConstraint constraint, Py_ssize_t component, double* states,
+    const double* min_stds, bint repair, double* factorised, double* work,
 ) noexcept nogil:
     """Floor one component of a state and find its factor; those before it are done.
 
     Fails if it is no Gaussian, unless told to `repair`.
     """
-    cdef Py_ssize_t d = shape.d, i, step = 1 if shape.diagonal else d + 1
-    cdef Py_ssize_t matrix_bytes = (shape.stride - 1 - d) * sizeof(double)
-    cdef double* state = states + component * shape.stride
-    cdef double* factor = factors + component * shape.stride
+    cdef Py_ssize_t d = layout.d, i, step = 1 if layout.diagonal else d + 1
+    cdef Py_ssize_t matrix_bytes = (layout.stride - 1 - d) * sizeof(double)
+    cdef double* state = states + component * layout.stride
+    cdef double* gaussian = factorised + component * layout.stride
     cdef double ridge = 1e-12, log_peak = -0.5 * d * log(2.0 * M_PI)
     if not state[0] > 0.0:
         return False
     if constraint == TIED and component > 0:
         memcpy(state + 1 + d, states + 1 + d, matrix_bytes)
-        memcpy(factor + 1 + d, factors + 1 + d, matrix_bytes)
+        memcpy(gaussian + 1 + d, factorised + 1 + d, matrix_bytes)
     else:
         # Rounding can spoil a covariance, as when one far row dominates all its columns.
-        while not factorise(shape, state + 1 + d, floor, factor + 1 + d, work):
+        while not factorise(layout, state + 1 + d, min_stds, gaussian + 1 + d, work):
             if not repair or ridge > 1e300:
                 return False
             for i in range(d):
-                state[1 + d + i * step] += ridge * max(state[1 + d + i * step], floor[i] * floor[i])
+                state[1 + d + i * step] += (
+                    ridge * max(state[1 + d + i * step], min_stds[i] * min_stds[i]))
             ridge *= 100.0
     for i in range(d):
-        log_peak += log(factor[1 + d + i * step])
-    factor[0] = log_peak + log(state[0])
-    memcpy(factor + 1, state + 1, d * sizeof(double))
+        log_peak += log(gaussian[1 + d + i * step])
+    gaussian[0] = log_peak + log(state[0])
+    memcpy(gaussian + 1, state + 1, d * sizeof(double))
     return True

@@ -10,20 +10,20 @@ from vector_math cimport vexp2, vlog2
 
 
 cdef enum:
-    BLOCK = 8  # vectors that are summed in registers at once
-    VECTORS = 2 * BLOCK
+    UNROLL = 8  # vectors that are summed in registers at once
+    VECTORS = 2 * UNROLL
     TILE = VECTORS * LANES
 
 
-cdef struct Shape:
+cdef struct ComponentLayout:
     # A component is `stride` numbers: a scalar, its mean, then a matrix or only its diagonal.
     # As a *factor* those are the log of its peak, the mean and the lower-triangular whitening.
     Py_ssize_t k, d, stride
     bint diagonal
 
 
-cdef inline Shape shape_of(Py_ssize_t k, Py_ssize_t d, Py_ssize_t stride) noexcept nogil:
-    return Shape(k, d, stride, stride == 1 + 2 * d)
+cdef inline ComponentLayout layout_of(Py_ssize_t k, Py_ssize_t d, Py_ssize_t stride) noexcept nogil:
+    return ComponentLayout(k, d, stride, stride == 1 + 2 * d)
 
 
 cdef inline double* aligned(double* memory) noexcept nogil:
@@ -61,72 +61,74 @@ cdef inline void combine(
     """A block of Σ_j coefficients[j * step] * columns[j], over count >= 1 columns."""
     cdef Py_ssize_t j, v
     cdef f64v coefficient = splat(coefficients[0])
-    for v in range(BLOCK):
+    for v in range(UNROLL):
         total[v] = coefficient * load(columns + v * LANES)
     for j in range(1, count):
         coefficient = splat(coefficients[j * step])
-        for v in range(BLOCK):
+        for v in range(UNROLL):
             total[v] = total[v] + coefficient * load(columns + j * TILE + v * LANES)
 
 
 cdef inline void whiten_column(
-    Shape shape, const double* factor, const double* offsets, Py_ssize_t i, f64v* block
+    ComponentLayout layout, const double* gaussian, const double* offsets, Py_ssize_t i,
+    f64v* vectors,
 ) noexcept nogil:
-    cdef const double* whitening = factor + 1 + shape.d
-    if shape.diagonal:
-        combine(offsets + i * TILE, whitening + i, 1, 1, block)
+    cdef const double* whitening = gaussian + 1 + layout.d
+    if layout.diagonal:
+        combine(offsets + i * TILE, whitening + i, 1, 1, vectors)
     else:
-        combine(offsets, whitening + i * shape.d, 1, i + 1, block)
+        combine(offsets, whitening + i * layout.d, 1, i + 1, vectors)
 
 
 cdef inline void log_terms(
-    Shape shape, const double* factors, const double* tile, double* offsets, double* terms
+    ComponentLayout layout, const double* factorised, const double* tile, double* offsets,
+    double* terms,
 ) noexcept nogil:
     """Each component's log of weight times density; -DBL_MAX where the distance overflows."""
-    cdef f64v[BLOCK] whitened, squares
-    cdef Py_ssize_t component, half, place, i, v
-    cdef const double* factor
-    for component in range(shape.k):
-        factor = factors + component * shape.stride
-        centre(tile, factor + 1, shape.d, offsets)
-        for half in range(VECTORS // BLOCK):
-            place = half * BLOCK * LANES
-            for v in range(BLOCK):
+    cdef f64v[UNROLL] whitened, squares
+    cdef Py_ssize_t component, half, offset, i, v
+    cdef const double* gaussian
+    for component in range(layout.k):
+        gaussian = factorised + component * layout.stride
+        centre(tile, gaussian + 1, layout.d, offsets)
+        for half in range(VECTORS // UNROLL):
+            offset = half * UNROLL * LANES
+            for v in range(UNROLL):
                 squares[v] = splat(0.0)
-            for i in range(shape.d):
-                whiten_column(shape, factor, offsets + place, i, whitened)
-                for v in range(BLOCK):
+            for i in range(layout.d):
+                whiten_column(layout, gaussian, offsets + offset, i, whitened)
+                for v in range(UNROLL):
                     squares[v] = squares[v] + whitened[v] * whitened[v]
-            for v in range(BLOCK):
+            for v in range(UNROLL):
                 store(
-                    terms + component * TILE + place + v * LANES,
-                    vmax(splat(factor[0]) - squares[v] * 0.5, splat(-DBL_MAX)),
+                    terms + component * TILE + offset + v * LANES,
+                    vmax(splat(gaussian[0]) - squares[v] * 0.5, splat(-DBL_MAX)),
                 )
 
 
 cdef inline void sum_terms(
-    Py_ssize_t k, double* terms, double least_power, double* log_density, double* totals
+    Py_ssize_t k, double* terms, double min_exponent, double* log_density, double* totals
 ) noexcept nogil:
     """Log-sum-exp. Afterwards `terms / totals` are the components' shares of each row.
 
     A term below 2**least_power of the largest counts as 0.
     """
-    cdef Py_ssize_t component, place, v
-    cdef f64v top, total, power
+    cdef Py_ssize_t component, offset, v
+    cdef f64v largest, total, power
     for v in range(VECTORS):
-        place = v * LANES
-        top, total = load(terms + place), splat(0.0)
+        offset = v * LANES
+        largest, total = load(terms + offset), splat(0.0)
         if k == 1:
-            store(log_density + place, top)
-            store(terms + place, splat(1.0))
-            store(totals + place, splat(1.0))
+            store(log_density + offset, largest)
+            store(terms + offset, splat(1.0))
+            store(totals + offset, splat(1.0))
             continue
         for component in range(1, k):
-            top = vmax(top, load(terms + component * TILE + place))
+            largest = vmax(largest, load(terms + component * TILE + offset))
         for component in range(k):
-            power = (load(terms + component * TILE + place) - top) * splat(M_LOG2E)
-            power = where_le(splat(least_power), power, vexp2(power, 9), splat(0.0))
-            store(terms + component * TILE + place, power)
+            power = (load(terms + component * TILE + offset) - largest) * splat(M_LOG2E)
+            power = where_le(splat(min_exponent), power, vexp2(power, 9), splat(0.0))
+            store(terms + component * TILE + offset, power)
             total = total + power
-        store(log_density + place, top + vlog2(total) * splat(M_LN2))
-        store(totals + place, total)
+        store(log_density + offset, largest + vlog2(total) * splat(M_LN2))
+        store(totals + offset, total)

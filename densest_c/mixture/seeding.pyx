@@ -8,7 +8,7 @@ from small_matrices cimport dot
 import numpy as np
 
 
-cdef struct Job:
+cdef struct SeedingJob:
     const double* columns
     const double* weights
     const double* draws
@@ -19,7 +19,7 @@ cdef struct Job:
 
 
 cdef void distances_with(
-    Job* job, Py_ssize_t row, const double* nearest, double* result
+    SeedingJob* job, Py_ssize_t row, const double* nearest, double* result
 ) noexcept nogil:
     cdef Py_ssize_t n = job.n, i, j
     cdef const double* column
@@ -37,13 +37,13 @@ cdef void distances_with(
 
 cdef void next_seed(void* pointer, Py_ssize_t start, int thread) noexcept nogil:
     """Draw rows by weight times squared distance, and keep the one that leaves the least."""
-    cdef Job* job = <Job*>pointer
-    cdef Py_ssize_t n = job.n, place = start * job.k + job.seed, trial, low, high, middle, i
+    cdef SeedingJob* job = <SeedingJob*>pointer
+    cdef Py_ssize_t n = job.n, offset = start * job.k + job.seed, trial, low, high, middle, i
     cdef double* nearest = job.nearest + start * n
     cdef double* cumulative = job.scratch + thread * 3 * n
     cdef double* tried = cumulative + n
     cdef double* best = tried + n
-    cdef double total = 0.0, least = INFINITY, cost
+    cdef double total = 0.0, lowest_cost = INFINITY, cost
     for i in range(n):
         total += job.weights[i] * (nearest[i] if job.seed else 1.0)
         cumulative[i] = total
@@ -51,14 +51,14 @@ cdef void next_seed(void* pointer, Py_ssize_t start, int thread) noexcept nogil:
         low, high = 0, n - 1
         while low < high:
             middle = (low + high) // 2
-            if cumulative[middle] > job.draws[place * job.trials + trial] * total:
+            if cumulative[middle] > job.draws[offset * job.trials + trial] * total:
                 high = middle
             else:
                 low = middle + 1
         distances_with(job, low, nearest, tried)
         cost = dot(tried, job.weights, n)
-        if trial == 0 or cost < least * (1.0 - 1e-9):  # rounding must not settle a tie
-            least, job.seeds[place] = cost, low
+        if trial == 0 or cost < lowest_cost * (1.0 - 1e-9):  # rounding must not settle a tie
+            lowest_cost, job.seeds[offset] = cost, low
             best, tried = tried, best
     for i in range(n):
         nearest[i] = best[i]
@@ -69,7 +69,7 @@ def spread_seeds(
     int n_threads,
 ):
     """`(starts, k)` rows of a `(d, n)` table, from uniform `draws` `(starts, k, trials)`."""
-    cdef Job job
+    cdef SeedingJob job
     job.d, job.n = columns.shape[0], columns.shape[1]
     job.k, job.trials = draws.shape[1], draws.shape[2]
     result = np.empty((draws.shape[0], job.k), np.int64)

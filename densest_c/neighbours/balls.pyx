@@ -2,10 +2,10 @@
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK, Block, lanes_le, lanes_skipping
+from blocks cimport BLOCK, Block, queries_le, queries_leaving_out
 from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, sum_of, where_bits
-from nodes cimport size_of, view_of, weight_of_copies
-from search_state cimport Search, SearchJob, measure, tied_above, tied_below
+from nodes cimport size_of, view_of, weight_without
+from search_state cimport SearchJob, SearchState, distances_to_node, tied_above, tied_below
 from walk cimport walk
 
 include "search.pxi"
@@ -20,191 +20,195 @@ cdef enum:  # the columns of `measures`
     N_MEASURES
 
 
-cdef struct Job:
+cdef struct BallJob:
     SearchJob search
     double* radii
     double* measures
     bint any_measured
 
 
-cdef struct State:
-    Search search
-    double[BLOCK] inner  # the surface runs from here to `reach`
+cdef struct BallState:
+    SearchState search
+    double[BLOCK] surface_start  # the surface runs from here to `cutoff`
     double[BLOCK][N_MEASURES] measures
-    Py_ssize_t[BLOCK] witness  # the position of a sample on the surface
+    Py_ssize_t[BLOCK] surface_sample  # the position of a sample on the surface
 
 
 cdef inline void tally_node(
-    State* state, int lane, Py_ssize_t node, Py_ssize_t skip, bint on_surface
+    BallState* state, int query, Py_ssize_t node, Py_ssize_t left_out, bint on_surface
 ) noexcept nogil:
     cdef const SearchJob* job = state.search.job
-    state.measures[lane][INSIDE + on_surface] += size_of(job.batch.tree, node) - (skip >= 0)
+    state.measures[query][INSIDE + on_surface] += size_of(job.blocks.tree, node) - (left_out >= 0)
     if job.weights:
-        state.measures[lane][INSIDE_WEIGHT + on_surface] += job.masses[node] if skip < 0 else (
-            weight_of_copies(job.batch.tree, node, job.weights, job.masses[node], skip))
+        state.measures[query][INSIDE_WEIGHT + on_surface] += job.masses[node] if left_out < 0 else (
+            weight_without(job.blocks.tree, node, job.weights, job.masses[node], left_out))
     if on_surface:
-        state.witness[lane] = job.batch.tree.nodes[node].start
+        state.surface_sample[query] = job.blocks.tree.nodes[node].start
 
 
-cdef uint64_t test_tally(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    cdef State* state = <State*>block
-    lanes = measure(&state.search, node, lanes, True)
-    cdef uint64_t inside = lanes & ~lanes_le(block, state.inner, block.far)
+cdef uint64_t test_tally(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    cdef BallState* state = <BallState*>block
+    active = distances_to_node(&state.search, node, active, True)
+    cdef uint64_t inside = active & ~queries_le(block, state.surface_start, block.max_distance)
     if inside:
-        inside &= ~lanes_skipping(block, block.tree.nodes[node].start, block.tree.nodes[node].stop)
-    lanes &= ~inside
+        inside &= ~queries_leaving_out(
+            block, block.tree.nodes[node].start, block.tree.nodes[node].stop)
+    active &= ~inside
     while inside:
         tally_node(state, lowest_bit(inside), node, -1, False)
         inside &= inside - 1
-    return lanes
+    return active
 
 
-cdef inline void tally_copies(
-    Search* search, int lane, Py_ssize_t node, Py_ssize_t skip
+cdef inline void tally_duplicates(
+    SearchState* search, int query, Py_ssize_t node, Py_ssize_t left_out
 ) noexcept nogil:
-    cdef State* state = <State*>search
-    tally_node(state, lane, node, skip, search.block.near[lane] >= state.inner[lane])
+    cdef BallState* state = <BallState*>search
+    tally_node(
+        state, query, node, left_out,
+        search.block.min_distance[query] >= state.surface_start[query])
 
 
 cdef inline void tally_row(
-    Search* search, int lane, const double* row, Py_ssize_t start, Py_ssize_t count
+    SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    cdef State* state = <State*>search
+    cdef BallState* state = <BallState*>search
     cdef const double* weights = search.job.weights
-    cdef f64v inner = splat(state.inner[lane]), outer = splat(search.reach[lane])
+    cdef f64v surface_start = splat(state.surface_start[query])
+    cdef f64v surface_end = splat(search.cutoff[query])
     cdef f64v inside_weight = splat(0.0), part
     cdef Py_ssize_t v, n_inside = 0
     cdef unsigned within, surface
     for v in range((count + LANES - 1) // LANES):
         part = load(row + v * LANES)
-        within = bits_le(part, outer)
-        surface = within & bits_le(inner, part)
+        within = bits_le(part, surface_end)
+        surface = within & bits_le(surface_start, part)
         n_inside += count_lanes(within ^ surface)
         if weights:
             part = load(weights + start + v * LANES)
             inside_weight = where_bits(within ^ surface, inside_weight + part, inside_weight)
         if surface:
-            state.measures[lane][SURFACE] += count_lanes(surface)
-            state.measures[lane][SURFACE_WEIGHT] += sum_of(where_bits(surface, part, splat(0.0)))
-            state.witness[lane] = start + v * LANES + lowest_bit(surface)
-    state.measures[lane][INSIDE] += n_inside
-    state.measures[lane][INSIDE_WEIGHT] += sum_of(inside_weight)
+            state.measures[query][SURFACE] += count_lanes(surface)
+            state.measures[query][SURFACE_WEIGHT] += sum_of(where_bits(surface, part, splat(0.0)))
+            state.surface_sample[query] = start + v * LANES + lowest_bit(surface)
+    state.measures[query][INSIDE] += n_inside
+    state.measures[query][INSIDE_WEIGHT] += sum_of(inside_weight)
 
 
-cdef void tally_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    visit_leaf(<Search*>block, node, lanes, tally_row, tally_copies)
+cdef void tally_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    visit_leaf(<SearchState*>block, node, active, tally_row, tally_duplicates)
 
 
-cdef void tally(State* state, uint64_t lanes) noexcept nogil:
-    cdef Search* search = &state.search
-    cdef int lane, column
-    for lane in range(search.block.size):
-        if lanes >> lane & 1:
-            state.inner[lane] = tied_below(search, lane, search.radius[lane])
-            search.reach[lane] = tied_above(search, lane, search.radius[lane])
+cdef void tally(BallState* state, uint64_t active) noexcept nogil:
+    cdef SearchState* search = &state.search
+    cdef int query, column
+    for query in range(search.block.size):
+        if active >> query & 1:
+            state.surface_start[query] = tied_below(search, query, search.radius[query])
+            search.cutoff[query] = tied_above(search, query, search.radius[query])
             for column in range(N_MEASURES):
-                state.measures[lane][column] = 0.0
-    walk(&search.block, 0, lanes, test_tally, tally_leaf, False)
+                state.measures[query][column] = 0.0
+    walk(&search.block, 0, active, test_tally, tally_leaf, False)
 
 
-cdef void note_spacing(Search* search, uint64_t lanes) noexcept nogil:
+cdef void note_spacing(SearchState* search, uint64_t active) noexcept nogil:
     """The spacing counts only if the surface is nothing but the copies of the lane's point."""
-    cdef State* state = <State*>search
-    cdef int lane
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        if search.n_inside[lane] == state.measures[lane][SURFACE] and (
-                search.radius[lane] < INFINITY):
-            state.measures[lane][SPACING] = search.radius[lane] * search.unit
+    cdef BallState* state = <BallState*>search
+    cdef int query
+    while active:
+        query = lowest_bit(active)
+        active &= active - 1
+        if search.n_inside[query] == state.measures[query][SURFACE] and (
+                search.radius[query] < INFINITY):
+            state.measures[query][SPACING] = search.radius[query] * search.unit
 
 
-cdef void write_measures(State* state, uint64_t lanes) noexcept nogil:
-    cdef Job* job = <Job*>state.search.job
-    cdef int lane, column
+cdef void write_measures(BallState* state, uint64_t active) noexcept nogil:
+    cdef BallJob* job = <BallJob*>state.search.job
+    cdef int query, column
     cdef double* out
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        out = job.measures + state.search.block.rows[lane] * N_MEASURES
+    while active:
+        query = lowest_bit(active)
+        active &= active - 1
+        out = job.measures + state.search.block.rows[query] * N_MEASURES
         for column in range(N_MEASURES):
-            out[column] = state.measures[lane][column]
+            out[column] = state.measures[query][column]
         if not job.search.weights:
             out[INSIDE_WEIGHT], out[SURFACE_WEIGHT] = out[INSIDE], out[SURFACE]
     if not job.any_measured:
         job.any_measured = True
 
 
-cdef void finish_balls(Search* search, uint64_t lanes) noexcept nogil:
-    cdef State* state = <State*>search
-    cdef Job* job = <Job*>search.job
+cdef void finish_balls(SearchState* search, uint64_t active) noexcept nogil:
+    cdef BallState* state = <BallState*>search
+    cdef BallJob* job = <BallJob*>search.job
     cdef Block* block = &search.block
-    cdef uint64_t maybe_copies = 0
+    cdef uint64_t maybe_duplicates = 0
     cdef Py_ssize_t j
-    cdef int lane
-    for lane in range(block.size):
-        if lanes >> lane & 1:
+    cdef int query
+    for query in range(block.size):
+        if active >> query & 1:
             # A distance within the last bits of the coordinates is tied with 0.
-            job.radii[block.rows[lane]] = search.radius[lane] * search.unit * (
-                search.radius[lane] > search.blur[lane])
+            job.radii[block.rows[query]] = search.radius[query] * search.unit * (
+                search.radius[query] > search.tie_tolerance[query])
     if not job.search.weights:  # without a tie, k - 1 samples are inside and one is on the surface
-        lanes &= search.tied
+        active &= search.tied
     if not job.measures:
-        while lanes:
-            job.radii[block.rows[lowest_bit(lanes)]] = NAN
-            lanes &= lanes - 1
-    if not lanes:
+        while active:
+            job.radii[block.rows[lowest_bit(active)]] = NAN
+            active &= active - 1
+    if not active:
         return
-    tally(state, lanes)
+    tally(state, active)
 
-    for lane in range(block.size):
-        if lanes >> lane & 1 and not state.measures[lane][INSIDE] and (
-                state.measures[lane][SURFACE] > 1):
-            maybe_copies |= <uint64_t>1 << lane
+    for query in range(block.size):
+        if active >> query & 1 and not state.measures[query][INSIDE] and (
+                state.measures[query][SURFACE] > 1):
+            maybe_duplicates |= <uint64_t>1 << query
             for j in range(block.tree.d):
-                block.points[j * BLOCK + lane] = block.tree.keys[
-                    j * block.tree.stride + state.witness[lane]]
-    if maybe_copies:
-        search.past_inside = True
-        solve(search, maybe_copies, 0, False, note_spacing)
-        search.past_inside = False
-    write_measures(state, lanes)
+                block.points[j * BLOCK + query] = block.tree.coordinates[
+                    j * block.tree.stride + state.surface_sample[query]]
+    if maybe_duplicates:
+        search.skip_duplicates = True
+        solve(search, maybe_duplicates, 0, False, note_spacing)
+        search.skip_duplicates = False
+    write_measures(state, active)
 
 
 cdef void ball_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
-    cdef State state
+    cdef BallState state
     start_search(&state.search, <SearchJob*>job, index, thread)
-    cdef bint shells = state.search.job.k >= SHELL_FROM
-    solve(&state.search, state.search.block.lanes, 0, shells, finish_balls)
+    cdef bint uses_shells = state.search.job.k >= MIN_SHELL_K
+    solve(&state.search, state.search.block.active, 0, uses_shells, finish_balls)
 
 
 cdef void tally_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
-    cdef State state
-    cdef Search* search = &state.search
-    cdef int lane
+    cdef BallState state
+    cdef SearchState* search = &state.search
+    cdef int query
     start_search(search, <SearchJob*>job, index, thread)
     rescale(search, 0)
-    for lane in range(search.block.size):
-        search.radius[lane] = (<Job*>job).radii[search.block.rows[lane]] / search.unit
-    tally(&state, search.block.lanes)
-    write_measures(&state, search.block.lanes)
+    for query in range(search.block.size):
+        search.radius[query] = (<BallJob*>job).radii[search.block.rows[query]] / search.unit
+    tally(&state, search.block.active)
+    write_measures(&state, search.block.active)
 
 
-cdef void write_spacing(Search* search, uint64_t lanes) noexcept nogil:
-    cdef Job* job = <Job*>search.job
-    cdef int lane
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        job.radii[search.block.rows[lane]] = search.radius[lane] * search.unit
-        job.measures[search.block.rows[lane] * N_MEASURES + SURFACE] = search.n_inside[lane]
+cdef void write_spacing(SearchState* search, uint64_t active) noexcept nogil:
+    cdef BallJob* job = <BallJob*>search.job
+    cdef int query
+    while active:
+        query = lowest_bit(active)
+        active &= active - 1
+        job.radii[search.block.rows[query]] = search.radius[query] * search.unit
+        job.measures[search.block.rows[query] * N_MEASURES + SURFACE] = search.n_inside[query]
 
 
 cdef void spacing_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
-    cdef Search search
+    cdef SearchState search
     start_search(&search, <SearchJob*>job, index, thread)
-    search.past_inside = True
-    solve(&search, search.block.lanes, 0, False, write_spacing)
+    search.skip_duplicates = True
+    solve(&search, search.block.active, 0, False, write_spacing)
 
 
 def measure_balls(
@@ -218,7 +222,7 @@ def measure_balls(
     "spacing" counts the copies of each query as its surface, and its radius is the
     distance to the nearest different sample.
     """
-    cdef Job job
+    cdef BallJob job
     job.radii, job.any_measured = &radii[0], False
     job.measures = &measures[0, 0] if measures is not None else NULL
     run_search(

@@ -5,78 +5,80 @@ from libc.stdint cimport uint64_t
 from blocks cimport Block
 from lanes cimport LANES, bits_le, compress, count_lanes, f64v, load, splat, store
 from nodes cimport size_of
-from search_state cimport Search, as_distance, tied_above
+from search_state cimport SearchState, from_reduced, tied_above
 from selection cimport keep_at_most, select
 from tile cimport PAIR
 
 
-cdef inline double* candidates_of(const Search* search, int lane) noexcept nogil:
-    return search.candidates + (lane + 2) * search.job.room  # the first two lists are scratch
+cdef inline double* candidates_of(const SearchState* search, int query) noexcept nogil:
+    # The first two lists are scratch.
+    return search.candidates + (query + 2) * search.job.list_capacity
 
 
-cdef inline Py_ssize_t still_needed(const Search* search, int lane) noexcept nogil:
-    return 1 if search.past_inside else search.job.k - search.n_inside[lane]
+cdef inline Py_ssize_t still_needed(const SearchState* search, int query) noexcept nogil:
+    return 1 if search.skip_duplicates else search.job.k - search.n_inside[query]
 
 
-cdef double nth_candidate(Search* search, int lane, Py_ssize_t rank) noexcept nogil:
+cdef double nth_candidate(SearchState* search, int query, Py_ssize_t rank) noexcept nogil:
     return select(
-        candidates_of(search, lane), search.n_candidates[lane], rank,
-        search.candidates, search.candidates + search.job.room)
+        candidates_of(search, query), search.n_candidates[query], rank,
+        search.candidates, search.candidates + search.job.list_capacity)
 
 
-cdef void tighten(Search* search, int lane) noexcept nogil:
+cdef void shrink_cutoff(SearchState* search, int query) noexcept nogil:
     """Lower a lane's reach to its k-th candidate so far, and drop those beyond."""
-    cdef Py_ssize_t needed = still_needed(search, lane), count, i
-    cdef double* values = candidates_of(search, lane)
-    cdef double kth = nth_candidate(search, lane, needed)
-    search.reach[lane] = tied_above(search, lane, as_distance(search, kth))
-    count = keep_at_most(values, search.n_candidates[lane], search.reach[lane])
+    cdef Py_ssize_t needed = still_needed(search, query), count, i
+    cdef double* values = candidates_of(search, query)
+    cdef double kth = nth_candidate(search, query, needed)
+    search.cutoff[query] = tied_above(search, query, from_reduced(search, kth))
+    count = keep_at_most(values, search.n_candidates[query], search.cutoff[query])
     if count > needed + 4:  # one more than needed is enough to show a tie
         count = keep_at_most(values, count, nextafter(kth, -1.0))
         for i in range(count, needed + 1):
             values[i] = kth
         count = needed + 1
-    search.n_candidates[lane] = count
-    search.limit[lane] = needed + max(needed // 2, 10)
+    search.n_candidates[query] = count
+    search.shrink_at[query] = needed + max(needed // 2, 10)
 
 
-cdef inline void offer_row(
-    Search* search, int lane, const double* row, Py_ssize_t start, Py_ssize_t count
+cdef inline void collect_row(
+    SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    cdef double* values = candidates_of(search, lane)
-    cdef f64v reach = splat(search.reach[lane]), lower = splat(search.lower[lane]), part
-    cdef Py_ssize_t held = search.n_candidates[lane], n_inside = 0, v, half
+    cdef double* values = candidates_of(search, query)
+    cdef f64v cutoff = splat(search.cutoff[query]), inner_cutoff = splat(search.inner_cutoff[query])
+    cdef f64v part
+    cdef Py_ssize_t n_held = search.n_candidates[query], n_inside = 0, v, half
     cdef unsigned inside, bits
     for v in range((count + PAIR - 1) // PAIR):
         for half in range(2):
             part = load(row + v * PAIR + half * LANES)
-            inside = bits_le(part, lower)
-            bits = bits_le(part, reach) & ~inside
-            store(values + held, compress(part, bits))
-            held += count_lanes(bits)
+            inside = bits_le(part, inner_cutoff)
+            bits = bits_le(part, cutoff) & ~inside
+            store(values + n_held, compress(part, bits))
+            n_held += count_lanes(bits)
             n_inside += count_lanes(inside)
-    search.n_candidates[lane] = held
-    search.n_inside[lane] += n_inside
-    if held >= search.limit[lane]:
-        tighten(search, lane)
+    search.n_candidates[query] = n_held
+    search.n_inside[query] += n_inside
+    if n_held >= search.shrink_at[query]:
+        shrink_cutoff(search, query)
 
 
-cdef inline void offer_copies(
-    Search* search, int lane, Py_ssize_t node, Py_ssize_t skip
+cdef inline void collect_duplicates(
+    SearchState* search, int query, Py_ssize_t node, Py_ssize_t left_out
 ) noexcept nogil:
-    cdef Py_ssize_t copies = size_of(search.block.tree, node) - (skip >= 0), i
-    cdef double* values = candidates_of(search, lane) + search.n_candidates[lane]
-    cdef double value = search.block.near[lane]
-    if value <= search.lower[lane]:
-        search.n_inside[lane] += copies
+    cdef Py_ssize_t n_duplicates = size_of(search.block.tree, node) - (left_out >= 0), i
+    cdef double* values = candidates_of(search, query) + search.n_candidates[query]
+    cdef double reduced = search.block.min_distance[query]
+    if reduced <= search.inner_cutoff[query]:
+        search.n_inside[query] += n_duplicates
         return
-    copies = min(copies, still_needed(search, lane) + 1)
-    for i in range(copies):
-        values[i] = value
-    search.n_candidates[lane] += copies
-    if search.n_candidates[lane] >= search.limit[lane]:
-        tighten(search, lane)
+    n_duplicates = min(n_duplicates, still_needed(search, query) + 1)
+    for i in range(n_duplicates):
+        values[i] = reduced
+    search.n_candidates[query] += n_duplicates
+    if search.n_candidates[query] >= search.shrink_at[query]:
+        shrink_cutoff(search, query)
 
 
-cdef void offer_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    visit_leaf(<Search*>block, node, lanes, offer_row, offer_copies)
+cdef void collect_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    visit_leaf(<SearchState*>block, node, active, collect_row, collect_duplicates)

@@ -13,12 +13,12 @@ import numpy as np
 
 
 cdef enum:
-    WAYS = 16
+    FAN_OUT = 16
     BATCH = 64
-    TASK = 1 << 13
+    TASK_QUERIES = 1 << 13
 
 
-cdef struct Job:
+cdef struct RankJob:
     const double* levels[16]  # from the top; each is padded with NaN
     int n_levels
     const double* queries
@@ -31,32 +31,32 @@ cdef struct Job:
 
 
 cdef inline void find_ranks(
-    const Job* job, const double* queries, Py_ssize_t count, double limit, int64_t* ranks
+    const RankJob* job, const double* queries, Py_ssize_t count, double limit, int64_t* ranks
 ) noexcept nogil:
     """For each query, the number of values whose rounded `value - query` is at most `limit`."""
     cdef Py_ssize_t i, v, rank
     cdef const double* values
-    cdef const double* below
+    cdef const double* next_level
     cdef f64v query
     cdef int level
     for i in range(count):
         ranks[i] = 0
     for level in range(job.n_levels):
-        values, below = job.levels[level], job.levels[min(level + 1, job.n_levels - 1)]
+        values, next_level = job.levels[level], job.levels[min(level + 1, job.n_levels - 1)]
         for i in range(count):
-            rank, query = ranks[i] * WAYS, splat(queries[i])
-            for v in range(WAYS // LANES):
+            rank, query = ranks[i] * FAN_OUT, splat(queries[i])
+            for v in range(FAN_OUT // LANES):
                 rank += count_lanes(
-                    bits_le(load(values + ranks[i] * WAYS + v * LANES) - query, splat(limit)))
+                    bits_le(load(values + ranks[i] * FAN_OUT + v * LANES) - query, splat(limit)))
             ranks[i] = rank
-            if values != below:
-                prefetch(below + rank * WAYS)
-                prefetch(below + rank * WAYS + 8)
+            if values != next_level:
+                prefetch(next_level + rank * FAN_OUT)
+                prefetch(next_level + rank * FAN_OUT + 8)
 
 
-cdef void count_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
-    cdef const Job* job = <const Job*>work
-    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.m), count, i
+cdef void count_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const RankJob* job = <const RankJob*>pointer
+    cdef Py_ssize_t start = task * TASK_QUERIES, stop = min(start + TASK_QUERIES, job.m), count, i
     cdef double before = nextafter(-job.half_width, -INFINITY)
     cdef int64_t[BATCH] lows
     while start < stop:
@@ -68,11 +68,12 @@ cdef void count_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
         start += count
 
 
-cdef void radius_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
-    cdef const Job* job = <const Job*>work
-    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.m), k = job.k, count, i
+cdef void radius_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const RankJob* job = <const RankJob*>pointer
+    cdef Py_ssize_t start = task * TASK_QUERIES, stop = min(start + TASK_QUERIES, job.m), k = job.k
+    cdef Py_ssize_t count, i
     cdef int64_t[BATCH] firsts
-    cdef const double* run
+    cdef const double* nearest
     cdef double query, left, right, radius, inner, outer, margin
     while start < stop:
         count = min(<Py_ssize_t>BATCH, stop - start)
@@ -81,15 +82,15 @@ cdef void radius_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
             prefetch(job.samples + firsts[i])
             prefetch(job.samples + firsts[i] + k)
         for i in range(count):
-            run, query = job.samples + firsts[i], job.queries[start + i]
-            left, right = fabs(query - run[0]), fabs(run[k - 1] - query)
+            nearest, query = job.samples + firsts[i], job.queries[start + i]
+            left, right = fabs(query - nearest[0]), fabs(nearest[k - 1] - query)
             radius = max(left, right)
             # The next distance on either side of the k-th shows whether that may be tied.
             inner = 0.0 if k == 1 else max(
-                min(left, right), fabs(query - run[1 if left > right else k - 2]))
+                min(left, right), fabs(query - nearest[1 if left > right else k - 2]))
             outer = min(
-                fabs(query - (run - 1)[0]) if firsts[i] else INFINITY,
-                fabs(run[k] - query) if firsts[i] + k < job.n else INFINITY)
+                fabs(query - (nearest - 1)[0]) if firsts[i] else INFINITY,
+                fabs(nearest[k] - query) if firsts[i] + k < job.n else INFINITY)
             margin = 4e-15 * (fabs(query) + radius)
             job.radii[start + i] = radius if inner + margin < radius < outer - margin else NAN
         start += count
@@ -98,18 +99,18 @@ cdef void radius_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
 cdef class Ranks:
     """The tree over sorted values."""
 
-    cdef Job job
+    cdef RankJob job
     cdef list levels
 
     def __init__(self, values):
         cdef double[::1] level
         self.levels = []
         while not self.levels or len(values):
-            memory = np.empty(len(values) + WAYS + 8)
+            memory = np.empty(len(values) + FAN_OUT + 8)
             level = memory = memory[-memory.ctypes.data % 64 // 8:]
             memory[:len(values)], memory[len(values):] = values, NAN
             self.levels.insert(0, level)
-            values = values[WAYS - 1::WAYS]
+            values = values[FAN_OUT - 1::FAN_OUT]
         self.job.n_levels = len(self.levels)
         for index, level in enumerate(self.levels):
             self.job.levels[index] = &level[0]
@@ -118,10 +119,10 @@ cdef class Ranks:
         """The number of values with `abs(query - value) <= half_width`, for some queries."""
         result = np.empty(queries.shape[0], np.int64)
         cdef int64_t[::1] counts = result
-        cdef Job job = self.job
+        cdef RankJob job = self.job
         job.queries, job.m = &queries[0, 0], queries.shape[0]
         job.half_width, job.counts = half_width, &counts[0]
-        run_tasks(count_task, &job, (job.m - 1) // TASK + 1, n_threads)
+        run_tasks(count_task, &job, (job.m - 1) // TASK_QUERIES + 1, n_threads)
         return result
 
     def radii(
@@ -134,8 +135,8 @@ cdef class Ranks:
         """
         result = np.empty(queries.shape[0])
         cdef double[::1] radii = result
-        cdef Job job = self.job
+        cdef RankJob job = self.job
         job.queries, job.m, job.radii = &queries[0, 0], queries.shape[0], &radii[0]
         job.samples, job.n, job.k = &samples[0], samples.shape[0], k
-        run_tasks(radius_task, &job, (job.m - 1) // TASK + 1, n_threads)
+        run_tasks(radius_task, &job, (job.m - 1) // TASK_QUERIES + 1, n_threads)
         return result

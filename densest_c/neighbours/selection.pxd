@@ -8,25 +8,25 @@ from lanes cimport (
 
 
 cdef enum:
-    FEW = 32  # up to this many, comparing all pairs beats partitioning
+    MAX_BY_RANK = 32  # up to this many, comparing all pairs beats partitioning
     PIVOT_SAMPLE = 8
 
 
 cdef inline double select_by_rank(
     const double* values, Py_ssize_t n, Py_ssize_t k, Py_ssize_t n_vectors
 ) noexcept nogil:
-    cdef f64v[FEW / LANES] own, rank
+    cdef f64v[MAX_BY_RANK / LANES] held, rank
     cdef f64v best = splat(-INFINITY), value
     cdef Py_ssize_t i, v
     for v in range(n_vectors):
-        own[v] = where_bits(first_lanes(n - v * LANES), load(values + v * LANES), splat(INFINITY))
+        held[v] = where_bits(first_lanes(n - v * LANES), load(values + v * LANES), splat(INFINITY))
         rank[v] = splat(1.0)
     for i in range(n):
         value = splat(values[i])
         for v in range(n_vectors):
-            rank[v] = where_bits(bits_le(own[v], value), rank[v], rank[v] + 1.0)
+            rank[v] = where_bits(bits_le(held[v], value), rank[v], rank[v] + 1.0)
     for v in range(n_vectors):
-        best = where_bits(bits_le(rank[v], splat(k)), vmax(best, own[v]), best)
+        best = where_bits(bits_le(rank[v], splat(k)), vmax(best, held[v]), best)
     return max_of(best)
 
 
@@ -39,7 +39,7 @@ cdef inline double select(
     cdef unsigned valid, bits
     cdef f64v pivot, part
     cdef double chosen
-    while n > FEW:
+    while n > MAX_BY_RANK:
         for i in range(PIVOT_SAMPLE):
             sample[i] = values[(2 * i + 1) * n // (2 * PIVOT_SAMPLE)]
         # Aim just past the answer, towards the middle, so that the larger part goes.
@@ -66,7 +66,7 @@ cdef inline double select(
         return select_by_rank(values, n, k, 16 // LANES)
     if n <= 24:
         return select_by_rank(values, n, k, 24 // LANES)
-    return select_by_rank(values, n, k, FEW // LANES)
+    return select_by_rank(values, n, k, MAX_BY_RANK // LANES)
 
 
 cdef inline Py_ssize_t keep_at_most(double* values, Py_ssize_t n, double limit) noexcept nogil:

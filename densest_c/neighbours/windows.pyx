@@ -1,18 +1,18 @@
 """The count or the weight of the samples in a box around each query, exact at the edges.
 
 A window has 2d *sides*: side j bounds -x[j] and side d + j bounds x[j]. Rounded subtraction is
-monotone, so `abs(query - x) <= half_width` is exactly two comparisons with the right limits.
+monotone, so `abs(point - x) <= half_width` is exactly two comparisons with the right limits.
 """
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from blocks cimport BLOCK, Batch, Block, bits_at, lanes_skipping, load_block, run_blocks
-from coordinates cimport measure_column
+from blocks cimport BLOCK, Block, BlockJob, bits_at, load_block, queries_leaving_out, run_blocks
+from coordinates cimport range_and_mean
 from lanes cimport (
     LANES, add_to, add_where_le, bits_le, cache_line, f64v, load, lowest_bit, splat, store, sum_of,
     vmax, where_bits,
 )
-from nodes cimport COPIES, TreeView, box_of, size_of, view_of, weight_of_copies
+from nodes cimport DUPLICATES, TreeView, box_of, size_of, view_of, weight_without
 from walk cimport walk
 
 
@@ -21,25 +21,25 @@ cdef enum:
     STRIP = VECTORS * LANES  # samples that are held in registers or compared at a time
 
 
-cdef struct Job:
-    Batch batch
+cdef struct WindowJob:
+    BlockJob blocks
     const double* half_widths
     const double* weights  # by position; NULL to count
     const double* masses  # by node
     double* out
 
 
-cdef struct State:
+cdef struct WindowState:
     Block block
-    const Job* job
+    const WindowJob* job
     double* limits  # a column of BLOCK for each side
-    double* least_limits  # over the block
-    double* most_limits
+    double* min_limits  # over the block
+    double* max_limits
     # The sides that end inside the node last tested, and a strip of samples as each sees them.
     Py_ssize_t n_crossing
     int64_t* crossing
     double* columns
-    double common  # belongs to every lane
+    double common_total  # belongs to every lane
     cache_line aligned
     double[STRIP] weights
     double[BLOCK] totals
@@ -56,62 +56,64 @@ cdef inline double next_up(double x) noexcept nogil:
     return x
 
 
-cdef inline double limit_of(double query, double half_width) noexcept nogil:
+cdef inline double limit_of(double point, double half_width) noexcept nogil:
     """The largest x for which x - query rounds to at most half_width."""
     # Differences round down until half a step past the width, so this is within a few steps.
-    cdef double x = (query + half_width) + 0.5 * (next_up(half_width) - half_width)
-    while not x - query <= half_width:
+    cdef double x = (point + half_width) + 0.5 * (next_up(half_width) - half_width)
+    while not x - point <= half_width:
         x = -next_up(-x)
-    while next_up(x) - query <= half_width:
+    while next_up(x) - point <= half_width:
         x = next_up(x)
     return x
 
 
-cdef inline uint64_t lanes_reaching(const State* state, Py_ssize_t side, double x) noexcept nogil:
-    cdef uint64_t lanes = 0
+cdef inline uint64_t queries_reaching(
+    const WindowState* state, Py_ssize_t side, double x
+) noexcept nogil:
+    cdef uint64_t active = 0
     cdef Py_ssize_t v
     for v in range(BLOCK // LANES):
-        lanes |= <uint64_t>bits_le(
+        active |= <uint64_t>bits_le(
             splat(x), load(state.limits + side * BLOCK + v * LANES)) << v * LANES
-    return lanes
+    return active
 
 
-cdef uint64_t test_node(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    cdef State* state = <State*>block
+cdef uint64_t test_node(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    cdef WindowState* state = <WindowState*>block
     cdef const TreeView* tree = block.tree
     cdef const double* box = box_of(tree, node)
     cdef Py_ssize_t d = tree.d, n_crossing = 0, i, j, side, at
-    cdef bint apart = False
+    cdef bint is_outside = False
     for j in range(d):  # first for the whole block at once
-        apart |= (-box[d + j] > state.most_limits[j]) | (box[j] > state.most_limits[d + j])
+        is_outside |= (-box[d + j] > state.max_limits[j]) | (box[j] > state.max_limits[d + j])
         state.crossing[n_crossing] = j
-        n_crossing += -box[j] > state.least_limits[j]
+        n_crossing += -box[j] > state.min_limits[j]
         state.crossing[n_crossing] = d + j
-        n_crossing += box[d + j] > state.least_limits[d + j]
-    if apart:
+        n_crossing += box[d + j] > state.min_limits[d + j]
+    if is_outside:
         return 0
-    cdef uint64_t whole = lanes, covering
+    cdef uint64_t enclosing = active, covering
     state.n_crossing = 0
     for i in range(n_crossing):
         side = state.crossing[i]
-        lanes &= lanes_reaching(state, side, -box[d + side] if side < d else box[side - d])
-        covering = lanes_reaching(state, side, -box[side] if side < d else box[side])
-        whole &= covering
+        active &= queries_reaching(state, side, -box[d + side] if side < d else box[side - d])
+        covering = queries_reaching(state, side, -box[side] if side < d else box[side])
+        enclosing &= covering
         state.crossing[state.n_crossing] = side
-        state.n_crossing += lanes & ~covering != 0
-    whole &= ~lanes_skipping(block, tree.nodes[node].start, tree.nodes[node].stop)
+        state.n_crossing += active & ~covering != 0
+    enclosing &= ~queries_leaving_out(block, tree.nodes[node].start, tree.nodes[node].stop)
     cdef double mass = state.job.masses[node] if state.job.weights else size_of(tree, node)
-    if whole == block.lanes:
-        state.common += mass
-    elif whole:
+    if enclosing == block.active:
+        state.common_total += mass
+    elif enclosing:
         for i in range(BLOCK // LANES):
             at = i * LANES
-            add_to(state.totals + at, where_bits(bits_at(whole, at), splat(mass), splat(0.0)))
-    return lanes & ~whole
+            add_to(state.totals + at, where_bits(bits_at(enclosing, at), splat(mass), splat(0.0)))
+    return active & ~enclosing
 
 
 cdef inline void add_strip(
-    State* state, uint64_t lanes, int width, Py_ssize_t n_sides
+    WindowState* state, uint64_t active, int width, Py_ssize_t n_sides
 ) noexcept nogil:
     cdef f64v[VECTORS] weights, first, excess
     cdef f64v[2] totals
@@ -119,71 +121,73 @@ cdef inline void add_strip(
     cdef const double* columns = state.columns
     cdef const double* limits = state.limits
     cdef const int64_t* sides = state.crossing
-    cdef Py_ssize_t lane, i, v
+    cdef Py_ssize_t query, i, v
     for v in range(width):
         weights[v], first[v] = load(state.weights + v * LANES), load(columns + v * LANES)
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        limit = splat(limits[sides[0] * BLOCK + lane])
+    while active:
+        query = lowest_bit(active)
+        active &= active - 1
+        limit = splat(limits[sides[0] * BLOCK + query])
         for v in range(width):
             excess[v] = first[v] - limit if n_sides > 1 else first[v]
         for i in range(1, n_sides):
-            limit = splat(limits[sides[i] * BLOCK + lane])
+            limit = splat(limits[sides[i] * BLOCK + query])
             for v in range(width):
                 excess[v] = vmax(excess[v], load(columns + i * STRIP + v * LANES) - limit)
-        totals[0], totals[1] = load(state.partial + lane * LANES), splat(0.0)
+        totals[0], totals[1] = load(state.partial + query * LANES), splat(0.0)
         for v in range(width):
             totals[v % 2] = add_where_le(
                 excess[v], splat(0.0) if n_sides > 1 else limit, totals[v % 2], weights[v])
-        store(state.partial + lane * LANES, totals[0] + totals[1])
+        store(state.partial + query * LANES, totals[0] + totals[1])
 
 
-cdef inline void add_vectors(State* state, uint64_t lanes, int width) noexcept nogil:
+cdef inline void add_vectors(WindowState* state, uint64_t active, int width) noexcept nogil:
     if state.n_crossing == 1:
-        add_strip(state, lanes, width, 1)
+        add_strip(state, active, width, 1)
     elif state.n_crossing == 2:
-        add_strip(state, lanes, width, 2)
+        add_strip(state, active, width, 2)
     elif state.n_crossing == 3:
-        add_strip(state, lanes, width, 3)
+        add_strip(state, active, width, 3)
     else:
-        add_strip(state, lanes, width, max(state.n_crossing, 4))
+        add_strip(state, active, width, max(state.n_crossing, 4))
 
 
-cdef void add_samples(State* state, uint64_t lanes, Py_ssize_t count) noexcept nogil:
+cdef void add_samples(WindowState* state, uint64_t active, Py_ssize_t count) noexcept nogil:
     if count > 6 * LANES:
-        add_vectors(state, lanes, 8)
+        add_vectors(state, active, 8)
     elif count > 4 * LANES:
-        add_vectors(state, lanes, 6)
+        add_vectors(state, active, 6)
     elif count > 2 * LANES:
-        add_vectors(state, lanes, 4)
+        add_vectors(state, active, 4)
     else:
-        add_vectors(state, lanes, 2)
+        add_vectors(state, active, 2)
 
 
-cdef inline void add_copies(State* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef inline void add_duplicates(
+    WindowState* state, Py_ssize_t node, uint64_t active
+) noexcept nogil:
     """Only the lanes that leave one of the copies out come here."""
-    cdef const Job* job = state.job
-    cdef double mass = job.masses[node] if job.weights else size_of(job.batch.tree, node)
-    cdef int lane
-    while lanes:
-        lane = lowest_bit(lanes)
-        lanes &= lanes - 1
-        state.totals[lane] += weight_of_copies(
-            job.batch.tree, node, job.weights, mass, <Py_ssize_t>state.block.skips[lane])
+    cdef const WindowJob* job = state.job
+    cdef double mass = job.masses[node] if job.weights else size_of(job.blocks.tree, node)
+    cdef int query
+    while active:
+        query = lowest_bit(active)
+        active &= active - 1
+        state.totals[query] += weight_without(
+            job.blocks.tree, node, job.weights, mass, <Py_ssize_t>state.block.leave_out[query])
 
 
-cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    cdef State* state = <State*>block
+cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    cdef WindowState* state = <WindowState*>block
     cdef const double* weights = state.job.weights
     cdef const TreeView* tree = block.tree
     cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, d = tree.d
-    cdef Py_ssize_t i, v, side, count, own
-    cdef const double* keys
+    cdef Py_ssize_t i, v, side, count, left_out
+    cdef const double* coordinates
     cdef double kept
-    cdef uint64_t skipping
-    if tree.nodes[node].axis == COPIES:
-        add_copies(state, node, lanes)
+    cdef uint64_t leaving_out
+    if tree.nodes[node].axis == DUPLICATES:
+        add_duplicates(state, node, active)
         return
     if not state.n_crossing:  # the leaf is wholly inside, but holds a row to leave out
         state.n_crossing, state.crossing[0] = 1, 0
@@ -191,55 +195,55 @@ cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil
         count = min(<Py_ssize_t>STRIP, stop - start)
         for i in range(state.n_crossing):
             side = state.crossing[i]
-            keys = tree.keys + (side if side < d else side - d) * tree.stride + start
+            coordinates = tree.coordinates + (side if side < d else side - d) * tree.stride + start
             for v in range(VECTORS):
                 store(
                     state.columns + i * STRIP + v * LANES,
-                    load(keys + v * LANES) * (-1.0 if side < d else 1.0))
+                    load(coordinates + v * LANES) * (-1.0 if side < d else 1.0))
         for v in range(VECTORS):
             store(state.weights + v * LANES, where_bits(
                 bits_at(~<uint64_t>0 >> (64 - count), v * LANES),
                 load(weights + start + v * LANES) if weights else splat(1.0), splat(0.0)))
-        skipping = lanes & lanes_skipping(block, start, start + count)
-        add_samples(state, lanes & ~skipping, count)
-        while skipping:
-            own = <Py_ssize_t>block.skips[lowest_bit(skipping)] - start
-            kept, state.weights[own] = state.weights[own], 0.0
-            add_samples(state, skipping & -skipping, count)
-            state.weights[own] = kept
-            skipping &= skipping - 1
+        leaving_out = active & queries_leaving_out(block, start, start + count)
+        add_samples(state, active & ~leaving_out, count)
+        while leaving_out:
+            left_out = <Py_ssize_t>block.leave_out[lowest_bit(leaving_out)] - start
+            kept, state.weights[left_out] = state.weights[left_out], 0.0
+            add_samples(state, leaving_out & -leaving_out, count)
+            state.weights[left_out] = kept
+            leaving_out &= leaving_out - 1
         start += STRIP
 
 
-cdef void window_task(void* work, Py_ssize_t index, int thread) noexcept nogil:
-    cdef const Job* job = <const Job*>work
-    cdef State state
+cdef void window_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    cdef const WindowJob* job = <const WindowJob*>pointer
+    cdef WindowState state
     cdef Block* block = &state.block
-    cdef Py_ssize_t d = job.batch.tree.d, lane, side, j
-    cdef double query
-    load_block(block, &job.batch, index, thread)
-    state.job, state.common, state.limits = job, 0.0, block.spare
+    cdef Py_ssize_t d = job.blocks.tree.d, query, side, j
+    cdef double point
+    load_block(block, &job.blocks, index, thread)
+    state.job, state.common_total, state.limits = job, 0.0, block.spare
     state.columns = state.limits + 2 * d * BLOCK
-    state.least_limits = state.columns + 2 * d * STRIP
-    state.most_limits = state.least_limits + 2 * d
-    state.crossing = <int64_t*>(state.most_limits + 2 * d)
+    state.min_limits = state.columns + 2 * d * STRIP
+    state.max_limits = state.min_limits + 2 * d
+    state.crossing = <int64_t*>(state.max_limits + 2 * d)
     for side in range(2 * d):
         j = side if side < d else side - d
-        for lane in range(block.size):
-            query = block.points[j * BLOCK + lane]
-            state.limits[side * BLOCK + lane] = limit_of(
-                -query if side < d else query, job.half_widths[j])
-        measure_column(
-            state.limits + side * BLOCK, block.size, state.least_limits + side,
-            state.most_limits + side)
-    for lane in range(BLOCK):
-        state.totals[lane] = 0.0
-    for lane in range(block.size):
-        store(state.partial + lane * LANES, splat(0.0))
-    walk(block, 0, block.lanes, test_node, add_leaf, False)
-    for lane in range(block.size):
-        job.out[block.rows[lane]] = (
-            state.common + state.totals[lane] + sum_of(load(state.partial + lane * LANES)))
+        for query in range(block.size):
+            point = block.points[j * BLOCK + query]
+            state.limits[side * BLOCK + query] = limit_of(
+                -point if side < d else point, job.half_widths[j])
+        range_and_mean(
+            state.limits + side * BLOCK, block.size, state.min_limits + side,
+            state.max_limits + side)
+    for query in range(BLOCK):
+        state.totals[query] = 0.0
+    for query in range(block.size):
+        store(state.partial + query * LANES, splat(0.0))
+    walk(block, 0, block.active, test_node, add_leaf, False)
+    for query in range(block.size):
+        job.out[block.rows[query]] = (
+            state.common_total + state.totals[query] + sum_of(load(state.partial + query * LANES)))
 
 
 def window_sums(
@@ -247,10 +251,10 @@ def window_sums(
     const double[:, ::1] queries, plan, double[::1] out,
 ):
     """Fill `out`. `weights` (by position, padded) and `masses` (by node) are None to count."""
-    cdef Job job
+    cdef WindowJob job
     job.half_widths, job.out = &half_widths[0], &out[0] if out.shape[0] else NULL
     job.weights = &weights[0] if weights is not None else NULL
     job.masses = &masses[0] if masses is not None else NULL
     run_blocks(
-        window_task, &job.batch, view_of(tree), queries, plan,
+        window_task, &job.blocks, view_of(tree), queries, plan,
         2 * queries.shape[1] * (BLOCK + STRIP + 3) + 1)

@@ -2,19 +2,24 @@
 from libc.math cimport isnan
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK, bits_at, first_vector, lanes_skipping, without_vector
+from blocks cimport BLOCK, bits_at, first_vector, queries_leaving_out, without_vector
 from lanes cimport (
     LANES, add_to, bits_le, f64v, first_lanes, load, lowest_bit, splat, store, sum_of, vabs, vmax,
     vsqrt, where_bits, where_le,
 )
-from leaf_sums cimport profile, stage
-from nodes cimport TreeView, box_of, weight_of_copies
-from sum_state cimport EDGES, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWERS, PRODUCTS, Model, Sum
+from leaf_sums cimport profile, whiten_from_origin
+from nodes cimport TreeView, box_of, weight_without
+from sum_state cimport (
+    END_SUMS, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWER_MOMENTS, PRODUCT_MOMENTS, SumModel,
+    SumState,
+)
 from tile cimport CHUNK
 from vector_math cimport vexp2, vlog2
 
 
-cdef inline f64v add_powers(Sum* state, Py_ssize_t at, unsigned bits, f64v exponent) noexcept nogil:
+cdef inline f64v add_powers(
+    SumState* state, Py_ssize_t at, unsigned bits, f64v exponent
+) noexcept nogil:
     """Add 2^-exponent to some lanes of a vector, and return it in the units of their totals."""
     cdef f64v old = load(state.shift + at), factor, term
     cdef Py_ssize_t j
@@ -26,89 +31,93 @@ cdef inline f64v add_powers(Sum* state, Py_ssize_t at, unsigned bits, f64v expon
         store(state.shift + at, where_bits(moved, exponent, old))
         store(state.total + at, load(state.total + at) * factor)
         store(state.floor + at, load(state.floor + at) * factor)
-        store(state.spent + at, load(state.spent + at) * factor)
-        if state.gradients:
+        store(state.budget_used + at, load(state.budget_used + at) * factor)
+        if state.mean_shift:
             for j in range(state.tile.d):
                 store(
-                    state.gradients + j * BLOCK + at,
-                    load(state.gradients + j * BLOCK + at) * factor)
+                    state.mean_shift + j * BLOCK + at,
+                    load(state.mean_shift + j * BLOCK + at) * factor)
     term = where_bits(bits, vexp2(load(state.shift + at) - exponent, 9), splat(0.0))
     add_to(state.total + at, term)
     return term
 
 
-cdef inline void add_copies(Sum* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef inline void add_duplicates(SumState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
     """Add a leaf of copies, all of one stretch, as one sample."""
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef const TreeView* tree = state.block.tree
     cdef Py_ssize_t start = tree.nodes[node].start, at, j
-    cdef double stretch = model.stretches[start] if model.stretches else 1.0
-    cdef uint64_t left = lanes & lanes_skipping(&state.block, start, tree.nodes[node].stop)
-    cdef const double* queries = state.dots.local if state.slack else state.block.points
-    cdef const double* sample = tree.keys + start
+    cdef double inverse_sq_scale = (
+        model.inverse_sq_scales[start] if model.inverse_sq_scales else 1.0)
+    cdef uint64_t remaining = (
+        active & queries_leaving_out(&state.block, start, tree.nodes[node].stop))
+    cdef const double* queries = state.dots.queries if state.box_margins else state.block.points
+    cdef const double* sample = tree.coordinates + start
     cdef Py_ssize_t stride = tree.stride
     cdef double[BLOCK] masses
     cdef f64v square, step, term
     for j in range(BLOCK):
         masses[j] = model.masses[node]
-    while left:
-        j = lowest_bit(left)
-        left &= left - 1
-        masses[j] = weight_of_copies(
-            tree, node, model.amplitudes, model.masses[node], <Py_ssize_t>state.block.skips[j])
-    if state.slack:
-        stage(state, start, 1)
+    while remaining:
+        j = lowest_bit(remaining)
+        remaining &= remaining - 1
+        masses[j] = weight_without(
+            tree, node, model.amplitudes, model.masses[node], <Py_ssize_t>state.block.leave_out[j])
+    if state.box_margins:
+        whiten_from_origin(state, start, 1)
         sample, stride = state.dots.columns, CHUNK
 
-    left = lanes
-    while left:
-        at = first_vector(left)
-        left = without_vector(left, at)
+    remaining = active
+    while remaining:
+        at = first_vector(remaining)
+        remaining = without_vector(remaining, at)
         square = splat(0.0)
         for j in range(tree.d):
             step = sample[j * stride] - load(queries + j * BLOCK + at)
             square = square + step * step
-        square = square * stretch
-        if model.shifted:
+        square = square * inverse_sq_scale
+        if model.uses_shift:
             square = vsqrt(square) if model.form == EXPONENTIAL else square
-            term = add_powers(state, at, bits_at(lanes, at), square - vlog2(load(masses + at)))
-            if state.gradients:
+            term = add_powers(state, at, bits_at(active, at), square - vlog2(load(masses + at)))
+            if state.mean_shift:
                 for j in range(tree.d):
                     add_to(
-                        state.gradients + j * BLOCK + at,
+                        state.mean_shift + j * BLOCK + at,
                         where_le(
                             term, splat(1e-300), splat(0.0),
                             (
-                                term * stretch
+                                term * inverse_sq_scale
                                 * (sample[j * stride] - load(queries + j * BLOCK + at)))))
             continue
         term = profile(model, square)
         if model.cumulative:
             term = where_le(splat(sample[0]), load(queries + at), 1.0 - term, term)
         add_to(
-            state.total + at, where_bits(bits_at(lanes, at), term * load(masses + at), splat(0.0)))
+            state.total + at, where_bits(bits_at(active, at), term * load(masses + at), splat(0.0)))
 
 
-cdef inline f64v product_of(const Model* model, const f64v* features, int moment) noexcept nogil:
+cdef inline f64v monomial_of(
+    const SumModel* model, const f64v* features, int moment
+) noexcept nogil:
     cdef f64v product = splat(1.0)
     cdef int i
     for i in range(model.power):
-        product = product * features[model.factors[moment * (MAX_POWER + 1) + 1 + i]]
+        product = product * features[model.monomials[moment * (MAX_POWER + 1) + 1 + i]]
     return product
 
 
 cdef inline void find_moments(
-    const Model* model, const TreeView* tree, Py_ssize_t node, double* out
+    const SumModel* model, const TreeView* tree, Py_ssize_t node, double* out
 ) noexcept nogil:
     """Sum the model's features of a node's samples, about the centre of its box."""
     cdef const double* box = box_of(tree, node)
     cdef Py_ssize_t d = tree.d, start = tree.nodes[node].start, stop = tree.nodes[node].stop, j
-    cdef f64v[MAX_MOMENTS] features, parts, totals, lost
+    cdef f64v[MAX_MOMENTS] features, parts, totals, compensation
     cdef f64v weight, step
     cdef unsigned valid
     cdef int moment
     for moment in range(model.n_moments):
-        totals[moment] = lost[moment] = splat(0.0)
+        totals[moment] = compensation[moment] = splat(0.0)
     while start < stop:
         for moment in range(model.n_moments):
             parts[moment] = splat(0.0)
@@ -118,36 +127,38 @@ cdef inline void find_moments(
             weight = where_bits(valid, weight, splat(0.0))
             features[0], features[d + 1] = splat(1.0), splat(0.0)
             for j in range(d):
-                step = load(tree.keys + j * tree.stride + start) - (0.5 * box[j] + 0.5 * box[d + j])
+                step = (
+                    load(tree.coordinates + j * tree.stride + start)
+                    - (0.5 * box[j] + 0.5 * box[d + j]))
                 features[1 + j] = step = where_bits(valid, step, splat(0.0))
                 features[d + 1] = features[d + 1] + step * step
-            if model.summary == EDGES:
-                step = where_bits(valid, load(tree.keys + start), splat(box[0]))
+            if model.expansion == END_SUMS:
+                step = where_bits(valid, load(tree.coordinates + start), splat(box[0]))
                 parts[0] = parts[0] + weight * vexp2(box[0] - step, 9)
                 parts[1] = parts[1] + weight * vexp2(step - box[1], 9)
-            elif model.summary == POWERS:
+            elif model.expansion == POWER_MOMENTS:
                 for moment in range(model.n_moments):
                     parts[moment] = parts[moment] + weight
                     weight = weight * features[1]
             else:
                 for moment in range(model.n_moments):
-                    parts[moment] = parts[moment] + weight * product_of(model, features, moment)
+                    parts[moment] = parts[moment] + weight * monomial_of(model, features, moment)
             start += LANES
         for moment in range(model.n_moments):  # compensated, so the error does not grow with n
-            step = parts[moment] - lost[moment]
-            lost[moment] = ((totals[moment] + step) - totals[moment]) - step
+            step = parts[moment] - compensation[moment]
+            compensation[moment] = ((totals[moment] + step) - totals[moment]) - step
             totals[moment] = totals[moment] + step
     for moment in range(model.n_moments):
         out[moment] = sum_of(totals[moment])
-        if model.summary == PRODUCTS:
-            out[moment] *= model.factors[moment * (MAX_POWER + 1)]
+        if model.expansion == PRODUCT_MOMENTS:
+            out[moment] *= model.monomials[moment * (MAX_POWER + 1)]
 
 
-cdef inline unsigned add_products(
-    Sum* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
+cdef inline unsigned add_product_moments(
+    SumState* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
 ) noexcept nogil:
     # With u the query and v a sample, 1 - |u - v|² = (1 - |u|²) + 2 u·v - |v|².
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef const double* box = box_of(state.block.tree, node)
     cdef const double* moments = model.moments + node * model.n_moments
     cdef Py_ssize_t d = state.tile.d, j
@@ -163,80 +174,83 @@ cdef inline unsigned add_products(
         parts = parts + (vabs(step + step) + half) * half
     features[0], features[d + 1] = 1.0 - square, splat(-1.0)
     bits &= bits_le(
-        parts + vabs(features[0]), (1.0 - load(state.block.far + at)) * model.cancellation)
+        parts + vabs(features[0]),
+        (1.0 - load(state.block.max_distance + at)) * model.max_cancellation)
     if bits:
         for moment in range(model.n_moments):
-            total = total + product_of(model, features, moment) * moments[moment]
+            total = total + monomial_of(model, features, moment) * moments[moment]
         add_to(state.total + at, where_bits(bits, total, splat(0.0)))
     return bits
 
 
-cdef inline unsigned add_taylor(
-    Sum* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
+cdef inline unsigned add_power_moments(
+    SumState* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
 ) noexcept nogil:
     # On one side of the query, a term is the polynomial at (1 - |u|) ± v.
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef const double* box = box_of(state.block.tree, node)
     cdef const double* moments = model.moments + node * model.n_moments
     cdef f64v step = load(state.block.points + at) - (0.5 * box[0] + 0.5 * box[1])
-    cdef f64v height = 1.0 - vabs(step), total = splat(0.0), turn = splat(1.0)
+    cdef f64v height = 1.0 - vabs(step), total = splat(0.0), sign_power = splat(1.0)
     cdef f64v sign = where_le(step, splat(0.0), splat(-1.0), splat(1.0))
     cdef double half = 0.5 * (box[1] - box[0])
-    cdef f64v[MAX_MOMENTS] shifted
+    cdef f64v[MAX_MOMENTS] taylor
     cdef int degree, i
     bits &= bits_le(splat(half), vabs(step)) & bits_le(
-        height + half, (height - half) * model.cancellation)
+        height + half, (height - half) * model.max_cancellation)
     if not bits:
         return 0
     for i in range(model.n_moments):
-        shifted[i] = splat(model.polynomial[i])
+        taylor[i] = splat(model.polynomial[i])
     for degree in range(model.n_moments):  # synthetic division gives Taylor's coefficients
         for i in range(model.n_moments - 2, degree - 1, -1):
-            shifted[i] = shifted[i] + shifted[i + 1] * height
-        total = total + shifted[degree] * turn * moments[degree]
-        turn = turn * sign
+            taylor[i] = taylor[i] + taylor[i + 1] * height
+        total = total + taylor[degree] * sign_power * moments[degree]
+        sign_power = sign_power * sign
     if model.cumulative:
         total = where_le(step, splat(0.0), total, moments[0] - total)
     add_to(state.total + at, where_bits(bits, total, splat(0.0)))
     return bits
 
 
-cdef inline unsigned add_edges(
-    Sum* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
+cdef inline unsigned add_end_sums(
+    SumState* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
 ) noexcept nogil:
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef const double* box = box_of(state.block.tree, node)
-    cdef f64v query = load(state.block.points + at)
-    cdef f64v gap = vmax(box[0] - query, query - box[1]), tail
-    cdef f64v at_edge = where_le(
-        query, splat(box[0]), splat(model.moments[2 * node]), splat(model.moments[2 * node + 1]))
+    cdef f64v point = load(state.block.points + at)
+    cdef f64v gap = vmax(box[0] - point, point - box[1]), tail
+    cdef f64v end_sum = where_le(
+        point, splat(box[0]), splat(model.moments[2 * node]), splat(model.moments[2 * node + 1]))
     bits &= bits_le(splat(0.0), gap)
     if model.cumulative:
-        tail = at_edge * where_le(gap, splat(1020.0), 0.5 * vexp2(-gap, 9), splat(0.0))
-        tail = where_le(query, splat(box[0]), tail, model.masses[node] - tail)
+        tail = end_sum * where_le(gap, splat(1020.0), 0.5 * vexp2(-gap, 9), splat(0.0))
+        tail = where_le(point, splat(box[0]), tail, model.masses[node] - tail)
         add_to(state.total + at, where_bits(bits, tail, splat(0.0)))
     else:
-        add_powers(state, at, bits, gap - vlog2(at_edge))
+        add_powers(state, at, bits, gap - vlog2(end_sum))
     return bits
 
 
-cdef inline uint64_t add_summary(Sum* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef inline uint64_t add_expansion(
+    SumState* state, Py_ssize_t node, uint64_t active
+) noexcept nogil:
     """Add the node for those of the lanes whose error bound allows it, and return them."""
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef uint64_t added = 0
     cdef Py_ssize_t at
     cdef unsigned bits
     if isnan(model.moments[node * model.n_moments]):
         return 0
-    while lanes:
-        at = first_vector(lanes)
-        bits = bits_at(lanes, at)
-        lanes = without_vector(lanes, at)
-        if model.summary == PRODUCTS:
-            bits = add_products(state, node, at, bits)
-        elif model.summary == POWERS:
-            bits = add_taylor(state, node, at, bits)
+    while active:
+        at = first_vector(active)
+        bits = bits_at(active, at)
+        active = without_vector(active, at)
+        if model.expansion == PRODUCT_MOMENTS:
+            bits = add_product_moments(state, node, at, bits)
+        elif model.expansion == POWER_MOMENTS:
+            bits = add_power_moments(state, node, at, bits)
         else:
-            bits = add_edges(state, node, at, bits)
+            bits = add_end_sums(state, node, at, bits)
         added |= <uint64_t>bits << at
     return added

@@ -3,17 +3,17 @@ from libc.math cimport INFINITY, exp2
 from libc.stdint cimport uint64_t
 
 from blocks cimport BLOCK
-from coordinates cimport gather, whiten
+from coordinates cimport gather_columns, whiten
 from distances cimport EUCLIDEAN
-from dot_products cimport Dots, centre_samples, use_floats
+from dot_products cimport DotProducts, centre_samples, use_floats
 from lanes cimport (
     LANES, add_to, f32v, f64v, first_lanes, load, min_of, round_up, splat, splat32, store, sum_of,
     sum_of32, vmax, vmin, vsqrt, where_bits, where_le,
 )
 from nodes cimport TreeView
-from sum_state cimport EXPONENTIAL, GAUSSIAN, QUADRATIC, Model, Sum
+from sum_state cimport EXPONENTIAL, GAUSSIAN, QUADRATIC, SumModel, SumState
 from tile cimport CHUNK, PAIR, Tile, fill_group, fill_squares, take_group
-from vector_math cimport quick_exp2, quick_exp2_32, vexp2
+from vector_math cimport fast_exp2, fast_exp2_32, vexp2
 
 
 cdef enum Arithmetic:
@@ -22,7 +22,7 @@ cdef enum Arithmetic:
     FLOAT_DOTS
 
 
-cdef inline f64v horner(const Model* model, f64v x) noexcept nogil:
+cdef inline f64v horner(const SumModel* model, f64v x) noexcept nogil:
     cdef f64v value = splat(model.polynomial[model.n_coefficients - 1])
     cdef int degree
     for degree in range(model.n_coefficients - 2, -1, -1):
@@ -37,7 +37,7 @@ cdef inline f64v quadratic(f64v square, int power) noexcept nogil:
     return height if power == 1 else height * height if power == 2 else height * height * height
 
 
-cdef inline f64v profile(const Model* model, f64v square) noexcept nogil:
+cdef inline f64v profile(const SumModel* model, f64v square) noexcept nogil:
     """A compact kernel's profile; or for a cumulative sum, any kernel's mass beyond r.
 
     The model's polynomial is in 1 - r, but for a Gaussian's tail, where it multiplies
@@ -55,66 +55,74 @@ cdef inline f64v profile(const Model* model, f64v square) noexcept nogil:
     return horner(model, vmax(1.0 - r, splat(0.0)))
 
 
-cdef inline void stage(Sum* state, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef inline void whiten_from_origin(
+    SumState* state, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
     """Whiten the original rows' differences from the anchor into the chunk's columns."""
     cdef const TreeView* tree = state.block.tree
     cdef double* columns = state.dots.columns
-    gather(state.model.samples, tree.order + start, count, tree.d, columns, CHUNK)
-    whiten(state.model.whitening, state.dots.anchor, columns, columns, count, tree.d, CHUNK)
+    gather_columns(state.model.samples, tree.order + start, count, tree.d, columns, CHUNK)
+    whiten(state.model.whitening, state.dots.origin, columns, columns, count, tree.d, CHUNK)
 
 
-cdef inline Arithmetic prepare_dots(Sum* state, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+cdef inline Arithmetic prepare_dots(
+    SumState* state, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
     """Stage a chunk for the cheapest arithmetic whose error bound allows it."""
-    cdef const Model* model = state.model
-    cdef Dots* dots = &state.dots
+    cdef const SumModel* model = state.model
+    cdef DotProducts* dots = &state.dots
     cdef Py_ssize_t v
-    cdef double size = centre_samples(dots, state.block.tree, start, count, NULL) + model.deepest
-    if not size <= model.dot_limit:
+    cdef double size = (
+        centre_samples(dots, state.block.tree, start, count, NULL) + model.dot_size_offset)
+    if not size <= model.double_dot_limit:
         return DIFFERENCES
-    if model.depths:
+    if model.neg_log2_weights:
         for v in range((count + LANES - 1) // LANES):
-            add_to(dots.base + v * LANES, load(model.depths + start + v * LANES))
-    if size <= model.float_limit:
+            add_to(dots.base + v * LANES, load(model.neg_log2_weights + start + v * LANES))
+    if size <= model.float_dot_limit:
         use_floats(dots, &state.tile)
         return FLOAT_DOTS
     state.tile.columns, state.tile.stride = dots.columns, CHUNK
-    state.tile.base, state.tile.queries = dots.base, dots.doubled
+    state.tile.base, state.tile.queries = dots.base, dots.minus_twice
     return DOTS
 
 
 cdef inline void prepare_differences(
-    Sum* state, Py_ssize_t start, Py_ssize_t count, bint staged
+    SumState* state, Py_ssize_t start, Py_ssize_t count, bint is_centred
 ) noexcept nogil:
     cdef const TreeView* tree = state.block.tree
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef Py_ssize_t v
-    if state.slack:
-        stage(state, start, count)
-    if state.slack or staged:
+    if state.box_margins:
+        whiten_from_origin(state, start, count)
+    if state.box_margins or is_centred:
         state.tile.columns, state.tile.stride = state.dots.columns, CHUNK
-        state.tile.queries = state.dots.local
+        state.tile.queries = state.dots.queries
     else:
-        state.tile.columns, state.tile.stride = tree.keys + start, tree.stride
+        state.tile.columns, state.tile.stride = tree.coordinates + start, tree.stride
         state.tile.queries = state.block.points
-    state.tile.base = model.ramp + CHUNK - count
-    if model.shifted and model.form == GAUSSIAN and model.depths and not model.stretches:
+    state.tile.base = model.zeros_then_inf + CHUNK - count
+    if (
+        model.uses_shift and model.form == GAUSSIAN and model.neg_log2_weights
+        and not model.inverse_sq_scales
+    ):
         for v in range(round_up(count, PAIR) // LANES):
             store(state.dots.base + v * LANES, where_bits(
-                first_lanes(count - v * LANES), load(model.depths + start + v * LANES),
+                first_lanes(count - v * LANES), load(model.neg_log2_weights + start + v * LANES),
                 splat(INFINITY)))
         state.tile.base = state.dots.base
 
 
-cdef inline void move_shift(Sum* state, int lane, double shift) noexcept nogil:
-    cdef double factor = exp2(shift - state.shift[lane]) if state.shift[lane] < INFINITY else 0.0
+cdef inline void move_shift(SumState* state, int query, double shift) noexcept nogil:
+    cdef double factor = exp2(shift - state.shift[query]) if state.shift[query] < INFINITY else 0.0
     cdef Py_ssize_t j
-    state.shift[lane] = shift
-    state.total[lane] *= factor
-    state.floor[lane] *= factor
-    state.spent[lane] *= factor
-    if state.gradients:
+    state.shift[query] = shift
+    state.total[query] *= factor
+    state.floor[query] *= factor
+    state.budget_used[query] *= factor
+    if state.mean_shift:
         for j in range(state.tile.d):
-            state.gradients[j * BLOCK + lane] *= factor
+            state.mean_shift[j * BLOCK + query] *= factor
 
 
 cdef inline double sum_powers(
@@ -126,16 +134,16 @@ cdef inline double sum_powers(
     cdef Py_ssize_t pair
     if floats:
         for pair in range((count + 2 * PAIR - 1) // (2 * PAIR)):
-            even32 = even32 + quick_exp2_32(offset32 - (<const f32v*>row)[2 * pair], degree)
-            odd32 = odd32 + quick_exp2_32(offset32 - (<const f32v*>row)[2 * pair + 1], degree)
+            even32 = even32 + fast_exp2_32(offset32 - (<const f32v*>row)[2 * pair], degree)
+            odd32 = odd32 + fast_exp2_32(offset32 - (<const f32v*>row)[2 * pair + 1], degree)
         return sum_of32(even32 + odd32)
     for pair in range((count + PAIR - 1) // PAIR):
-        even = even + quick_exp2(offset - (<const f64v*>row)[2 * pair], degree)
-        odd = odd + quick_exp2(offset - (<const f64v*>row)[2 * pair + 1], degree)
+        even = even + fast_exp2(offset - (<const f64v*>row)[2 * pair], degree)
+        odd = odd + fast_exp2(offset - (<const f64v*>row)[2 * pair + 1], degree)
     return sum_of(even + odd)
 
 
-cdef inline double least_of(const void* row, Py_ssize_t count, bint floats) noexcept nogil:
+cdef inline double min_of_row(const void* row, Py_ssize_t count, bint floats) noexcept nogil:
     cdef f64v least = splat(INFINITY)
     cdef double least32 = INFINITY
     cdef Py_ssize_t i
@@ -149,43 +157,43 @@ cdef inline double least_of(const void* row, Py_ssize_t count, bint floats) noex
 
 
 cdef inline void add_exponents(
-    Sum* state, int lane, const void* row, double missing, int degree, bint floats
+    SumState* state, int query, const void* row, double query_term, int degree, bint floats
 ) noexcept nogil:
     """Add 2^-(row + missing). The shift moves only when a term dwarfs the one that set it."""
     cdef Py_ssize_t count = state.tile.count
     cdef double part = INFINITY, least
     while True:
-        if state.shift[lane] < INFINITY:
-            part = sum_powers(row, count, state.shift[lane] - missing, degree, floats)
+        if state.shift[query] < INFINITY:
+            part = sum_powers(row, count, state.shift[query] - query_term, degree, floats)
         if part < 1e12:
-            state.total[lane] += part
+            state.total[query] += part
             return
-        least = least_of(row, count, floats) + missing
-        if not least < state.shift[lane]:
+        least = min_of_row(row, count, floats) + query_term
+        if not least < state.shift[query]:
             return
-        move_shift(state, lane, least)
+        move_shift(state, query, least)
 
 
-cdef inline void add_gradient(
-    Sum* state, int lane, const double* row, Py_ssize_t start
+cdef inline void add_mean_shift(
+    SumState* state, int query, const double* row, Py_ssize_t start
 ) noexcept nogil:
     """Add Σ term * stretch * (sample - query), after the terms themselves."""
     cdef const Tile* tile = &state.tile
     cdef Py_ssize_t n_vectors = (tile.count + LANES - 1) // LANES, j, v
-    cdef f64v[CHUNK / LANES] pulls
+    cdef f64v[CHUNK / LANES] terms
     cdef f64v total, exponent
     for v in range(n_vectors):
-        exponent = state.shift[lane] - load(row + v * LANES)
-        pulls[v] = where_le(splat(-1000.0), exponent, vexp2(exponent, 9), splat(0.0))
-        if state.model.stretches:
-            pulls[v] = pulls[v] * load(state.model.stretches + start + v * LANES)
+        exponent = state.shift[query] - load(row + v * LANES)
+        terms[v] = where_le(splat(-1000.0), exponent, vexp2(exponent, 9), splat(0.0))
+        if state.model.inverse_sq_scales:
+            terms[v] = terms[v] * load(state.model.inverse_sq_scales + start + v * LANES)
     for j in range(tile.d):
         total = splat(0.0)
         for v in range(n_vectors):
-            total = where_le(pulls[v], splat(0.0), total, total + pulls[v] * (
+            total = where_le(terms[v], splat(0.0), total, total + terms[v] * (
                 load(<const double*>tile.columns + j * tile.stride + v * LANES)
-                - (<const double*>tile.queries)[j * BLOCK + lane]))
-        state.gradients[j * BLOCK + lane] += sum_of(total)
+                - (<const double*>tile.queries)[j * BLOCK + query]))
+        state.mean_shift[j * BLOCK + query] += sum_of(total)
 
 
 cdef inline double sum_quadratic(
@@ -200,73 +208,73 @@ cdef inline double sum_quadratic(
     return sum_of(even + odd)
 
 
-cdef inline double sum_profile(Sum* state, int lane, const double* row) noexcept nogil:
-    cdef const Model* model = state.model
+cdef inline double sum_profile(SumState* state, int query, const double* row) noexcept nogil:
+    cdef const SumModel* model = state.model
     cdef const Tile* tile = &state.tile
     if model.form == QUADRATIC and not model.cumulative:
         if model.power == 1:
             return sum_quadratic(row, state.amplitudes, tile.count, 1)
         return sum_quadratic(row, state.amplitudes, tile.count, model.power)
-    cdef f64v total = splat(0.0), term, query = splat((<const double*>tile.queries)[lane])
+    cdef f64v total = splat(0.0), term, point = splat((<const double*>tile.queries)[query])
     cdef Py_ssize_t v
     for v in range((tile.count + LANES - 1) // LANES):
         term = profile(model, load(row + v * LANES))
         if model.cumulative:
-            term = where_le(load(<const double*>tile.columns + v * LANES), query, 1.0 - term, term)
+            term = where_le(load(<const double*>tile.columns + v * LANES), point, 1.0 - term, term)
         total = total + term * load(state.amplitudes + v * LANES)
     return sum_of(total)
 
 
-cdef inline void add_row(Sum* state, int lane, double* row, Py_ssize_t start) noexcept nogil:
+cdef inline void add_row(SumState* state, int query, double* row, Py_ssize_t start) noexcept nogil:
     """Add a row of squared distances, which hold the depths already for a plain Gaussian."""
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef Py_ssize_t v
     cdef f64v value
-    if model.stretches or (model.shifted and model.form == EXPONENTIAL):
+    if model.inverse_sq_scales or (model.uses_shift and model.form == EXPONENTIAL):
         for v in range(round_up(state.tile.count, PAIR) // LANES):
             value = load(row + v * LANES)
-            if model.stretches:
-                value = value * load(model.stretches + start + v * LANES)
-            if model.shifted and model.form == EXPONENTIAL:
+            if model.inverse_sq_scales:
+                value = value * load(model.inverse_sq_scales + start + v * LANES)
+            if model.uses_shift and model.form == EXPONENTIAL:
                 value = vsqrt(value)
-            if model.shifted and model.depths:
-                value = value + load(model.depths + start + v * LANES)
+            if model.uses_shift and model.neg_log2_weights:
+                value = value + load(model.neg_log2_weights + start + v * LANES)
             store(row + v * LANES, value)
-    if not model.shifted:
-        state.total[lane] += sum_profile(state, lane, row)
-    elif model.degree == 9:
-        add_exponents(state, lane, row, 0.0, 9, False)
+    if not model.uses_shift:
+        state.total[query] += sum_profile(state, query, row)
+    elif model.exp2_degree == 9:
+        add_exponents(state, query, row, 0.0, 9, False)
     else:
-        add_exponents(state, lane, row, 0.0, 5, False)
-    if state.gradients:
-        add_gradient(state, lane, row, start)
+        add_exponents(state, query, row, 0.0, 5, False)
+    if state.mean_shift:
+        add_mean_shift(state, query, row, start)
 
 
 cdef inline void add_chunk(
-    Sum* state, uint64_t lanes, Py_ssize_t start, Py_ssize_t count
+    SumState* state, uint64_t active, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef Tile* tile = &state.tile
     cdef Arithmetic arithmetic = DIFFERENCES
-    cdef Py_ssize_t v, skip
-    cdef int member, lane
+    cdef Py_ssize_t v, left_out
+    cdef int member, query
     cdef double* row
-    cdef uint64_t later = lanes & (lanes - 1)
+    cdef uint64_t later = active & (active - 1)
     tile.count = count
-    cdef bint staged = state.uses_dots and later & (later - 1) != 0  # from three queries on
-    if staged:
+    cdef bint is_centred = state.uses_dots and later & (later - 1) != 0  # from three queries on
+    if is_centred:
         arithmetic = prepare_dots(state, start, count)
     if arithmetic == DIFFERENCES:
-        prepare_differences(state, start, count, staged)
-    if not model.shifted:
+        prepare_differences(state, start, count, is_centred)
+    if not model.uses_shift:
         for v in range(round_up(count, PAIR) // LANES):
             store(state.amplitudes + v * LANES, where_bits(
                 first_lanes(count - v * LANES),
                 load(model.amplitudes + start + v * LANES) if model.amplitudes else splat(1.0),
                 splat(0.0)))
 
-    while lanes:
-        lanes = take_group(tile, lanes)
+    while active:
+        active = take_group(tile, active)
         if arithmetic == DIFFERENCES:
             fill_squares(tile)
         elif arithmetic == DOTS:
@@ -274,21 +282,23 @@ cdef inline void add_chunk(
         else:
             fill_group(tile, <f32v*>tile.rows, tile.d, EUCLIDEAN, True, False)
         for member in range(tile.size):
-            lane = tile.members[member]
+            query = tile.members[member]
             row = state.rows + member * (CHUNK // 2 if arithmetic == FLOAT_DOTS else CHUNK)
-            skip = <Py_ssize_t>state.block.skips[lane] - start if state.block.skipping else -1
-            if 0 <= skip < count:
+            left_out = (
+                <Py_ssize_t>state.block.leave_out[query] - start if state.block.has_leave_out
+                else -1)
+            if 0 <= left_out < count:
                 if arithmetic == FLOAT_DOTS:
-                    (<float*>row)[skip] = INFINITY
+                    (<float*>row)[left_out] = INFINITY
                 else:
-                    row[skip] = INFINITY
+                    row[left_out] = INFINITY
             if arithmetic == DIFFERENCES:
-                add_row(state, lane, row, start)
-            elif arithmetic == FLOAT_DOTS and model.degree == 3:
-                add_exponents(state, lane, row, state.dots.lengths[lane], 3, True)
+                add_row(state, query, row, start)
+            elif arithmetic == FLOAT_DOTS and model.exp2_degree == 3:
+                add_exponents(state, query, row, state.dots.query_sq_norms[query], 3, True)
             elif arithmetic == FLOAT_DOTS:
-                add_exponents(state, lane, row, state.dots.lengths[lane], 5, True)
-            elif model.degree == 9:
-                add_exponents(state, lane, row, state.dots.lengths[lane], 9, False)
+                add_exponents(state, query, row, state.dots.query_sq_norms[query], 5, True)
+            elif model.exp2_degree == 9:
+                add_exponents(state, query, row, state.dots.query_sq_norms[query], 9, False)
             else:
-                add_exponents(state, lane, row, state.dots.lengths[lane], 5, False)
+                add_exponents(state, query, row, state.dots.query_sq_norms[query], 5, False)

@@ -5,9 +5,9 @@
 # Compact kernels and cumulative sums keep a shift of 0.
 from libc.stdint cimport int64_t
 
-from blocks cimport BLOCK, Batch, Block
+from blocks cimport BLOCK, Block, BlockJob
 from coordinates cimport Whitening
-from dot_products cimport Dots
+from dot_products cimport DotProducts
 from lanes cimport cache_line
 from tile cimport CHUNK, GROUP, PAIR, Tile
 
@@ -18,77 +18,79 @@ cdef enum Form:  # mirrors `kernels.Form`
     QUADRATIC
     RADIAL
 
-cdef enum Summary:  # how a whole node is added at once
-    NO_SUMMARY
-    PRODUCTS  # (1 - r²)^power, from moments of products of 1, the coordinates and r²
-    POWERS  # any polynomial profile in one column, from moments of powers
-    EDGES  # the exponential in one column, from its sums at the node's two ends
+cdef enum ExpansionKind:  # how a whole node is added at once
+    NO_EXPANSION
+    PRODUCT_MOMENTS  # (1 - r²)^power, from moments of products of 1, the coordinates and r²
+    POWER_MOMENTS  # any polynomial profile in one column, from moments of powers
+    END_SUMS  # the exponential in one column, from its sums at the node's two ends
 
 cdef enum:
     MAX_MOMENTS = 40
     MAX_POWER = 3
 
 
-cdef struct Model:
+cdef struct SumModel:
     const double* samples  # rows, in the data's units
     const double* centre
     Whitening whitening
     Form form
     int power
     bint cumulative  # sum the kernel's distribution function, in one column
-    bint shifted  # an unbounded kernel's density
+    bint uses_shift  # an unbounded kernel's density
     const double* polynomial  # see `profile`
     int n_coefficients
 
     # By position and padded; NULL where all are 1. Amplitudes are at most 1.
     const double* amplitudes
-    const double* depths  # -log2(amplitude)
-    const double* stretches  # multiply a sample's squared distance
+    const double* neg_log2_weights  # -log2(amplitude)
+    const double* inverse_sq_scales  # multiply a sample's squared distance
     # By node:
     const double* masses
-    const double* log_masses  # in base 2
-    const double* least_stretches
-    const double* most_stretches
+    const double* log2_masses  # in base 2
+    const double* min_inverse_sq_scales
+    const double* max_inverse_sq_scales
 
-    Summary summary
+    ExpansionKind expansion
     const double* moments  # n_moments for each node; NaN first where it has none
     int n_moments
-    const int64_t* factors  # for PRODUCTS: each moment's multiplicity, then its factors
+    const int64_t* monomials  # for PRODUCTS: each moment's multiplicity, then its factors
 
     # Shares of the tolerance, and what follows from them:
-    double pruning  # the relative error that skipped nodes may add up to
-    int degree  # of the polynomial for 2^t
-    double largest_key  # beyond this, whitened coordinates have lost too much
-    double key_error  # of a key of that size
-    double float_limit, dot_limit  # on the sizes in a dot product, for floats and for doubles
-    double deepest
-    double cancellation  # how much larger a summary's parts may be than its least term
-    double[2 * CHUNK + PAIR] ramp
+    double pruning_rtol  # the relative error that skipped nodes may add up to
+    int exp2_degree  # of the polynomial for 2^t
+    double max_coordinate  # beyond this, whitened coordinates have lost too much
+    double coordinate_error  # of a key of that size
+    # On the sizes in a dot product, for floats and for doubles.
+    double float_dot_limit, double_dot_limit
+    double dot_size_offset
+    double max_cancellation  # how much larger a summary's parts may be than its least term
+    double[2 * CHUNK + PAIR] zeros_then_inf
 
 
 cdef struct SumJob:
-    Batch batch
-    const Model* model
+    BlockJob blocks
+    const SumModel* model
     const double* log_floors  # may be NULL
     double log_unit  # log of the sum's true value over the one computed here
     double log_scale
     bint log
     double* out
-    double* gradients  # may be NULL
+    double* mean_shift  # may be NULL
 
 
-cdef struct Sum:
+cdef struct SumState:
     Block block
     const SumJob* job
-    const Model* model
+    const SumModel* model
     Tile tile
     cache_line aligned
     double[GROUP * CHUNK] rows
     double[CHUNK] amplitudes
-    double[BLOCK] total, shift, floor, spent, reach
+    double[BLOCK] total, shift, floor, budget_used, cutoff
     # How wrong each column's keys may be. Unless NULL, differences come from the original rows.
-    double* slack
-    double* rows_in  # the queries in the data's units, by column
-    double* gradients  # by column
+    double* box_margins
+    double* raw_queries  # the queries in the data's units, by column
+    double* mean_shift  # by column
     bint uses_dots
-    Dots dots  # with slack, its anchor is an original row, and its coordinates are whitened after
+    # With slack, its anchor is an original row, and its coordinates are whitened after.
+    DotProducts dots

@@ -5,122 +5,135 @@ from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
 from blocks cimport (
-    BLOCK, Batch, Block, bits_at, first_vector, lanes_at_most, lanes_skipping, load_block,
+    BLOCK, Block, BlockJob, bits_at, first_vector, load_block, queries_at_most, queries_leaving_out,
     run_blocks, without_vector,
 )
 from coordinates cimport whiten, whitening_of
-from distances cimport EUCLIDEAN, measure_box
+from distances cimport EUCLIDEAN, distances_to_box
 from dot_products cimport centre_queries, place_dots, room_for_dots
-from expansions cimport add_copies, add_summary, find_moments
+from expansions cimport add_duplicates, add_expansion, find_moments
 from lanes cimport (
     LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs, vmax, vsqrt, where_bits,
     where_le,
 )
 from leaf_sums cimport add_chunk
-from nodes cimport COPIES, TreeView, box_of, view_of
+from nodes cimport DUPLICATES, TreeView, box_of, view_of
 from parallel cimport run_tasks
 from sum_state cimport (
-    EDGES, EXPONENTIAL, GAUSSIAN, NO_SUMMARY, QUADRATIC, Form, Model, Sum, SumJob, Summary,
+    END_SUMS, EXPONENTIAL, GAUSSIAN, NO_EXPANSION, QUADRATIC, ExpansionKind, Form, SumJob, SumModel,
+    SumState,
 )
-from tile cimport CHUNK, fill_ramp
+from tile cimport CHUNK, fill_zeros_then_inf
 from vector_math cimport vexp2, vlog2
-from walk cimport walk, walk_homes
+from walk cimport walk, walk_local_subtrees
 
 import numpy as np
 
 
-cdef inline void add_mass(Sum* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef inline void add_mass(SumState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
     cdef Py_ssize_t at
-    while lanes:
-        at = first_vector(lanes)
+    while active:
+        at = first_vector(active)
         add_to(state.total + at, where_bits(
-            bits_at(lanes, at), splat(state.model.masses[node]), splat(0.0)))
-        lanes = without_vector(lanes, at)
+            bits_at(active, at), splat(state.model.masses[node]), splat(0.0)))
+        active = without_vector(active, at)
 
 
-cdef inline uint64_t negligible(Sum* state, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef inline uint64_t negligible(SumState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
     """The lanes that may skip a node of an unbounded kernel.
 
     Half of the allowed error is shared out by mass. The other half is a purse, of which a node
     may take a sixteenth of what is left. Totals only grow, so an early decision stays valid.
     """
-    cdef const Model* model = state.model
-    cdef double mass = model.masses[node], share = mass / model.masses[0]
-    cdef double stretch = model.least_stretches[node] if model.stretches else 1.0
+    cdef const SumModel* model = state.model
+    cdef double mass = model.masses[node], mass_fraction = mass / model.masses[0]
+    cdef double inverse_sq_scale = (
+        model.min_inverse_sq_scales[node] if model.inverse_sq_scales else 1.0)
     # Where an exponent is so large that its rounding dwarfs the weights, only the least counts.
-    stretch *= 1.0 + 64.0 * DBL_EPSILON
-    cdef double log_mass = model.log_masses[node] + 1e-3  # covers the error of the cubic below
-    cdef uint64_t skipped = 0
+    inverse_sq_scale *= 1.0 + 64.0 * DBL_EPSILON
+    cdef double log2_mass = model.log2_masses[node] + 1e-3  # covers the error of the cubic below
+    cdef uint64_t pruned = 0
     cdef Py_ssize_t at
-    cdef f64v exponent, bound, half
+    cdef f64v exponent, bound, budget
     cdef unsigned bits, by_mass
-    while lanes:
-        at = first_vector(lanes)
-        exponent = load(state.block.near + at) * stretch
+    while active:
+        at = first_vector(active)
+        exponent = load(state.block.min_distance + at) * inverse_sq_scale
         exponent = vsqrt(exponent) if model.form == EXPONENTIAL else exponent
-        bound = vexp2(load(state.shift + at) - exponent + log_mass, 3)
-        half = vmax(load(state.total + at), load(state.floor + at)) * (0.5 * model.pruning)
-        by_mass = bits_le(bound, vmax(half * share, splat(1e-306)))
-        bits = bits_at(lanes, at) & (by_mass | bits_le(bound * 16.0, half - load(state.spent + at)))
-        add_to(state.spent + at, where_bits(bits & ~by_mass, bound, splat(0.0)))
-        skipped |= <uint64_t>bits << at
-        lanes = without_vector(lanes, at)
-    return skipped
+        bound = vexp2(load(state.shift + at) - exponent + log2_mass, 3)
+        budget = vmax(load(state.total + at), load(state.floor + at)) * (0.5 * model.pruning_rtol)
+        by_mass = bits_le(bound, vmax(budget * mass_fraction, splat(1e-306)))
+        bits = (
+            bits_at(active, at)
+            & (by_mass | bits_le(bound * 16.0, budget - load(state.budget_used + at))))
+        add_to(state.budget_used + at, where_bits(bits & ~by_mass, bound, splat(0.0)))
+        pruned |= <uint64_t>bits << at
+        active = without_vector(active, at)
+    return pruned
 
 
-cdef uint64_t test_unbounded(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    cdef Sum* state = <Sum*>block
-    lanes = measure_box(block, node, lanes, EUCLIDEAN, NULL, state.slack, False, state.reach)
-    return lanes & ~negligible(state, node, lanes)
+cdef uint64_t test_unbounded(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    cdef SumState* state = <SumState*>block
+    active = distances_to_box(
+        block, node, active, EUCLIDEAN, NULL, state.box_margins, False, state.cutoff)
+    return active & ~negligible(state, node, active)
 
 
-cdef uint64_t test_whole(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
+cdef uint64_t test_with_expansion(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
     """The test for every sum that can take a node whole."""
-    cdef Sum* state = <Sum*>block
-    cdef const Model* model = state.model
+    cdef SumState* state = <SumState*>block
+    cdef const SumModel* model = state.model
     cdef bint compact = model.form != GAUSSIAN and model.form != EXPONENTIAL
-    cdef double least = model.least_stretches[node] if model.stretches else 1.0
-    cdef double most = model.most_stretches[node] if model.stretches else 1.0
-    cdef uint64_t within = measure_box(
-        block, node, lanes, EUCLIDEAN, NULL, state.slack, True, state.reach)
+    cdef double min_inverse_sq_scale = (
+        model.min_inverse_sq_scales[node] if model.inverse_sq_scales else 1.0)
+    cdef double max_inverse_sq_scale = (
+        model.max_inverse_sq_scales[node] if model.inverse_sq_scales else 1.0)
+    cdef uint64_t within = distances_to_box(
+        block, node, active, EUCLIDEAN, NULL, state.box_margins, True, state.cutoff)
     if compact:
-        within &= lanes_at_most(block, block.near, (1.0 + 4.0 * DBL_EPSILON) / least)
+        within &= queries_at_most(
+            block, block.min_distance, (1.0 + 4.0 * DBL_EPSILON) / min_inverse_sq_scale)
     else:
         within &= ~negligible(state, node, within)
     if model.cumulative:  # what is left out is a tail: below the query, it is a tail short of 1
         add_mass(
             state, node,
-            lanes & ~within & ~lanes_at_most(block, block.points, box_of(block.tree, node)[1]))
+            active & ~within & ~queries_at_most(block, block.points, box_of(block.tree, node)[1]))
     if not within:
         return 0
-    cdef uint64_t whole = within
+    cdef uint64_t enclosed = within
     if compact:
-        whole &= lanes_at_most(block, block.far, 1.0 / most)
-    if whole:
-        whole &= ~lanes_skipping(block, block.tree.nodes[node].start, block.tree.nodes[node].stop)
+        enclosed &= queries_at_most(block, block.max_distance, 1.0 / max_inverse_sq_scale)
+    if enclosed:
+        enclosed &= ~queries_leaving_out(
+            block, block.tree.nodes[node].start, block.tree.nodes[node].stop)
     if model.form == QUADRATIC and model.power == 0 and not model.cumulative:
-        add_mass(state, node, whole)
-        return within & ~whole
-    if whole and model.summary != NO_SUMMARY and not state.slack:
-        within &= ~add_summary(state, node, whole)
+        add_mass(state, node, enclosed)
+        return within & ~enclosed
+    if enclosed and model.expansion != NO_EXPANSION and not state.box_margins:
+        within &= ~add_expansion(state, node, enclosed)
     return within
 
 
-cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t lanes) noexcept nogil:
-    cdef Sum* state = <Sum*>block
-    cdef const Model* model = state.model
+cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    cdef SumState* state = <SumState*>block
+    cdef const SumModel* model = state.model
     cdef Py_ssize_t start = block.tree.nodes[node].start, stop = block.tree.nodes[node].stop
-    if block.tree.nodes[node].axis == COPIES and model.masses[node] > 1e-280 and (
-            not model.stretches or model.least_stretches[node] == model.most_stretches[node]):
-        add_copies(state, node, lanes)
+    if (
+        block.tree.nodes[node].axis == DUPLICATES and model.masses[node] > 1e-280
+        and (
+            not model.inverse_sq_scales
+            or model.min_inverse_sq_scales[node] == model.max_inverse_sq_scales[node])
+    ):
+        add_duplicates(state, node, active)
         return
     while start < stop:
-        add_chunk(state, lanes, start, min(<Py_ssize_t>CHUNK, stop - start))
+        add_chunk(state, active, start, min(<Py_ssize_t>CHUNK, stop - start))
         start += CHUNK
 
 
 cdef inline void largest_coordinates(
-    const Sum* state, const double* points, double* out
+    const SumState* state, const double* points, double* out
 ) noexcept nogil:
     cdef Py_ssize_t v, j
     cdef f64v largest
@@ -131,61 +144,61 @@ cdef inline void largest_coordinates(
         store(out + v * LANES, largest)
 
 
-cdef inline void widen_boxes(Sum* state) noexcept nogil:
+cdef inline void widen_boxes(SumState* state) noexcept nogil:
     """Bound the error of the keys near the anchor, column by column."""
-    cdef const Model* model = state.model
+    cdef const SumModel* model = state.model
     cdef Py_ssize_t d = state.tile.d, j, k
     cdef double size
-    state.slack = state.rows_in + 2 * d * BLOCK
+    state.box_margins = state.raw_queries + 2 * d * BLOCK
     for j in range(d):
         size = 0.0
         for k in range(j + 1):
             size += fabs(model.whitening.matrix[j * d + k]) * min(
-                fabs(state.dots.anchor[k] - model.centre[k]), 1e308)
-        state.slack[j] = 2 * (d + 2) * DBL_EPSILON * min(size, 1e308) + model.key_error
+                fabs(state.dots.origin[k] - model.centre[k]), 1e308)
+        state.box_margins[j] = 2 * (d + 2) * DBL_EPSILON * min(size, 1e308) + model.coordinate_error
 
 
-cdef void sum_lanes(Sum* state, uint64_t lanes) noexcept nogil:
+cdef void sum_queries(SumState* state, uint64_t active) noexcept nogil:
     cdef Block* block = &state.block
-    block.n_homes = block.largest_home = 0
+    block.n_local_subtrees = block.max_local_size = 0
     if block.tree.n_nodes == 1:
-        add_leaf(block, 0, lanes)
-    elif state.model.shifted and (state.model.summary == NO_SUMMARY or state.slack):
-        walk_homes(block, lanes, 2, test_unbounded, add_leaf)
-        walk(block, 0, lanes, test_unbounded, add_leaf, True)
+        add_leaf(block, 0, active)
+    elif state.model.uses_shift and (state.model.expansion == NO_EXPANSION or state.box_margins):
+        walk_local_subtrees(block, active, 2, test_unbounded, add_leaf)
+        walk(block, 0, active, test_unbounded, add_leaf, True)
     else:
-        walk(block, 0, lanes, test_whole, add_leaf, state.model.form == GAUSSIAN)
+        walk(block, 0, active, test_with_expansion, add_leaf, state.model.form == GAUSSIAN)
 
 
-cdef inline void start_sum(Sum* state, const SumJob* job) noexcept nogil:
-    cdef const Model* model = job.model
-    cdef Py_ssize_t d = job.batch.tree.d, lane, j
+cdef inline void start_sum(SumState* state, const SumJob* job) noexcept nogil:
+    cdef const SumModel* model = job.model
+    cdef Py_ssize_t d = job.blocks.tree.d, query, j
     cdef double* spare = state.block.spare
-    state.job, state.model, state.slack = job, model, NULL
+    state.job, state.model, state.box_margins = job, model, NULL
     state.tile.d, state.tile.scales, state.tile.rows = d, NULL, state.rows
     place_dots(&state.dots, spare, d)
-    state.rows_in, state.uses_dots = spare + room_for_dots(d), False
-    state.gradients = state.rows_in + d * BLOCK if job.gradients else NULL
-    for lane in range((state.block.size + LANES - 1) // LANES * LANES):
-        state.total[lane] = state.spent[lane] = state.floor[lane] = 0.0
-        state.shift[lane] = INFINITY if model.shifted else 0.0
-        state.reach[lane] = DBL_MAX
-        if job.gradients:
+    state.raw_queries, state.uses_dots = spare + room_for_dots(d), False
+    state.mean_shift = state.raw_queries + d * BLOCK if job.mean_shift else NULL
+    for query in range((state.block.size + LANES - 1) // LANES * LANES):
+        state.total[query] = state.budget_used[query] = state.floor[query] = 0.0
+        state.shift[query] = INFINITY if model.uses_shift else 0.0
+        state.cutoff[query] = DBL_MAX
+        if job.mean_shift:
             for j in range(d):
-                state.gradients[j * BLOCK + lane] = 0.0
-    if job.log_floors and model.shifted:
-        for lane in range(state.block.size):
-            state.shift[lane] = (job.log_unit - job.log_floors[state.block.rows[lane]]) * M_LOG2E
-            state.floor[lane] = 1.0 if state.shift[lane] < INFINITY else 0.0
-    memcpy(state.rows_in, state.block.points, d * BLOCK * sizeof(double))
+                state.mean_shift[j * BLOCK + query] = 0.0
+    if job.log_floors and model.uses_shift:
+        for query in range(state.block.size):
+            state.shift[query] = (job.log_unit - job.log_floors[state.block.rows[query]]) * M_LOG2E
+            state.floor[query] = 1.0 if state.shift[query] < INFINITY else 0.0
+    memcpy(state.raw_queries, state.block.points, d * BLOCK * sizeof(double))
     whiten(
-        model.whitening, model.centre, state.rows_in, state.block.points, state.block.size, d,
+        model.whitening, model.centre, state.raw_queries, state.block.points, state.block.size, d,
         BLOCK)
 
 
-cdef inline void finish_sum(Sum* state) noexcept nogil:
+cdef inline void finish_sum(SumState* state) noexcept nogil:
     cdef const SumJob* job = state.job
-    cdef Py_ssize_t d = state.tile.d, v, lane, j, row
+    cdef Py_ssize_t d = state.tile.d, v, query, j, row
     cdef double[BLOCK] logs
     cdef f64v total, value
     for v in range((state.block.size + LANES - 1) // LANES):
@@ -194,58 +207,59 @@ cdef inline void finish_sum(Sum* state) noexcept nogil:
         value = (vlog2(total * 18446744073709551616.0) - 64.0 - load(state.shift + v * LANES))
         store(logs + v * LANES, where_le(
             total, splat(0.0), splat(-INFINITY), value * M_LN2 + (job.log_unit + job.log_scale)))
-    for lane in range(state.block.size):
-        row = state.block.rows[lane]
+    for query in range(state.block.size):
+        row = state.block.rows[query]
         if state.model.cumulative:
-            job.out[row] = state.total[lane]
+            job.out[row] = state.total[query]
         else:
-            job.out[row] = logs[lane] if job.log else exp(logs[lane])
-        if job.gradients:
+            job.out[row] = logs[query] if job.log else exp(logs[query])
+        if job.mean_shift:
             for j in range(d):
-                job.gradients[row * d + j] = state.gradients[j * BLOCK + lane] / state.total[lane]
+                job.mean_shift[row * d + j] = (
+                    state.mean_shift[j * BLOCK + query] / state.total[query])
 
 
 cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
-    cdef Sum state
+    cdef SumState state
     cdef Block* block = &state.block
-    load_block(block, <const Batch*>job, index, thread)
+    load_block(block, <const BlockJob*>job, index, thread)
     start_sum(&state, <const SumJob*>job)
-    cdef const Model* model = state.model
-    cdef double[BLOCK] key_sizes, local_sizes
-    cdef Py_ssize_t d = state.tile.d, j, anchor
-    largest_coordinates(&state, block.points, key_sizes)
-    cdef uint64_t lanes = block.lanes & lanes_at_most(block, key_sizes, model.largest_key)
-    cdef uint64_t remote = block.lanes & ~lanes
-    if lanes:
-        if model.dot_limit > 0.0 and not state.gradients and block.size > 2:
+    cdef const SumModel* model = state.model
+    cdef double[BLOCK] sizes, local_sizes
+    cdef Py_ssize_t d = state.tile.d, j, reference
+    largest_coordinates(&state, block.points, sizes)
+    cdef uint64_t active = block.active & queries_at_most(block, sizes, model.max_coordinate)
+    cdef uint64_t distant = block.active & ~active
+    if active:
+        if model.double_dot_limit > 0.0 and not state.mean_shift and block.size > 2:
             state.uses_dots = True
-            centre_queries(&state.dots, block, lanes, NULL)
-        sum_lanes(&state, lanes)
+            centre_queries(&state.dots, block, active, NULL)
+        sum_queries(&state, active)
         state.uses_dots = False
     # Far from the centre, keys only guide the walk; differences are taken before whitening.
-    while remote:
-        anchor = lowest_bit(remote)
+    while distant:
+        reference = lowest_bit(distant)
         for j in range(d):
-            state.dots.anchor[j] = state.rows_in[j * BLOCK + anchor]
+            state.dots.origin[j] = state.raw_queries[j * BLOCK + reference]
         whiten(
-            model.whitening, state.dots.anchor, state.rows_in, state.dots.local, block.size, d,
-            BLOCK)
-        largest_coordinates(&state, state.dots.local, local_sizes)
-        lanes = remote & lanes_at_most(block, local_sizes, model.largest_key)
+            model.whitening, state.dots.origin, state.raw_queries, state.dots.queries, block.size,
+            d, BLOCK)
+        largest_coordinates(&state, state.dots.queries, local_sizes)
+        active = distant & queries_at_most(block, local_sizes, model.max_coordinate)
         widen_boxes(&state)
-        sum_lanes(&state, lanes)
-        remote &= ~lanes
+        sum_queries(&state, active)
+        distant &= ~active
     finish_sum(&state)
 
 
 cdef struct MomentJob:
-    const Model* model
+    const SumModel* model
     const TreeView* tree
     double* moments
 
 
 cdef void moment_task(void* job, Py_ssize_t node, int thread) noexcept nogil:
-    cdef const Model* model = (<MomentJob*>job).model
+    cdef const SumModel* model = (<MomentJob*>job).model
     cdef const TreeView* tree = (<MomentJob*>job).tree
     cdef double* out = (<MomentJob*>job).moments + node * model.n_moments
     cdef const double* box = box_of(tree, node)
@@ -254,9 +268,10 @@ cdef void moment_task(void* job, Py_ssize_t node, int thread) noexcept nogil:
     for j in range(tree.d):
         diagonal += (box[tree.d + j] - box[j]) * (box[tree.d + j] - box[j])
     out[0] = NAN
-    if model.summary == EDGES or diagonal <= 4.0:  # a wider node never fits in a compact kernel
+    # A wider node never fits in a compact kernel.
+    if model.expansion == END_SUMS or diagonal <= 4.0:
         find_moments(model, tree, node, out)
-    if model.summary == EDGES and min(out[0], out[1]) < 1e-280:  # underflow would show
+    if model.expansion == END_SUMS and min(out[0], out[1]) < 1e-280:  # underflow would show
         out[0] = NAN
 
 
@@ -267,7 +282,7 @@ cdef inline const double* first_of(const double[::1] values) noexcept:
 cdef class TreeSum:
     """A kernel's sum over a tree of whitened samples. `sum_state.pxd` explains the arguments."""
 
-    cdef Model model
+    cdef SumModel model
     cdef const TreeView* tree
     cdef object owned  # all that the model points to
 
@@ -275,32 +290,33 @@ cdef class TreeSum:
         self, tree, const double[:, ::1] samples, const double[::1] centre,
         const double[:, ::1] whitening, shape, by_position, by_node, limits, int n_threads,
     ):
-        cdef Model* model = &self.model
+        cdef SumModel* model = &self.model
         cdef const double[::1] polynomial
-        cdef const int64_t[:, ::1] factors
+        cdef const int64_t[:, ::1] monomials
         cdef double[:, ::1] moments = None
-        cdef int form, summary
+        cdef int form, expansion
         self.tree = view_of(tree)
         model.samples, model.centre = &samples[0, 0], &centre[0]
         model.whitening = whitening_of(whitening)
-        form, model.power, model.cumulative, polynomial, summary, model.n_moments, factors = shape
-        model.form, model.summary = <Form>form, <Summary>summary
-        model.shifted = not model.cumulative and model.form in (GAUSSIAN, EXPONENTIAL)
+        form, model.power, model.cumulative, polynomial, expansion, model.n_moments, monomials = (
+            shape)
+        model.form, model.expansion = <Form>form, <ExpansionKind>expansion
+        model.uses_shift = not model.cumulative and model.form in (GAUSSIAN, EXPONENTIAL)
         model.polynomial = first_of(polynomial)
         model.n_coefficients = polynomial.shape[0] if polynomial is not None else 0
-        model.factors = &factors[0, 0] if factors is not None else NULL
-        model.amplitudes, model.depths = first_of(by_position[0]), first_of(by_position[1])
-        model.stretches, model.masses = first_of(by_position[2]), first_of(by_node[0])
-        model.least_stretches, model.most_stretches = first_of(by_node[1]), first_of(by_node[2])
-        model.log_masses = first_of(by_node[3])
-        (
-            model.pruning, model.degree, model.largest_key, model.key_error, model.float_limit,
-            model.dot_limit, model.deepest, model.cancellation,
-        ) = limits
-        fill_ramp(model.ramp)
+        model.monomials = &monomials[0, 0] if monomials is not None else NULL
+        model.amplitudes = first_of(by_position[0])
+        model.neg_log2_weights = first_of(by_position[1])
+        model.inverse_sq_scales, model.masses = first_of(by_position[2]), first_of(by_node[0])
+        model.min_inverse_sq_scales = first_of(by_node[1])
+        model.max_inverse_sq_scales = first_of(by_node[2])
+        model.log2_masses = first_of(by_node[3])
+        (model.pruning_rtol, model.exp2_degree, model.max_coordinate, model.coordinate_error, model.float_dot_limit, model.double_dot_limit, model.dot_size_offset, model.max_cancellation) = (
+            limits)
+        fill_zeros_then_inf(model.zeros_then_inf)
 
         cdef MomentJob job
-        if model.summary != NO_SUMMARY:
+        if model.expansion != NO_EXPANSION:
             moments = np.empty((self.tree.n_nodes, model.n_moments))
             job.model, job.tree, job.moments = model, self.tree, &moments[0, 0]
             run_tasks(moment_task, &job, self.tree.n_nodes, n_threads)
@@ -317,7 +333,7 @@ cdef class TreeSum:
         cdef Py_ssize_t d = self.tree.d
         job.model, job.out, job.log = &self.model, &out[0], log
         job.log_unit, job.log_scale, job.log_floors = log_unit, log_scale, first_of(log_floors)
-        job.gradients = &gradients[0, 0] if gradients is not None else NULL
+        job.mean_shift = &gradients[0, 0] if gradients is not None else NULL
         run_blocks(
-            sum_task, &job.batch, self.tree, queries, plan,
+            sum_task, &job.blocks, self.tree, queries, plan,
             room_for_dots(d) + 2 * d * BLOCK + d)

@@ -2,7 +2,7 @@
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
-from coordinates cimport gather
+from coordinates cimport gather_columns
 from lanes cimport ALL_LANES, LANES, bits_le, cache_line, load, lowest_bit, splat
 from nodes cimport TreeView
 from parallel cimport run_tasks, task_t
@@ -12,131 +12,131 @@ cdef enum:
     BLOCK = 64  # queries in a block, at most
 
 
-cdef struct Batch:
+cdef struct BlockJob:
     # A call's queries, in blocks.
     const TreeView* tree
     const double* queries
     const int64_t* order  # NULL where they are taken as they come
     const int64_t* cuts  # NULL for equal blocks
-    const int64_t* skips  # for each query, the position that it leaves out; may be NULL
+    const int64_t* leave_out  # for each query, the position that it leaves out; may be NULL
     Py_ssize_t m, block_size
     char* workspaces
     Py_ssize_t workspace_size
 
 
-cdef struct Frame:
+cdef struct Visit:
     Py_ssize_t node
-    uint64_t lanes
+    uint64_t active
 
 
 cdef struct Block:
     const TreeView* tree
     Py_ssize_t size
-    uint64_t lanes
+    uint64_t active
     double* points  # d columns of BLOCK, in the tree's coordinates
     double* spare  # the caller's part of the workspace
-    Frame* stack
-    bint skipping
+    Visit* stack
+    bint has_leave_out
     cache_line aligned
     int64_t[BLOCK] rows
-    double[BLOCK] skips
-    double[BLOCK] near, far  # set by `measure_box`
-    Py_ssize_t n_homes, largest_home
-    Frame[BLOCK] homes  # subtrees that these lanes have walked already
+    double[BLOCK] leave_out
+    double[BLOCK] min_distance, max_distance  # set by `distances_to_box`
+    Py_ssize_t n_local_subtrees, max_local_size
+    Visit[BLOCK] local_subtrees  # subtrees that these lanes have walked already
 
 
 cdef inline int run_blocks(
-    task_t task, Batch* batch, const TreeView* tree, const double[:, ::1] queries, plan,
+    task_t task, BlockJob* job, const TreeView* tree, const double[:, ::1] queries, plan,
     Py_ssize_t spare,
 ) except -1:
     """Run `task` on each block of a `Plan`, with `spare` doubles of workspace.
 
     The Batch must be the first member of the task's job.
     """
-    cdef const int64_t[::1] order, cuts, skips
+    cdef const int64_t[::1] order, cuts, leave_out
     cdef int n_threads
-    order, cuts, skips, batch.block_size, n_threads = plan
-    batch.tree, batch.m = tree, queries.shape[0]
-    if batch.m == 0:
+    order, cuts, leave_out, job.block_size, n_threads = plan
+    job.tree, job.m = tree, queries.shape[0]
+    if job.m == 0:
         return 0
-    batch.queries = &queries[0, 0]
-    batch.order = &order[0] if order is not None else NULL
-    batch.cuts = &cuts[0] if cuts is not None else NULL
-    batch.skips = &skips[0] if skips is not None else NULL
+    job.queries = &queries[0, 0]
+    job.order = &order[0] if order is not None else NULL
+    job.cuts = &cuts[0] if cuts is not None else NULL
+    job.leave_out = &leave_out[0] if leave_out is not None else NULL
     cdef Py_ssize_t n_blocks = (
-        cuts.shape[0] - 1 if batch.cuts else (batch.m - 1) // batch.block_size + 1)
-    batch.workspace_size = (
-        8 * (tree.d * BLOCK + spare) + 2 * (tree.depth + 2) * sizeof(Frame) + 191) // 64 * 64
-    cdef char* memory = <char*>calloc(n_threads, batch.workspace_size)
+        cuts.shape[0] - 1 if job.cuts else (job.m - 1) // job.block_size + 1)
+    job.workspace_size = (
+        8 * (tree.d * BLOCK + spare) + 2 * (tree.depth + 2) * sizeof(Visit) + 191) // 64 * 64
+    cdef char* memory = <char*>calloc(n_threads, job.workspace_size)
     if not memory:
         raise MemoryError
-    batch.workspaces = memory + -<size_t>memory % 64
+    job.workspaces = memory + -<size_t>memory % 64
     try:
-        return run_tasks(task, batch, n_blocks, n_threads)
+        return run_tasks(task, job, n_blocks, n_threads)
     finally:
         free(memory)
 
 
 cdef inline void load_block(
-    Block* block, const Batch* batch, Py_ssize_t index, int thread
+    Block* block, const BlockJob* job, Py_ssize_t index, int thread
 ) noexcept nogil:
-    cdef Py_ssize_t start = batch.cuts[index] if batch.cuts else index * batch.block_size, i
+    cdef Py_ssize_t start = job.cuts[index] if job.cuts else index * job.block_size, i
     cdef Py_ssize_t stop = (
-        batch.cuts[index + 1] if batch.cuts else min(start + batch.block_size, batch.m))
-    cdef char* workspace = batch.workspaces + thread * batch.workspace_size
-    block.tree, block.size = batch.tree, stop - start
-    block.lanes = ~<uint64_t>0 >> (BLOCK - block.size)
+        job.cuts[index + 1] if job.cuts else min(start + job.block_size, job.m))
+    cdef char* workspace = job.workspaces + thread * job.workspace_size
+    block.tree, block.size = job.tree, stop - start
+    block.active = ~<uint64_t>0 >> (BLOCK - block.size)
     block.points = <double*>workspace
-    block.spare = block.points + batch.tree.d * BLOCK
-    block.stack = <Frame*>(workspace + batch.workspace_size - 64) - 2 * (batch.tree.depth + 2)
-    block.n_homes = block.largest_home = 0
-    block.skipping = batch.skips != NULL
+    block.spare = block.points + job.tree.d * BLOCK
+    block.stack = <Visit*>(workspace + job.workspace_size - 64) - 2 * (job.tree.depth + 2)
+    block.n_local_subtrees = block.max_local_size = 0
+    block.has_leave_out = job.leave_out != NULL
     for i in range(block.size):
-        block.rows[i] = batch.order[start + i] if batch.order else start + i
-    if block.skipping:
+        block.rows[i] = job.order[start + i] if job.order else start + i
+    if block.has_leave_out:
         for i in range(BLOCK):
-            block.skips[i] = batch.skips[block.rows[i]] if i < block.size else -1
-    gather(batch.queries, block.rows, block.size, batch.tree.d, block.points, BLOCK)
+            block.leave_out[i] = job.leave_out[block.rows[i]] if i < block.size else -1
+    gather_columns(job.queries, block.rows, block.size, job.tree.d, block.points, BLOCK)
 
 
-cdef inline Py_ssize_t first_vector(uint64_t lanes) noexcept nogil:
+cdef inline Py_ssize_t first_vector(uint64_t active) noexcept nogil:
     """Where the first vector with any of the lanes starts."""
-    return lowest_bit(lanes) & -LANES
+    return lowest_bit(active) & -LANES
 
 
-cdef inline uint64_t without_vector(uint64_t lanes, Py_ssize_t at) noexcept nogil:
-    return lanes & ~(<uint64_t>ALL_LANES << at)
+cdef inline uint64_t without_vector(uint64_t active, Py_ssize_t at) noexcept nogil:
+    return active & ~(<uint64_t>ALL_LANES << at)
 
 
-cdef inline unsigned bits_at(uint64_t lanes, Py_ssize_t at) noexcept nogil:
-    return (lanes >> at) & ALL_LANES
+cdef inline unsigned bits_at(uint64_t active, Py_ssize_t at) noexcept nogil:
+    return (active >> at) & ALL_LANES
 
 
-cdef inline uint64_t lanes_le(
+cdef inline uint64_t queries_le(
     const Block* block, const double* values, const double* limits
 ) noexcept nogil:
-    cdef uint64_t lanes = 0
+    cdef uint64_t active = 0
     cdef Py_ssize_t v
     for v in range((block.size + LANES - 1) // LANES):
-        lanes |= <uint64_t>bits_le(load(values + v * LANES), load(limits + v * LANES)) << v * LANES
-    return lanes
+        active |= <uint64_t>bits_le(load(values + v * LANES), load(limits + v * LANES)) << v * LANES
+    return active
 
 
-cdef inline uint64_t lanes_at_most(
+cdef inline uint64_t queries_at_most(
     const Block* block, const double* values, double limit
 ) noexcept nogil:
-    cdef uint64_t lanes = 0
+    cdef uint64_t active = 0
     cdef Py_ssize_t v
     for v in range((block.size + LANES - 1) // LANES):
-        lanes |= <uint64_t>bits_le(load(values + v * LANES), splat(limit)) << v * LANES
-    return lanes
+        active |= <uint64_t>bits_le(load(values + v * LANES), splat(limit)) << v * LANES
+    return active
 
 
-cdef inline uint64_t lanes_skipping(
+cdef inline uint64_t queries_leaving_out(
     const Block* block, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
     """The lanes whose left-out sample is at one of these positions."""
-    if not block.skipping:
+    if not block.has_leave_out:
         return 0
-    return lanes_at_most(block, block.skips, stop - 1) & ~lanes_at_most(
-        block, block.skips, start - 1)
+    return queries_at_most(block, block.leave_out, stop - 1) & ~queries_at_most(
+        block, block.leave_out, start - 1)

@@ -12,40 +12,41 @@ cdef enum Metric:  # Euclidean distances are kept squared
     MANHATTAN
 
 
-cdef inline f64v lengthen(f64v distance, f64v step, Metric metric) noexcept nogil:
+cdef inline f64v add_to_distance(f64v distance, f64v step, Metric metric) noexcept nogil:
     """Add a coordinate's difference. Boxes and points share this, so rounding is monotone."""
     if metric == EUCLIDEAN:
         return distance + step * step
     return vmax(distance, vabs(step)) if metric == CHEBYSHEV else distance + vabs(step)
 
 
-cdef inline uint64_t measure_box(
-    Block* block, Py_ssize_t node, uint64_t lanes, Metric metric, const double* scales,
-    const double* slack, bint with_far, const double* reach,
+cdef inline uint64_t distances_to_box(
+    Block* block, Py_ssize_t node, uint64_t active, Metric metric, const double* scales,
+    const double* box_margins, bint with_max, const double* cutoff,
 ) noexcept nogil:
-    """Set the lanes' least (and greatest) distance to a node; return those within `reach`.
+    """Set the lanes' least (and greatest) distance to a node; return those within `cutoff`.
 
-    Differences are multiplied by `scales`, and the box is widened by `slack`; either may be NULL.
+    Differences are multiplied by `scales`, and the box is widened by `box_margins`; either may be NULL.
     """
     cdef Py_ssize_t d = block.tree.d, at, j
     cdef const double* box = box_of(block.tree, node)
-    cdef uint64_t left = lanes, within = 0
-    cdef f64v near, far, below, above, gap, span
-    while left:
-        at = first_vector(left)
-        left = without_vector(left, at)
-        near = far = splat(0.0)
+    cdef uint64_t remaining = active, within = 0
+    cdef f64v min_distance, max_distance, below, above, gap, span
+    while remaining:
+        at = first_vector(remaining)
+        remaining = without_vector(remaining, at)
+        min_distance = max_distance = splat(0.0)
         for j in range(d):
             below = box[j] - load(block.points + j * BLOCK + at)
             above = load(block.points + j * BLOCK + at) - box[d + j]
-            gap = vmax(vmax(below, above) - (slack[j] if slack else 0.0), splat(0.0))
-            near = lengthen(near, gap * scales[j] if scales else gap, metric)
-            if with_far:
+            gap = vmax(vmax(below, above) - (box_margins[j] if box_margins else 0.0), splat(0.0))
+            min_distance = add_to_distance(min_distance, gap * scales[j] if scales else gap, metric)
+            if with_max:
                 span = vmax(-below, -above)
-                span = span + slack[j] if slack else span
-                far = lengthen(far, span * scales[j] if scales else span, metric)
-        store(block.near + at, near)
-        if with_far:
-            store(block.far + at, far)
-        within |= <uint64_t>bits_le(near, load(reach + at)) << at
-    return lanes & within
+                span = span + box_margins[j] if box_margins else span
+                max_distance = add_to_distance(
+                    max_distance, span * scales[j] if scales else span, metric)
+        store(block.min_distance + at, min_distance)
+        if with_max:
+            store(block.max_distance + at, max_distance)
+        within |= <uint64_t>bits_le(min_distance, load(cutoff + at)) << at
+    return active & within

@@ -13,16 +13,16 @@ from nodes cimport TreeView
 from tile cimport CHUNK, PAIR, Tile
 
 
-cdef struct Dots:
-    double* anchor
-    double* local  # the queries relative to it, by column
-    double* doubled  # -2 local
-    float* doubled32
+cdef struct DotProducts:
+    double* origin
+    double* queries  # the queries relative to it, by column
+    double* minus_twice  # -2 local
+    float* minus_twice32
     double* columns  # a chunk of samples relative to it
     float* columns32  # the same, and then the base
-    double widest  # the longest query
+    double max_query_norm  # the longest query
     cache_line aligned
-    double[BLOCK] lengths  # of the queries, squared
+    double[BLOCK] query_sq_norms  # of the queries, squared
     double[CHUNK] base  # of the samples, squared; infinite past the last
 
 
@@ -30,71 +30,73 @@ cdef inline Py_ssize_t room_for_dots(Py_ssize_t d) noexcept nogil:
     return 3 * d * BLOCK + (2 * d + 1) * CHUNK + round_up(d, 8)
 
 
-cdef inline void place_dots(Dots* dots, double* room, Py_ssize_t d) noexcept nogil:
-    dots.local, dots.doubled = room, room + d * BLOCK
-    dots.doubled32 = <float*>(room + 2 * d * BLOCK)
+cdef inline void place_dots(DotProducts* dots, double* room, Py_ssize_t d) noexcept nogil:
+    dots.queries, dots.minus_twice = room, room + d * BLOCK
+    dots.minus_twice32 = <float*>(room + 2 * d * BLOCK)
     dots.columns = room + 3 * d * BLOCK
     dots.columns32 = <float*>(dots.columns + d * CHUNK)
-    dots.anchor = dots.columns + (2 * d + 1) * CHUNK
+    dots.origin = dots.columns + (2 * d + 1) * CHUNK
 
 
 cdef inline void centre_queries(
-    Dots* dots, const Block* block, uint64_t lanes, const double* scales
+    DotProducts* dots, const Block* block, uint64_t active, const double* scales
 ) noexcept nogil:
     """Put the anchor at the lanes' mean. Differences are multiplied by `scales`, unless NULL."""
     cdef Py_ssize_t n_vectors = (block.size + LANES - 1) // LANES, j, v
     cdef const double* points
-    cdef f64v total, step, widest = splat(0.0)
+    cdef f64v total, step, largest = splat(0.0)
     for v in range(n_vectors):
-        store(dots.lengths + v * LANES, splat(0.0))
+        store(dots.query_sq_norms + v * LANES, splat(0.0))
     for j in range(block.tree.d):
         points, total = block.points + j * BLOCK, splat(0.0)
         for v in range(n_vectors):
-            total = where_bits(bits_at(lanes, v * LANES), total + load(points + v * LANES), total)
-        dots.anchor[j] = sum_of(total) / count_bits(lanes)
+            total = where_bits(bits_at(active, v * LANES), total + load(points + v * LANES), total)
+        dots.origin[j] = sum_of(total) / count_bits(active)
         for v in range(n_vectors):
-            step = (load(points + v * LANES) - dots.anchor[j]) * (scales[j] if scales else 1.0)
-            step = where_bits(bits_at(lanes, v * LANES), step, splat(0.0))
-            store(dots.local + j * BLOCK + v * LANES, step)
-            store(dots.doubled + j * BLOCK + v * LANES, step * -2.0)
-            add_to(dots.lengths + v * LANES, step * step)
+            step = (load(points + v * LANES) - dots.origin[j]) * (scales[j] if scales else 1.0)
+            step = where_bits(bits_at(active, v * LANES), step, splat(0.0))
+            store(dots.queries + j * BLOCK + v * LANES, step)
+            store(dots.minus_twice + j * BLOCK + v * LANES, step * -2.0)
+            add_to(dots.query_sq_norms + v * LANES, step * step)
         for v in range(n_vectors * LANES):
-            dots.doubled32[j * BLOCK + v] = dots.doubled[j * BLOCK + v]
+            dots.minus_twice32[j * BLOCK + v] = dots.minus_twice[j * BLOCK + v]
     for v in range(n_vectors):
-        widest = vmax(widest, load(dots.lengths + v * LANES))
-    dots.widest = sqrt(max_of(widest))
+        largest = vmax(largest, load(dots.query_sq_norms + v * LANES))
+    dots.max_query_norm = sqrt(max_of(largest))
 
 
 cdef inline double centre_samples(
-    Dots* dots, const TreeView* tree, Py_ssize_t start, Py_ssize_t count, const double* scales
+    DotProducts* dots, const TreeView* tree, Py_ssize_t start, Py_ssize_t count,
+    const double* scales,
 ) noexcept nogil:
     """Fill `columns` and `base`, and return R²."""
     cdef Py_ssize_t first, j, v
-    cdef f64v[4] lengths
+    cdef f64v[4] sq_norms
     cdef unsigned[4] valid
-    cdef f64v step, longest = splat(0.0)
-    cdef const double* keys
+    cdef f64v step, largest = splat(0.0)
+    cdef const double* coordinates
     cdef double* columns
     for first in range((count + 2 * PAIR - 1) // (2 * PAIR)):
-        keys, columns = tree.keys + start + first * 2 * PAIR, dots.columns + first * 2 * PAIR
+        coordinates = tree.coordinates + start + first * 2 * PAIR
+        columns = dots.columns + first * 2 * PAIR
         for v in range(4):
-            lengths[v], valid[v] = splat(0.0), first_lanes(count - first * 2 * PAIR - v * LANES)
+            sq_norms[v], valid[v] = splat(0.0), first_lanes(count - first * 2 * PAIR - v * LANES)
         for j in range(tree.d):
             for v in range(4):
-                step = load(keys + j * tree.stride + v * LANES) - dots.anchor[j]
+                step = load(coordinates + j * tree.stride + v * LANES) - dots.origin[j]
                 step = where_bits(valid[v], step * scales[j] if scales else step, splat(0.0))
                 store(columns + j * CHUNK + v * LANES, step)
-                lengths[v] = lengths[v] + step * step
+                sq_norms[v] = sq_norms[v] + step * step
         for v in range(4):
-            longest = vmax(longest, lengths[v])
+            largest = vmax(largest, sq_norms[v])
             store(
                 dots.base + first * 2 * PAIR + v * LANES,
-                where_bits(valid[v], lengths[v], splat(INFINITY)))
-    cdef double size = sqrt(max_of(longest)) + dots.widest
-    return size * size
+                where_bits(valid[v], sq_norms[v], splat(INFINITY)))
+    cdef double radius = sqrt(max_of(largest)) + dots.max_query_norm
+    return radius * radius
 
 
-cdef inline void use_floats(Dots* dots, Tile* tile) noexcept nogil:
+cdef inline void use_floats(DotProducts* dots, Tile* tile) noexcept nogil:
     """Round the chunk to floats, and point the tile at it."""
     cdef Py_ssize_t padded = round_up(tile.count, 2 * PAIR), d = tile.d, j, i
     cdef const double* source
@@ -105,4 +107,4 @@ cdef inline void use_floats(Dots* dots, Tile* tile) noexcept nogil:
         for i in range(padded):
             target[i] = source[i]
     tile.columns, tile.stride = dots.columns32, CHUNK
-    tile.base, tile.queries = dots.columns32 + d * CHUNK, dots.doubled32
+    tile.base, tile.queries = dots.columns32 + d * CHUNK, dots.minus_twice32

@@ -5,7 +5,7 @@ from libc.stdint cimport int64_t
 
 cdef enum:  # values of Node.axis that are not a column
     LEAF = -1
-    COPIES = -2  # a leaf of any size whose rows are all the same, in their original order
+    DUPLICATES = -2  # a leaf of any size whose rows are all the same, in their original order
     UNSPLIT = -3  # only while building
 
 
@@ -18,8 +18,9 @@ cdef struct Node:
 
 cdef struct TreeView:
     Py_ssize_t n, d, n_nodes, depth
-    Py_ssize_t stride  # between columns of `keys`, which may be read 64 numbers past their end
-    double* keys
+    # Between columns of `coordinates`, which may be read 64 numbers past their end.
+    Py_ssize_t stride
+    double* coordinates
     int64_t* order  # the row at each position
     Node* nodes
     double* boxes  # for each node: d lows, then d highs
@@ -38,16 +39,16 @@ cdef inline Py_ssize_t size_of(const TreeView* tree, Py_ssize_t node) noexcept n
     return tree.nodes[node].stop - tree.nodes[node].start
 
 
-cdef inline double weight_of_copies(
-    const TreeView* tree, Py_ssize_t node, const double* weights, double mass, Py_ssize_t skip
+cdef inline double weight_without(
+    const TreeView* tree, Py_ssize_t node, const double* weights, double mass, Py_ssize_t left_out
 ) noexcept nogil:
-    """A node's `mass` without the sample at position `skip`, free of cancellation."""
+    """A node's `mass` without the sample at position `left_out`, free of cancellation."""
     cdef Py_ssize_t i
     cdef double rest = 0.0
     if not weights:
         return mass - 1.0
-    if 2.0 * weights[skip] <= mass:
-        return mass - weights[skip]
+    if 2.0 * weights[left_out] <= mass:
+        return mass - weights[left_out]
     for i in range(tree.nodes[node].start, tree.nodes[node].stop):  # for one sample at most
-        rest += weights[i] if i != skip else 0.0
+        rest += weights[i] if i != left_out else 0.0
     return rest

@@ -3,7 +3,7 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
 from blocks cimport BLOCK
-from distances cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric, lengthen
+from distances cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric, add_to_distance
 from lanes cimport LANES, f32v, f64v, lowest_bit, splat, splat32
 
 
@@ -28,35 +28,35 @@ cdef struct Tile:
     Py_ssize_t[GROUP] members  # the lane of each row
 
 
-cdef inline void fill_ramp(double* ramp) noexcept nogil:
-    """CHUNK zeros, then infinities: `ramp + CHUNK - count` is a base for plain distances."""
+cdef inline void fill_zeros_then_inf(double* zeros_then_inf) noexcept nogil:
+    """CHUNK zeros, then infinities: `zeros_then_inf + CHUNK - count` is a base for plain distances."""
     cdef Py_ssize_t i
     for i in range(CHUNK + PAIR):
-        ramp[i] = 0.0 if i < CHUNK else INFINITY
+        zeros_then_inf[i] = 0.0 if i < CHUNK else INFINITY
 
 
-cdef inline uint64_t take_group(Tile* tile, uint64_t lanes) noexcept nogil:
+cdef inline uint64_t take_group(Tile* tile, uint64_t active) noexcept nogil:
     """Make the first of the lanes the tile's members, and return the rest."""
     cdef int member
     tile.size = 0
-    tile.members[0] = lowest_bit(lanes)
+    tile.members[0] = lowest_bit(active)
     for member in range(GROUP):
-        tile.members[member] = lowest_bit(lanes) if lanes else tile.members[0]
-        tile.size += lanes != 0
-        lanes &= lanes - 1
-    return lanes
+        tile.members[member] = lowest_bit(active) if active else tile.members[0]
+        tile.size += active != 0
+        active &= active - 1
+    return active
 
 
 cdef inline void fill_strip(
     const Tile* tile, vector* rows, Py_ssize_t first, int width, int size, Py_ssize_t d,
-    Metric metric, bint dots, bint scaled,
+    Metric metric, bint as_dot_products, bint scaled,
 ) noexcept nogil:
     """`width` vectors of `size` rows, summed in registers.
 
-    With `dots`, a row is Σ query · sample + base, in that order to keep the partial sums small.
+    With `as_dot_products`, a row is Σ query · sample + base, in that order to keep the partial sums small.
     Floats are for that alone.
     """
-    cdef Py_ssize_t number = 8 if vector is f64v else 4, j  # bytes
+    cdef Py_ssize_t item_size = 8 if vector is f64v else 4, j  # bytes
     cdef const char* column = <const char*>(<const vector*>tile.columns + first)
     cdef const vector* base = <const vector*>tile.base + first
     cdef vector[GROUP][4] sums
@@ -64,7 +64,7 @@ cdef inline void fill_strip(
     cdef int member, v
     for member in range(size):
         for v in range(width):
-            if not dots:
+            if not as_dot_products:
                 sums[member][v] = base[v]
             elif vector is f64v:
                 sums[member][v] = splat(0.0)
@@ -78,41 +78,42 @@ cdef inline void fill_strip(
                 query = splat32((<const float*>tile.queries)[j * BLOCK + tile.members[member]])
             for v in range(width):
                 sample = (<const vector*>column)[v]
-                if dots:
+                if as_dot_products:
                     sums[member][v] = sums[member][v] + query * sample
                 elif vector is f64v:
                     sample = (sample - query) * tile.scales[j] if scaled else sample - query
-                    sums[member][v] = lengthen(sums[member][v], sample, metric)
-        column += tile.stride * number
+                    sums[member][v] = add_to_distance(sums[member][v], sample, metric)
+        column += tile.stride * item_size
     for member in range(size):
         for v in range(width):
-            rows[member * (CHUNK * number // sizeof(vector)) + first + v] = (
-                sums[member][v] + base[v] if dots else sums[member][v])
+            rows[member * (CHUNK * item_size // sizeof(vector)) + first + v] = (
+                sums[member][v] + base[v] if as_dot_products else sums[member][v])
 
 
 cdef inline void fill_rows(
-    const Tile* shared, vector* rows, int size, Py_ssize_t d, Metric metric, bint dots, bint scaled
+    const Tile* shared, vector* rows, int size, Py_ssize_t d, Metric metric, bint as_dot_products,
+    bint scaled,
 ) noexcept nogil:
     cdef Tile tile = shared[0]  # a copy, which stores to the rows cannot change
     cdef Py_ssize_t per_pair = PAIR if vector is f64v else 2 * PAIR, first = 0
     cdef Py_ssize_t n_vectors = (tile.count + per_pair - 1) // per_pair * 2
     while LANES == 8 and first + 4 <= n_vectors:  # only AVX-512 has the registers for this
-        fill_strip(&tile, rows, first, 4, size, d, metric, dots, scaled)
+        fill_strip(&tile, rows, first, 4, size, d, metric, as_dot_products, scaled)
         first += 4
     while first < n_vectors:
-        fill_strip(&tile, rows, first, 2, size, d, metric, dots, scaled)
+        fill_strip(&tile, rows, first, 2, size, d, metric, as_dot_products, scaled)
         first += 2
 
 
 cdef inline void fill_group(
-    const Tile* tile, vector* rows, Py_ssize_t d, Metric metric, bint dots, bint scaled
+    const Tile* tile, vector* rows, Py_ssize_t d, Metric metric, bint as_dot_products, bint scaled
 ) noexcept nogil:
     if tile.size == 1:
-        fill_rows(tile, rows, 1, d, metric, dots, scaled)
+        fill_rows(tile, rows, 1, d, metric, as_dot_products, scaled)
     elif tile.size == 2:
-        fill_rows(tile, rows, 2, d, metric, dots, scaled)
+        fill_rows(tile, rows, 2, d, metric, as_dot_products, scaled)
     else:
-        fill_rows(tile, rows, GROUP, d, metric, dots, scaled)
+        fill_rows(tile, rows, GROUP, d, metric, as_dot_products, scaled)
 
 
 cdef inline void fill_squares(const Tile* tile) noexcept nogil:

@@ -4,12 +4,12 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
-from coordinates cimport Whitening, measure_column, transpose, whiten, whitening_of
+from coordinates cimport Whitening, range_and_mean, transpose, whiten, whitening_of
 from lanes cimport (
     ALL_LANES, LANES, bits_le, compress, count_lanes, f64v, first_lanes, load, round_up, splat,
     store,
 )
-from nodes cimport COPIES, LEAF, UNSPLIT, Node, TreeView, size_of
+from nodes cimport DUPLICATES, LEAF, UNSPLIT, Node, TreeView, size_of
 from parallel cimport fetch_add, run_tasks
 
 import numpy as np
@@ -18,59 +18,60 @@ import numpy as np
 cdef enum:
     STRIP = 256  # rows that are transposed and whitened at a time
     STRIPS_PER_TASK = 32
-    MARGIN = 64  # room for vector loads and stores that overrun
-    FEWEST_COPIES = 8  # fewer are as quick to visit one by one
+    PADDING = 64  # room for vector loads and stores that overrun
+    MIN_DUPLICATES = 8  # fewer are as quick to visit one by one
 
 
-cdef struct Build:
+cdef struct BuildJob:
     TreeView* tree
     const double* points
     const double* centre
     Whitening whitening
     const double* scales  # weigh the columns' widths; may be NULL
     double leaf_width
-    Py_ssize_t leaf_size, grain, capacity
+    Py_ssize_t leaf_size, max_subtree_size, capacity
     Py_ssize_t n_nodes  # may pass the capacity, in which case some nodes stay unsplit
     int64_t* pending
     double* scratch
-    uint8_t* sides
+    uint8_t* goes_left
 
 
-cdef void load_keys(void* job, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Build* build = <Build*>job
+cdef void load_coordinates(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    cdef BuildJob* build = <BuildJob*>job
     cdef TreeView tree = build.tree[0]
     cdef Py_ssize_t start = task * STRIP * STRIPS_PER_TASK, count, i
     cdef Py_ssize_t stop = min(tree.n, start + STRIP * STRIPS_PER_TASK)
-    cdef double* keys
+    cdef double* coordinates
     for i in range(start, stop):
         tree.order[i] = i
     while start < stop:
         count = min(<Py_ssize_t>STRIP, stop - start)
-        keys = tree.keys + start
-        transpose(build.points + start * tree.d, count, tree.d, keys, tree.stride)
+        coordinates = tree.coordinates + start
+        transpose(build.points + start * tree.d, count, tree.d, coordinates, tree.stride)
         if build.whitening.matrix:
-            whiten(build.whitening, build.centre, keys, keys, count, tree.d, tree.stride)
+            whiten(
+                build.whitening, build.centre, coordinates, coordinates, count, tree.d, tree.stride)
         start += STRIP
 
 
 cdef inline Py_ssize_t partition(
-    double* column, Py_ssize_t size, const uint8_t* sides, double* scratch
+    double* column, Py_ssize_t size, const uint8_t* goes_left, double* scratch
 ) noexcept nogil:
-    """Move the entries marked in `sides` to the front, keeping the order; return their count."""
-    cdef Py_ssize_t whole = size // LANES, left = 0, right = 0, v
+    """Move the entries marked in `goes_left` to the front, keeping the order; return their count."""
+    cdef Py_ssize_t n_full_vectors = size // LANES, left = 0, right = 0, v
     cdef unsigned bits
     cdef f64v values
-    for v in range(whole):
+    for v in range(n_full_vectors):
         values = load(column + v * LANES)
-        bits = sides[v]
+        bits = goes_left[v]
         store(column + left, compress(values, bits))
         store(scratch + right, compress(values, bits ^ ALL_LANES))
         left += count_lanes(bits)
         right = (v + 1) * LANES - left
     # A whole vector must not be stored past the end: that is another thread's node.
     cdef double[2 * LANES] tail
-    values = load(column + whole * LANES)
-    bits = sides[whole] & first_lanes(size % LANES)
+    values = load(column + n_full_vectors * LANES)
+    bits = goes_left[n_full_vectors] & first_lanes(size % LANES)
     store(tail, compress(values, bits))
     store(scratch + right, compress(values, bits ^ ALL_LANES))
     memcpy(column + left, tail, count_lanes(bits) * sizeof(double))
@@ -79,7 +80,7 @@ cdef inline Py_ssize_t partition(
     return left
 
 
-cdef bint same_rows(const Build* build, const Node* node) noexcept nogil:
+cdef bint same_rows(const BuildJob* build, const Node* node) noexcept nogil:
     """Whitening can round different rows to the same keys."""
     cdef Py_ssize_t d = build.tree.d, i, j
     cdef const int64_t* order = build.tree.order
@@ -92,24 +93,26 @@ cdef bint same_rows(const Build* build, const Node* node) noexcept nogil:
     return True
 
 
-cdef bint split(Build* build, Py_ssize_t index, double* scratch, uint8_t* sides) noexcept nogil:
+cdef bint split(
+    BuildJob* build, Py_ssize_t index, double* scratch, uint8_t* goes_left
+) noexcept nogil:
     """Give a node its box, and children if it needs them; return whether it got any."""
     cdef TreeView* tree = build.tree
     cdef Node* node = tree.nodes + index
     cdef Py_ssize_t size = node.stop - node.start, axis = -1, j, v
     cdef double* low = tree.boxes + 2 * tree.d * index
     cdef double* high = low + tree.d
-    cdef double* keys = tree.keys + node.start
+    cdef double* coordinates = tree.coordinates + node.start
     cdef double widest = -1.0, cut = 0.0, width, mean
     for j in range(tree.d):
-        mean = measure_column(keys + j * tree.stride, size, low + j, high + j)
+        mean = range_and_mean(coordinates + j * tree.stride, size, low + j, high + j)
         width = (high[j] - low[j]) * (build.scales[j] if build.scales else 1.0)
         if high[j] > low[j] and width > widest:
             widest, axis, cut = width, j, mean
     if axis < 0 or size <= build.leaf_size or widest <= build.leaf_width:
         node.axis = LEAF
-        if axis < 0 and size >= FEWEST_COPIES and same_rows(build, node):
-            node.axis = COPIES
+        if axis < 0 and size >= MIN_DUPLICATES and same_rows(build, node):
+            node.axis = DUPLICATES
         return False
     if not low[axis] <= cut < high[axis]:  # the mean overflowed, or rounded to the end
         cut = 0.5 * low[axis] + 0.5 * high[axis]
@@ -118,39 +121,41 @@ cdef bint split(Build* build, Py_ssize_t index, double* scratch, uint8_t* sides)
     cdef Py_ssize_t left = fetch_add(&build.n_nodes, 2)
     if left + 2 > build.capacity:
         return False
-    cdef const double* column = keys + axis * tree.stride
+    cdef const double* column = coordinates + axis * tree.stride
     for v in range(size // LANES + 1):
-        sides[v] = bits_le(load(column + v * LANES), splat(cut))
+        goes_left[v] = bits_le(load(column + v * LANES), splat(cut))
     for j in range(tree.d):
-        partition(keys + j * tree.stride, size, sides, scratch)
+        partition(coordinates + j * tree.stride, size, goes_left, scratch)
     cdef Py_ssize_t middle = node.start + partition(
-        <double*>(tree.order + node.start), size, sides, scratch)
+        <double*>(tree.order + node.start), size, goes_left, scratch)
     node.left, node.axis, node.split = left, axis, cut
     tree.nodes[left] = Node(node.start, middle, 0, UNSPLIT, 0.0)
     tree.nodes[left + 1] = Node(middle, node.stop, 0, UNSPLIT, 0.0)
     return True
 
 
-cdef void grow(Build* build, Py_ssize_t node, double* scratch, uint8_t* sides) noexcept nogil:
+cdef void grow(
+    BuildJob* build, Py_ssize_t node, double* scratch, uint8_t* goes_left
+) noexcept nogil:
     cdef Py_ssize_t left
     cdef bint right_is_smaller
     # Recursing into the smaller child alone keeps the stack shallow however uneven the splits.
-    while split(build, node, scratch, sides):
+    while split(build, node, scratch, goes_left):
         left = build.tree.nodes[node].left
         right_is_smaller = size_of(build.tree, left + 1) < size_of(build.tree, left)
-        grow(build, left + right_is_smaller, scratch, sides)
+        grow(build, left + right_is_smaller, scratch, goes_left)
         node = left + 1 - right_is_smaller
 
 
 cdef void grow_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Build* build = <Build*>job
+    cdef BuildJob* build = <BuildJob*>job
     cdef Py_ssize_t node = build.pending[task]
     # Pending nodes are in the order of their positions, so these ranges do not overlap.
-    cdef Py_ssize_t offset = build.tree.nodes[node].start + task * MARGIN
-    if size_of(build.tree, node) > build.grain:
-        split(build, node, build.scratch + offset, build.sides + offset // LANES)
+    cdef Py_ssize_t offset = build.tree.nodes[node].start + task * PADDING
+    if size_of(build.tree, node) > build.max_subtree_size:
+        split(build, node, build.scratch + offset, build.goes_left + offset // LANES)
     else:
-        grow(build, node, build.scratch + offset, build.sides + offset // LANES)
+        grow(build, node, build.scratch + offset, build.goes_left + offset // LANES)
 
 
 cdef class Tree:
@@ -174,24 +179,24 @@ cdef class Tree:
         cdef TreeView* tree = &self.tree
         cdef Py_ssize_t n = points.shape[0], d = points.shape[1], j, i
         # An odd number of cache lines keeps the columns out of each other's cache sets.
-        tree.n, tree.d, tree.stride = n, d, round_up(n + MARGIN, 16) + 8
+        tree.n, tree.d, tree.stride = n, d, round_up(n + PADDING, 16) + 8
         self.columns = np.empty((d, tree.stride))
-        order = np.empty(n + MARGIN, np.int64)
+        order = np.empty(n + PADDING, np.int64)
         cdef int64_t[::1] rows = order
         self.order = order[:n]
-        tree.keys, tree.order = &self.columns[0, 0], &rows[0]
+        tree.coordinates, tree.order = &self.columns[0, 0], &rows[0]
         for j in range(d):
             for i in range(n, tree.stride):
                 self.columns[j, i] = 0.0
 
-        cdef Build build
+        cdef BuildJob build
         build.tree, build.points, build.leaf_size = tree, &points[0, 0], leaf_size
         build.leaf_width = leaf_width
         build.scales = &scales[0] if scales is not None else NULL
         build.whitening.matrix = NULL
         if whitening is not None:
             build.whitening, build.centre = whitening_of(whitening), &centre[0]
-        run_tasks(load_keys, &build, (n - 1) // (STRIP * STRIPS_PER_TASK) + 1, n_threads)
+        run_tasks(load_coordinates, &build, (n - 1) // (STRIP * STRIPS_PER_TASK) + 1, n_threads)
 
         build.capacity = 0
         self.reserve(&build, 1 if n <= leaf_size else 6 * (n // leaf_size) + 17)  # odd
@@ -203,7 +208,7 @@ cdef class Tree:
             self.grow_all(&build, n_threads)
         self.view = PyCapsule_New(tree, NULL, NULL)
 
-    cdef reserve(self, Build* build, Py_ssize_t capacity):
+    cdef reserve(self, BuildJob* build, Py_ssize_t capacity):
         cdef int64_t[:, ::1] nodes = np.empty((capacity, sizeof(Node) // 8), np.int64)
         cdef double[:, ::1] boxes = np.empty((capacity, 2 * self.tree.d))
         if build.capacity:
@@ -212,20 +217,21 @@ cdef class Tree:
         self.nodes, self.boxes, build.capacity = nodes, boxes, capacity
         self.tree.nodes, self.tree.boxes = <Node*>&nodes[0, 0], &boxes[0, 0]
 
-    cdef grow_all(self, Build* build, int n_threads):
+    cdef grow_all(self, BuildJob* build, int n_threads):
         """Each round splits the large nodes once, and finishes the others."""
         cdef TreeView* tree = &self.tree
         cdef int64_t[::1] pending = np.zeros(1, np.int64)
         cdef double[::1] scratch = np.empty(1)
-        cdef uint8_t[::1] sides
-        cdef Py_ssize_t room
-        build.grain = min(tree.n // (4 * n_threads - 3), (1 << 21) // (tree.d + 1))
+        cdef uint8_t[::1] goes_left
+        cdef Py_ssize_t scratch_size
+        build.max_subtree_size = min(tree.n // (4 * n_threads - 3), (1 << 21) // (tree.d + 1))
         while pending.shape[0]:
-            room = tree.n + MARGIN * pending.shape[0]
-            if room > scratch.shape[0]:
-                room += room // 16
-                scratch, sides = np.empty(room), np.empty(room // LANES + 1, np.uint8)
-            build.pending, build.scratch, build.sides = &pending[0], &scratch[0], &sides[0]
+            scratch_size = tree.n + PADDING * pending.shape[0]
+            if scratch_size > scratch.shape[0]:
+                scratch_size += scratch_size // 16
+                scratch = np.empty(scratch_size)
+                goes_left = np.empty(scratch_size // LANES + 1, np.uint8)
+            build.pending, build.scratch, build.goes_left = &pending[0], &scratch[0], &goes_left[0]
             run_tasks(grow_task, build, pending.shape[0], n_threads)
             if build.n_nodes > build.capacity:
                 build.n_nodes = build.capacity
@@ -277,7 +283,7 @@ cdef class Tree:
         cdef double[::1] out = result
         cdef Py_ssize_t index, i
         cdef Node node
-        cdef double total, lost, term
+        cdef double total, compensation, term
         for index in range(self.tree.n_nodes - 1, -1, -1):
             node = self.tree.nodes[index]
             if values is None:
@@ -294,10 +300,10 @@ cdef class Tree:
                 for i in range(node.start, node.stop):
                     total += values[i]
             else:  # copies can be millions, so compensate
-                total = lost = 0.0
+                total = compensation = 0.0
                 for i in range(node.start, node.stop):
-                    term = values[i] - lost
-                    lost = ((total + term) - total) - term
+                    term = values[i] - compensation
+                    compensation = ((total + term) - total) - term
                     total += term
             out[index] = total
         return result

@@ -15,21 +15,21 @@ import numpy as np
 
 cdef enum:
     STRIP = 512  # queries that are screened at a time
-    FEW = 2  # up to this many columns with images, the usual query has a quick path
+    MAX_FAST_COLUMNS = 2  # up to this many columns with images, the usual query has a quick path
 
 # The rows of a table with one column for each column of the data.
 cdef enum:
     LOW, HIGH, PERIOD  # a period of 0 means none
     BOX_LOW, BOX_HIGH  # the samples' range
-    SHARPNESS  # one over the kernel's standard deviation
+    INVERSE_STD  # one over the kernel's standard deviation
 
 
-cdef struct Search:
+cdef struct ImageSearch:
     const double* table
     const double* query
     const int64_t* columns  # those that have images
     Py_ssize_t d, n_columns
-    double reach2
+    double max_sq_gap
     double* point
     int8_t* sign
     double* images
@@ -37,44 +37,46 @@ cdef struct Search:
     Py_ssize_t count, stop, steps_left
 
 
-cdef inline double in_cell(
-    double x, Py_ssize_t cell, double low, double high, double period
+cdef inline double image_of(
+    double x, Py_ssize_t index, double low, double high, double period
 ) noexcept nogil:
     if period > 0.0:
-        return x + cell * period
-    if cell % 2 == 0:
-        return x + cell * (high - low) if cell else x
-    if cell < 0:
-        return low - (x - low) + ((cell + 1) * (high - low) if cell < -1 else 0.0)
-    return high + (high - x) + ((cell - 1) * (high - low) if cell > 1 else 0.0)
+        return x + index * period
+    if index % 2 == 0:
+        return x + index * (high - low) if index else x
+    if index < 0:
+        return low - (x - low) + ((index + 1) * (high - low) if index < -1 else 0.0)
+    return high + (high - x) + ((index - 1) * (high - low) if index > 1 else 0.0)
 
 
-cdef bint descend(Search* search, Py_ssize_t depth, double budget, bint moved) noexcept nogil:
+cdef bint list_images(
+    ImageSearch* search, Py_ssize_t depth, double budget, bint moved
+) noexcept nogil:
     """List the images whose squared gaps to the box are each in reach, and sum to the budget at
     most. False where they are too many.
     """
-    cdef Py_ssize_t d = search.d, j = search.columns[depth], cell, side, step, i
+    cdef Py_ssize_t d = search.d, j = search.columns[depth], index, side, step, i
     cdef const double* table = search.table + j
     cdef double low = table[LOW * d], high = table[HIGH * d], period = table[PERIOD * d]
-    cdef double x, before, beyond, gap, allowed = min(budget, search.reach2)
+    cdef double x, before, beyond, gap, allowed = min(budget, search.max_sq_gap)
     for side in range(2):
-        cell, step = -side, 1 - 2 * side
-        while cell == 0 or high - low < INFINITY or (
-            cell == step and fabs(low if side else high) < INFINITY
+        index, step = -side, 1 - 2 * side
+        while index == 0 or high - low < INFINITY or (
+            index == step and fabs(low if side else high) < INFINITY
         ):
             search.steps_left -= 1
             if search.steps_left < 0:
                 return False
-            x = in_cell(search.query[j], cell, low, high, period)
+            x = image_of(search.query[j], index, low, high, period)
             before, beyond = table[BOX_LOW * d] - x, x - table[BOX_HIGH * d]
-            gap = max(before, beyond, 0.0) * table[SHARPNESS * d]
+            gap = max(before, beyond, 0.0) * table[INVERSE_STD * d]
             if gap * gap <= allowed:
                 search.point[j] = x
-                search.sign[j] = -1 if period == 0.0 and cell % 2 else 1
+                search.sign[j] = -1 if period == 0.0 and index % 2 else 1
                 if depth + 1 < search.n_columns:
-                    if not descend(search, depth + 1, budget - gap * gap, moved or cell != 0):
+                    if not list_images(search, depth + 1, budget - gap * gap, moved or index != 0):
                         return False
-                elif moved or cell != 0:
+                elif moved or index != 0:
                     if search.count == search.stop:
                         return False
                     for i in range(d):
@@ -83,25 +85,26 @@ cdef bint descend(Search* search, Py_ssize_t depth, double budget, bint moved) n
                     search.count += 1
             elif (before if side else beyond) > 0.0:
                 break
-            cell += step
+            index += step
     return True
 
 
-cdef struct Nearest:
+cdef struct NearestImages:
     # For each column and query of a strip: the nearest image, and its squared gap to the box.
-    double[FEW][STRIP] places, gaps
+    double[MAX_FAST_COLUMNS][STRIP] coordinates, gaps
 
 
-cdef inline void screen(
-    const Search* search, Py_ssize_t k, const double* queries, Py_ssize_t size,
-    double* gaps, double* second_gaps, Nearest* nearest,
+cdef inline void find_nearest_images(
+    const ImageSearch* search, Py_ssize_t k, const double* queries, Py_ssize_t size,
+    double* gaps, double* second_gaps, NearestImages* nearest,
 ) noexcept nogil:
     """Lower the queries' least squared gaps to those of a column's two nearest images."""
-    cdef Py_ssize_t d = search.d, j = search.columns[k], slot = min(k, <Py_ssize_t>FEW - 1), i
+    cdef Py_ssize_t d = search.d, j = search.columns[k]
+    cdef Py_ssize_t slot = min(k, <Py_ssize_t>MAX_FAST_COLUMNS - 1), i
     cdef const double* table = search.table + j
     cdef double low = table[LOW * d], high = table[HIGH * d], period = table[PERIOD * d]
     cdef double box_low = table[BOX_LOW * d], box_high = table[BOX_HIGH * d]
-    cdef double sharpness = table[SHARPNESS * d]
+    cdef double inverse_std = table[INVERSE_STD * d]
     # The nearest images are x - left below the box, and right - x above it; for a period, reversed.
     cdef double left = box_high - period if period else low - (box_low - low)
     cdef double right = box_low + period if period else high + (high - box_high)
@@ -119,19 +122,19 @@ cdef inline void screen(
         else:
             edge = where_le(below, above, splat(low), splat(high))
             x = edge + (edge - x)
-        store(nearest.places[slot] + i * LANES, x)
-        gap = vmax(vmin(below, above), splat(0.0)) * sharpness
+        store(nearest.coordinates[slot] + i * LANES, x)
+        gap = vmax(vmin(below, above), splat(0.0)) * inverse_std
         store(nearest.gaps[slot] + i * LANES, gap * gap)
         store(gaps + i * LANES, vmin(load(gaps + i * LANES), gap * gap))
-        gap = vmax(vmax(below, above), splat(0.0)) * sharpness if is_inside else splat(0.0)
+        gap = vmax(vmax(below, above), splat(0.0)) * inverse_std if is_inside else splat(0.0)
         store(second_gaps + i * LANES, vmin(load(second_gaps + i * LANES), gap * gap))
 
 
 cdef inline void list_nearest(
-    Search* shared, const Nearest* nearest, Py_ssize_t i, double budget, Py_ssize_t d
+    ImageSearch* shared, const NearestImages* nearest, Py_ssize_t i, double budget, Py_ssize_t d
 ) noexcept nogil:
-    """`descend` for a query that has at most one image in reach in each column."""
-    cdef Search search = shared[0]
+    """`list_images` for a query that has at most one image in reach in each column."""
+    cdef ImageSearch search = shared[0]
     cdef Py_ssize_t moved, k, j
     cdef double total, largest
     for moved in range(1, 1 << search.n_columns):
@@ -139,17 +142,17 @@ cdef inline void list_nearest(
         for j in range(d):
             search.images[search.count * d + j] = search.query[j]
             search.signs[search.count * d + j] = 1
-        for k in range(FEW):
+        for k in range(MAX_FAST_COLUMNS):
             if moved >> k & 1:
                 j = search.columns[k]
-                search.images[search.count * d + j] = nearest.places[k][i]
+                search.images[search.count * d + j] = nearest.coordinates[k][i]
                 search.signs[search.count * d + j] = 1 if search.table[PERIOD * d + j] else -1
                 total, largest = total + nearest.gaps[k][i], max(largest, nearest.gaps[k][i])
-        search.count += (total <= budget) & (largest <= search.reach2)
+        search.count += (total <= budget) & (largest <= search.max_sq_gap)
     shared.count = search.count
 
 
-cdef inline double log_below(double value) noexcept nogil:
+cdef inline double log_lower_bound(double value) noexcept nogil:
     """Within log 2 below the logarithm, where that is above the underflow."""
     cdef int64_t bits
     memcpy(&bits, &value, 8)
@@ -174,17 +177,17 @@ def find(
     cdef Py_ssize_t m = queries.shape[0], d = queries.shape[1], row = start, size, i, j, k, first
     cdef Py_ssize_t n_near
     image_array, sign_array = np.empty((capacity + 1, d)), np.empty((capacity + 1, d), np.int8)
-    owner_array, floor_array = np.empty(capacity, np.int64), np.empty(capacity)
+    row_array, floor_array = np.empty(capacity, np.int64), np.empty(capacity)
     cdef double[:, ::1] images = image_array
     cdef int8_t[:, ::1] signs = sign_array
-    cdef int64_t[::1] owners = owner_array
-    cdef double[::1] floors = floor_array
-    cdef double[STRIP] levels, reaches, gaps, second_gaps
-    cdef Nearest nearest
+    cdef int64_t[::1] query_rows = row_array
+    cdef double[::1] log_floors = floor_array
+    cdef double[STRIP] log_sums, max_sq_gaps, gaps, second_gaps
+    cdef NearestImages nearest
     cdef int[STRIP] near
     cdef double t, x
     cdef bint fits = True, too_many = False
-    cdef Search search
+    cdef ImageSearch search
     search.table, search.columns = &table[0, 0], &columns[0]
     search.d, search.n_columns, search.count = d, columns.shape[0], 0
     search.images, search.signs = &images[0, 0], &signs[0, 0]
@@ -195,48 +198,52 @@ def find(
             start, size = row, min(<Py_ssize_t>STRIP, m - row)
             for i in range(size):
                 x = values[start + i]
-                levels[i] = max((x if is_log else log_below(x)) - log_scale, -DBL_MAX)
-                t = max(reach[0] - levels[i], 0.0)
-                reaches[i] = min(reach[1] + t * (reach[2] + t * reach[3]), DBL_MAX)
+                log_sums[i] = max((x if is_log else log_lower_bound(x)) - log_scale, -DBL_MAX)
+                t = max(reach[0] - log_sums[i], 0.0)
+                max_sq_gaps[i] = min(reach[1] + t * (reach[2] + t * reach[3]), DBL_MAX)
                 gaps[i] = INFINITY
-                second_gaps[i] = INFINITY if columns.shape[0] <= FEW else 0.0
+                second_gaps[i] = INFINITY if columns.shape[0] <= MAX_FAST_COLUMNS else 0.0
             for k in range(columns.shape[0]):
-                screen(&search, k, &queries[start, 0], size, gaps, second_gaps, &nearest)
+                find_nearest_images(
+                    &search, k, &queries[start, 0], size, gaps, second_gaps, &nearest)
             n_near = 0
             for i in range(size):
                 near[n_near] = i
-                n_near += gaps[i] <= reaches[i]
+                n_near += gaps[i] <= max_sq_gaps[i]
             row = start + size
             for k in range(n_near):
                 i, first = near[k], search.count
-                search.query, search.reach2 = &queries[start + i, 0], reaches[i]
+                search.query, search.max_sq_gap = &queries[start + i, 0], max_sq_gaps[i]
                 search.stop = min(capacity, first + limit)
                 search.steps_left = 4 * limit * search.n_columns
-                if second_gaps[i] > reaches[i] and first + (1 << FEW) <= search.stop:
+                if (
+                    second_gaps[i] > max_sq_gaps[i]
+                    and first + (1 << MAX_FAST_COLUMNS) <= search.stop
+                ):
                     if d == 1:  # a constant width unrolls the copies
-                        list_nearest(&search, &nearest, i, reaches[i] * reach[4], 1)
+                        list_nearest(&search, &nearest, i, max_sq_gaps[i] * reach[4], 1)
                     elif d == 2:
-                        list_nearest(&search, &nearest, i, reaches[i] * reach[4], 2)
+                        list_nearest(&search, &nearest, i, max_sq_gaps[i] * reach[4], 2)
                     else:
-                        list_nearest(&search, &nearest, i, reaches[i] * reach[4], d)
+                        list_nearest(&search, &nearest, i, max_sq_gaps[i] * reach[4], d)
                     # Written past the count, so that no branch depends on it.
-                    x = levels[i] - log_below(2 * (search.count - first) - 1)
-                    for j in range(first, first + (1 << FEW)):
-                        owners[j], floors[j] = start + i, x
+                    x = log_sums[i] - log_lower_bound(2 * (search.count - first) - 1)
+                    for j in range(first, first + (1 << MAX_FAST_COLUMNS)):
+                        query_rows[j], log_floors[j] = start + i, x
                     continue
                 for j in range(d):
                     search.point[j] = search.query[j]
-                fits = descend(&search, 0, reaches[i] * reach[4], False)
+                fits = list_images(&search, 0, max_sq_gaps[i] * reach[4], False)
                 if not fits:
                     too_many = search.steps_left < 0 or search.count == first + limit
                     row, search.count = start + i, first
                     break
                 for j in range(first, search.count):
-                    owners[j] = start + i
-                    floors[j] = levels[i] - log_below(2 * (search.count - first) - 1)
+                    query_rows[j] = start + i
+                    log_floors[j] = log_sums[i] - log_lower_bound(2 * (search.count - first) - 1)
     size = search.count
     return (
-        image_array[:size], sign_array[:size], owner_array[:size], floor_array[:size], row, too_many
+        image_array[:size], sign_array[:size], row_array[:size], floor_array[:size], row, too_many
     )
 
 

@@ -11,7 +11,7 @@ from lanes cimport (
     where_le,
 )
 from parallel cimport run_tasks
-from vector_math cimport quick_exp2, vexp2, vlog2
+from vector_math cimport fast_exp2, vexp2, vlog2
 
 import numpy as np
 
@@ -20,37 +20,37 @@ cdef enum:  # the rows of the table, as in `images.pyx`
     LOW, HIGH, PERIOD
 
 
-cdef struct Job:
+cdef struct ProductJob:
     const double* columns  # the samples, padded; then their log2 heights, and their stretches
     Py_ssize_t n, d, stride
     const double* table
-    const double* to_keys  # a term is 2^-(stretch |to_keys (q - x)|²)
+    const double* whitening  # a term is 2^-(stretch |to_keys (q - x)|²)
     const int64_t* cycles  # how many of each column's cycles matter on either side
     const double* queries
-    const int64_t* skips  # may be NULL
+    const int64_t* leave_out  # may be NULL
     Py_ssize_t m, task_size
     double* logs
-    double* slopes  # may be NULL
+    double* mean_differences  # may be NULL
     double* scratch  # for each thread, 3 d vectors
 
 
-cdef struct Factor:
-    f64v nearest, stretch  # the distance that the terms are relative to
+cdef struct ColumnFactor:
+    f64v nearest, inverse_sq_scale  # the distance that the terms are relative to
     f64v total, slope
 
 
-cdef inline void add_image(Factor* factor, f64v distance, f64v sign) noexcept nogil:
+cdef inline void add_image(ColumnFactor* factor, f64v distance, f64v sign) noexcept nogil:
     """`sign` is the derivative of the distance by the query."""
     distance = vmin(distance, splat(1e300))
     cdef f64v excess = vmax(distance - factor.nearest, splat(0.0)) * (distance + factor.nearest)
-    cdef f64v term = quick_exp2(-vmin(excess * factor.stretch, splat(1000.0)), 9)
+    cdef f64v term = fast_exp2(-vmin(excess * factor.inverse_sq_scale, splat(1000.0)), 9)
     factor.total = factor.total + term
     factor.slope = factor.slope + term * where_le(
-        excess * factor.stretch, splat(1000.0), distance * sign, splat(0.0))
+        excess * factor.inverse_sq_scale, splat(1000.0), distance * sign, splat(0.0))
 
 
 cdef inline void add_cycles(
-    Factor* factor, f64v distance, f64v sign, double cycle, Py_ssize_t count
+    ColumnFactor* factor, f64v distance, f64v sign, double cycle, Py_ssize_t count
 ) noexcept nogil:
     """The images that follow one within half a cycle, out to `count` cycles."""
     cdef Py_ssize_t turn
@@ -61,10 +61,10 @@ cdef inline void add_cycles(
 
 
 cdef inline void fill_factor(
-    Factor* factor, const Job* job, Py_ssize_t j, double query, f64v sample
+    ColumnFactor* factor, const ProductJob* job, Py_ssize_t j, double query, f64v sample
 ) noexcept nogil:
     cdef double low = job.table[LOW * job.d + j], high = job.table[HIGH * job.d + j]
-    cdef double period = job.table[PERIOD * job.d + j], scale = job.to_keys[j * job.d + j]
+    cdef double period = job.table[PERIOD * job.d + j], scale = job.whitening[j * job.d + j]
     cdef double cycle = (period if period else 2.0 * (high - low)) * scale
     cdef f64v distance = vabs(query - sample), below, above
     cdef f64v sign = where_le(sample, splat(query), splat(1.0), splat(-1.0))
@@ -84,81 +84,88 @@ cdef inline void fill_factor(
 
 
 cdef inline f64v log_terms(
-    const Job* job, const double* query, Py_ssize_t at, double* pulls, bint with_pulls
+    const ProductJob* job, const double* query, Py_ssize_t at, double* differences,
+    bint with_gradient,
 ) noexcept nogil:
-    """log2 of a vector of terms; and in `pulls`, half the slope of -log2 in each key."""
+    """log2 of a vector of terms; and in `differences`, half the slope of -log2 in each key."""
     cdef Py_ssize_t d = job.d, j, k
     cdef const double* samples = job.columns + at
-    cdef f64v squares = splat(0.0), product = splat(1.0), logs = load(samples + d * job.stride), key
-    cdef Factor factor
-    factor.stretch = load(samples + (d + 1) * job.stride)
+    cdef f64v squares = splat(0.0), product = splat(1.0), logs = load(samples + d * job.stride)
+    cdef f64v whitened
+    cdef ColumnFactor factor
+    factor.inverse_sq_scale = load(samples + (d + 1) * job.stride)
     for j in range(d):
         if job.table[LOW * d + j] > -INFINITY or job.table[HIGH * d + j] < INFINITY:
             fill_factor(&factor, job, j, query[j], load(samples + j * job.stride))
             squares, product = squares + factor.nearest * factor.nearest, product * factor.total
-            if with_pulls:
-                key = factor.slope / factor.total
+            if with_gradient:
+                whitened = factor.slope / factor.total
         else:
-            key = splat(0.0)
+            whitened = splat(0.0)
             for k in range(j + 1):
-                if job.to_keys[j * d + k]:
-                    key = key + job.to_keys[j * d + k] * (query[k] - load(samples + k * job.stride))
-            squares = squares + key * key
-        if with_pulls:
-            store(pulls + j * LANES, key * factor.stretch)
+                if job.whitening[j * d + k]:
+                    whitened = (
+                        whitened
+                        + job.whitening[j * d + k] * (query[k] - load(samples + k * job.stride)))
+            squares = squares + whitened * whitened
+        if with_gradient:
+            store(differences + j * LANES, whitened * factor.inverse_sq_scale)
         if j % 32 == 31 or j == d - 1:  # before the product can overflow
             logs, product = logs + vlog2(product), splat(1.0)
-    squares = squares * factor.stretch
+    squares = squares * factor.inverse_sq_scale
     return where_le(squares, splat(1.7e308), logs - squares, splat(-INFINITY))
 
 
 cdef inline void sum_at(
-    const Job* job, Py_ssize_t row, double* scratch, bint with_slopes
+    const ProductJob* job, Py_ssize_t row, double* scratch, bint with_gradient
 ) noexcept nogil:
     """Each lane holds its sum relative to its largest term so far."""
-    cdef Py_ssize_t d = job.d, skip = job.skips[row] if job.skips else -1, v, j
-    cdef double* pulls = scratch + d * LANES
-    cdef f64v top = splat(-1.7e308), total = splat(0.0), logs, kept, term
+    cdef Py_ssize_t d = job.d, left_out = job.leave_out[row] if job.leave_out else -1, v, j
+    cdef double* differences = scratch + d * LANES
+    cdef f64v largest = splat(-1.7e308), total = splat(0.0), logs, rescaling, term
     cdef unsigned valid
     for j in range(d):
         store(scratch + j * LANES, splat(0.0))
     for v in range((job.n + LANES - 1) // LANES):
         valid = first_lanes(job.n - v * LANES)
-        if skip >= 0 and skip // LANES == v:
-            valid &= ~(1u << skip % LANES)
-        logs = log_terms(job, job.queries + row * d, v * LANES, pulls, with_slopes)
+        if left_out >= 0 and left_out // LANES == v:
+            valid &= ~(1u << left_out % LANES)
+        logs = log_terms(job, job.queries + row * d, v * LANES, differences, with_gradient)
         logs = where_bits(valid, logs, splat(-INFINITY))
-        kept, top = share_of(top, vmax(top, logs)), vmax(top, logs)
-        term = share_of(logs, top)
-        total = total * kept + term
-        if with_slopes:
+        rescaling, largest = relative_term(largest, vmax(largest, logs)), vmax(largest, logs)
+        term = relative_term(logs, largest)
+        total = total * rescaling + term
+        if with_gradient:
             for j in range(d):
-                store(scratch + j * LANES, weighted(kept, load(scratch + j * LANES)) + weighted(
-                    term, load(pulls + j * LANES)))
-    kept = share_of(top, splat(max_of(top)))
-    cdef double whole = sum_of(total * kept)
-    job.logs[row] = (max_of(top) + log2(whole)) * M_LN2
-    if with_slopes:
+                store(
+                    scratch + j * LANES,
+                    weighted(rescaling, load(scratch + j * LANES))
+                    + weighted(term, load(differences + j * LANES)))
+    rescaling = relative_term(largest, splat(max_of(largest)))
+    cdef double grand_total = sum_of(total * rescaling)
+    job.logs[row] = (max_of(largest) + log2(grand_total)) * M_LN2
+    if with_gradient:
         for j in range(d):
-            job.slopes[row * d + j] = sum_of(weighted(kept, load(scratch + j * LANES))) / whole
+            job.mean_differences[row * d + j] = (
+                sum_of(weighted(rescaling, load(scratch + j * LANES))) / grand_total)
 
 
-cdef inline f64v share_of(f64v logs, f64v top) noexcept nogil:
+cdef inline f64v relative_term(f64v logs, f64v largest) noexcept nogil:
     """2^(logs - top). It is exactly 1 for the top itself, so that no rounding piles up."""
-    return where_le(top, logs, splat(1.0), where_le(
-        top - logs, splat(1000.0), vexp2(logs - top, 9), splat(0.0)))
+    return where_le(largest, logs, splat(1.0), where_le(
+        largest - logs, splat(1000.0), vexp2(logs - largest, 9), splat(0.0)))
 
 
-cdef inline f64v weighted(f64v share, f64v value) noexcept nogil:
-    return where_le(share, splat(0.0), splat(0.0), share * value)
+cdef inline f64v weighted(f64v weight, f64v value) noexcept nogil:
+    return where_le(weight, splat(0.0), splat(0.0), weight * value)
 
 
-cdef void sum_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Job job = (<Job*>work)[0]
+cdef void sum_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef ProductJob job = (<ProductJob*>pointer)[0]
     cdef double* scratch = job.scratch + thread * 3 * job.d * 8
     cdef Py_ssize_t row
     for row in range(task * job.task_size, min((task + 1) * job.task_size, job.m)):
-        if job.slopes:
+        if job.mean_differences:
             sum_at(&job, row, scratch, True)
         else:
             sum_at(&job, row, scratch, False)
@@ -173,12 +180,12 @@ def log_sums(
 
     Fills `pulls`, unless None, with the terms' mean of the stretch times the key's difference.
     """
-    cdef Job job
+    cdef ProductJob job
     job.columns, job.n, job.d, job.stride = &columns[0, 0], n, queries.shape[1], columns.shape[1]
-    job.table, job.to_keys, job.cycles = &table[0, 0], &to_keys[0, 0], &cycles[0]
+    job.table, job.whitening, job.cycles = &table[0, 0], &to_keys[0, 0], &cycles[0]
     job.queries, job.m, job.task_size = &queries[0, 0], queries.shape[0], task_size
-    job.skips = &skips[0] if skips is not None else NULL
-    job.slopes = &pulls[0, 0] if pulls is not None else NULL
+    job.leave_out = &skips[0] if skips is not None else NULL
+    job.mean_differences = &pulls[0, 0] if pulls is not None else NULL
     result = np.empty(job.m)
     cdef double[::1] logs = result, scratch = np.empty(n_threads * 3 * job.d * 8)
     job.logs, job.scratch = &logs[0], &scratch[0]

@@ -4,11 +4,11 @@ from libc.stdint cimport int64_t
 
 from lanes cimport LANES, add_to, f64v, load, store
 from parallel cimport run_tasks
-from vector_math cimport quick_exp2
+from vector_math cimport fast_exp2
 
 
 cdef enum:
-    MOST_TAPS = 256
+    MAX_TAPS = 256
 
 # The columns of the table of runs. With one column of data, a lattice is a single line.
 cdef enum:
@@ -19,53 +19,53 @@ cdef enum:
     N_COLUMNS
 
 
-cdef struct Job:
-    const double* places
+cdef struct VariableWidthJob:
+    const double* coordinates
     Py_ssize_t d, stride
-    const double* widths
+    const double* stds
     const double* weights
     const int64_t* runs
     double reach
-    double* lattices
-    double[LANES] ramp
+    double* grids
+    double[LANES] lane_numbers
 
 
 cdef inline void fill_taps(
-    const Job* job, double* taps, double first, Py_ssize_t n_vectors, double rate
+    const VariableWidthJob* job, double* taps, double first, Py_ssize_t n_vectors, double rate
 ) noexcept nogil:
     cdef f64v steps
     cdef Py_ssize_t v
     for v in range(n_vectors):
-        steps = load(job.ramp) + (first + v * LANES)
-        store(taps + v * LANES, quick_exp2(steps * steps * rate, 9))
+        steps = load(job.lane_numbers) + (first + v * LANES)
+        store(taps + v * LANES, fast_exp2(steps * steps * rate, 9))
 
 
-cdef void blur_run(void* work, Py_ssize_t index, int thread) noexcept nogil:
-    cdef Job job = (<Job*>work)[0]
+cdef void spread_run(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    cdef VariableWidthJob job = (<VariableWidthJob*>pointer)[0]
     cdef const int64_t* run = job.runs + index * N_COLUMNS
-    cdef double[MOST_TAPS] along, across
+    cdef double[MAX_TAPS] along, across
     cdef Py_ssize_t line = run[LINE], first_line = 0, n_lines = 1, first, n_vectors, i, v, k
-    cdef double x, width, radius, rate, height
+    cdef double x, std, radius, rate, height
     cdef double* nodes
     cdef f64v taps
     across[0] = 1.0
     for i in range(run[START], run[STOP]):
-        width = job.widths[i]
-        radius, rate = job.reach * width, -0.5 * M_LOG2E / (width * width)
-        height = job.weights[i] / (2.0 * M_PI * width * width if job.d == 2 else (
-            2.5066282746310002 * width))
+        std = job.stds[i]
+        radius, rate = job.reach * std, -0.5 * M_LOG2E / (std * std)
+        height = job.weights[i] / (2.0 * M_PI * std * std if job.d == 2 else (
+            2.5066282746310002 * std))
         if job.d == 2:
-            x = job.places[i] - run[FIRST_LINE]
+            x = job.coordinates[i] - run[FIRST_LINE]
             first_line = <Py_ssize_t>ceil(x - radius)
             n_lines = <Py_ssize_t>floor(x + radius) + 1 - first_line
             fill_taps(&job, across, first_line - x, (n_lines + LANES - 1) // LANES, rate)
-        x = job.places[(job.d - 1) * job.stride + i] - run[FIRST_NODE]
+        x = job.coordinates[(job.d - 1) * job.stride + i] - run[FIRST_NODE]
         first = <Py_ssize_t>ceil(x - radius) & -LANES  # whole vectors, so that stores line up
         n_vectors = (<Py_ssize_t>floor(x + radius) - first) // LANES + 1
         fill_taps(&job, along, first - x, n_vectors, rate)
         for v in range(n_vectors):
             taps = load(along + v * LANES) * height
-            nodes = job.lattices + run[OFFSET] + first_line * line + first + v * LANES
+            nodes = job.grids + run[OFFSET] + first_line * line + first + v * LANES
             for k in range(n_lines):
                 add_to(nodes + k * line, taps * across[k])
 
@@ -79,11 +79,11 @@ def blur(
     Lengths are in nodes. Each lattice must hold its samples' reach, in lines of whole cache lines,
     and no reach may pass 100 nodes.
     """
-    cdef Job job
+    cdef VariableWidthJob job
     cdef int lane
-    job.places, job.d, job.stride = &places[0, 0], places.shape[0], places.shape[1]
-    job.widths, job.weights, job.runs = &widths[0], &weights[0], &runs[0, 0]
-    job.reach, job.lattices = reach, &lattices[0]
+    job.coordinates, job.d, job.stride = &places[0, 0], places.shape[0], places.shape[1]
+    job.stds, job.weights, job.runs = &widths[0], &weights[0], &runs[0, 0]
+    job.reach, job.grids = reach, &lattices[0]
     for lane in range(LANES):
-        job.ramp[lane] = lane
-    run_tasks(blur_run, &job, runs.shape[0], n_threads)
+        job.lane_numbers[lane] = lane
+    run_tasks(spread_run, &job, runs.shape[0], n_threads)

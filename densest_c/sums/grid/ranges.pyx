@@ -1,7 +1,7 @@
 """The range of each column after whitening, without storing the whitened points."""
 from libc.math cimport INFINITY
 
-from coordinates cimport Whitening, measure_column, transpose, whiten, whitening_of
+from coordinates cimport Whitening, range_and_mean, transpose, whiten, whitening_of
 from lanes cimport LANES
 from parallel cimport run_tasks
 
@@ -10,10 +10,10 @@ import numpy as np
 
 cdef enum:
     STRIP = 256
-    TASK = 1 << 14
+    TASK_POINTS = 1 << 14
 
 
-cdef struct Job:
+cdef struct RangeJob:
     const double* points
     const double* centre
     Whitening whitening
@@ -21,20 +21,20 @@ cdef struct Job:
     double* boxes  # for each task: d lows, then d highs
 
 
-cdef void range_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Job job = (<Job*>work)[0]
-    cdef Py_ssize_t start = task * TASK, stop = min(start + TASK, job.n), count, j
-    cdef double[3 * STRIP + LANES] keys
+cdef void range_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef RangeJob job = (<RangeJob*>pointer)[0]
+    cdef Py_ssize_t start = task * TASK_POINTS, stop = min(start + TASK_POINTS, job.n), count, j
+    cdef double[3 * STRIP + LANES] whitened
     cdef double* box = job.boxes + 2 * job.d * task
     cdef double low, high
     for j in range(job.d):
         box[j], box[job.d + j] = INFINITY, -INFINITY
     while start < stop:
         count = min(<Py_ssize_t>STRIP, stop - start)
-        transpose(job.points + start * job.d, count, job.d, keys, STRIP)
-        whiten(job.whitening, job.centre, keys, keys, count, job.d, STRIP)
+        transpose(job.points + start * job.d, count, job.d, whitened, STRIP)
+        whiten(job.whitening, job.centre, whitened, whitened, count, job.d, STRIP)
         for j in range(job.d):
-            measure_column(keys + j * STRIP, count, &low, &high)
+            range_and_mean(whitened + j * STRIP, count, &low, &high)
             box[j], box[job.d + j] = min(box[j], low), max(box[job.d + j], high)
         start += STRIP
 
@@ -44,10 +44,10 @@ def whitened_box(
     int n_threads,
 ):
     """The lowest and the highest A (point - centre), `(2, d)`, for d <= 3."""
-    cdef Job job
+    cdef RangeJob job
     job.points, job.centre, job.whitening = &points[0, 0], &centre[0], whitening_of(whitening)
     job.n, job.d = points.shape[0], points.shape[1]
-    boxes = np.empty(((job.n - 1) // TASK + 1, 2, job.d))
+    boxes = np.empty(((job.n - 1) // TASK_POINTS + 1, 2, job.d))
     cdef double[:, :, ::1] view = boxes
     job.boxes = &view[0, 0, 0]
     run_tasks(range_task, &job, view.shape[0], n_threads)

@@ -3,8 +3,8 @@ from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 
 from grid_geometry cimport (
-    ORDER, PARTS, Lattice, Located, Stencil, allocate, find_stencil, locate, read_lattice,
-    stencil_weight,
+    ORDER, SPLINE_VECTORS, GridGeometry, LocatedPoints, SplineWeights, allocate,
+    find_spline_weights, locate, read_geometry, spline_weight,
 )
 from lanes cimport LANES, add_to, bits_le, f64v, load, prefetch, round_up, splat, store, vabs
 from parallel cimport run_tasks
@@ -13,74 +13,76 @@ import numpy as np
 
 
 cdef enum:
-    ROUND = 1 << 18  # samples that a copy takes between checks for Ctrl-C
-    WIDE = 4 * LANES  # outputs that a convolution computes at once
+    ROUND_SAMPLES = 1 << 18  # samples that a copy takes between checks for Ctrl-C
+    STRIP_WIDTH = 4 * LANES  # outputs that a convolution computes at once
 
 
-cdef struct Spread:
-    Lattice lattice
+cdef struct SpreadJob:
+    GridGeometry geometry
     const double* samples
     const double* weights
     Py_ssize_t start, stop, n_copies
     double* grids
-    Located* located
+    LocatedPoints* located
 
 
 cdef inline void spread_batch(
-    const Lattice* lattice, const Located* batch, const double* weights, double* grid, Py_ssize_t d
+    const GridGeometry* geometry, const LocatedPoints* batch, const double* weights, double* grid,
+    Py_ssize_t d,
 ) noexcept nogil:
-    cdef Located located = batch[0]
-    cdef Py_ssize_t plane = lattice.strides[0], line = lattice.strides[max(d - 2, 0)]
+    cdef LocatedPoints located = batch[0]
+    cdef Py_ssize_t plane = geometry.strides[0], line = geometry.strides[max(d - 2, 0)]
     cdef Py_ssize_t k, i, a, b, part
-    cdef f64v[ORDER * PARTS] basis
-    cdef f64v[ORDER][PARTS] lines
-    cdef Stencil stencil
+    cdef f64v[ORDER * SPLINE_VECTORS] basis
+    cdef f64v[ORDER][SPLINE_VECTORS] lines
+    cdef SplineWeights spline
     cdef double weight
     cdef double* corner
-    for k in range(ORDER * PARTS):
-        basis[k] = load(lattice.basis + k * LANES)
+    for k in range(ORDER * SPLINE_VECTORS):
+        basis[k] = load(geometry.basis + k * LANES)
     for k in range(located.count):
         i = located.order[k] if d > 1 and located.order else k
         if located.cells[i] < 0:
             continue
         corner = grid + located.cells[i]
-        find_stencil(&stencil, basis, located.offsets + i, located.stride, d)
-        for part in range(PARTS):
-            lines[0][part] = stencil.weights[d - 1][part] * (weights[i] if weights else 1.0)
+        find_spline_weights(&spline, basis, located.offsets + i, located.stride, d)
+        for part in range(SPLINE_VECTORS):
+            lines[0][part] = spline.weights[d - 1][part] * (weights[i] if weights else 1.0)
         if d > 1:
             for b in range(ORDER - 1, -1, -1):
-                weight = stencil_weight(&stencil, d - 2, b)
-                for part in range(PARTS):
+                weight = spline_weight(&spline, d - 2, b)
+                for part in range(SPLINE_VECTORS):
                     lines[b][part] = lines[0][part] * weight
         for a in range(ORDER if d == 3 else 1):
-            weight = stencil_weight(&stencil, 0, a) if d == 3 else 1.0
+            weight = spline_weight(&spline, 0, a) if d == 3 else 1.0
             for b in range(ORDER if d > 1 else 1):
-                for part in range(PARTS):
+                for part in range(SPLINE_VECTORS):
                     add_to(corner + a * plane + b * line + part * LANES, lines[b][part] * weight)
 
 
-cdef inline void spread_part(Spread* job, Py_ssize_t copy, Py_ssize_t d) noexcept nogil:
-    cdef Py_ssize_t share = (job.stop - job.start - 1) // job.n_copies + 1
-    cdef Py_ssize_t start = job.start + copy * share, stop = min(start + share, job.stop), count
-    cdef Located located = job.located[copy]
+cdef inline void spread_part(SpreadJob* job, Py_ssize_t copy, Py_ssize_t d) noexcept nogil:
+    cdef Py_ssize_t per_copy = (job.stop - job.start - 1) // job.n_copies + 1
+    cdef Py_ssize_t start = job.start + copy * per_copy, stop = min(start + per_copy, job.stop)
+    cdef Py_ssize_t count
+    cdef LocatedPoints located = job.located[copy]
     while start < stop:
-        count = min(job.lattice.batch, stop - start)
-        locate(&job.lattice, &located, job.samples + start * d, count, d)
+        count = min(job.geometry.batch_size, stop - start)
+        locate(&job.geometry, &located, job.samples + start * d, count, d)
         spread_batch(
-            &job.lattice, &located, job.weights + start if job.weights else NULL,
-            job.grids + copy * job.lattice.n_cells, d)
-        start += job.lattice.batch
+            &job.geometry, &located, job.weights + start if job.weights else NULL,
+            job.grids + copy * job.geometry.n_cells, d)
+        start += job.geometry.batch_size
     job.located[copy] = located
 
 
 cdef void spread_task(void* job, Py_ssize_t copy, int thread) noexcept nogil:
-    cdef Py_ssize_t d = (<Spread*>job).lattice.d
+    cdef Py_ssize_t d = (<SpreadJob*>job).geometry.d
     if d == 1:
-        spread_part(<Spread*>job, copy, 1)
+        spread_part(<SpreadJob*>job, copy, 1)
     elif d == 2:
-        spread_part(<Spread*>job, copy, 2)
+        spread_part(<SpreadJob*>job, copy, 2)
     else:
-        spread_part(<Spread*>job, copy, 3)
+        spread_part(<SpreadJob*>job, copy, 3)
 
 
 def spread(
@@ -91,23 +93,23 @@ def spread(
 
     Returns the least and the greatest place of any sample, `(2, d)`.
     """
-    cdef Spread job
+    cdef SpreadJob job
     cdef Py_ssize_t n = samples.shape[0], d = samples.shape[1], copy, j
-    read_lattice(&job.lattice, frame)
+    read_geometry(&job.geometry, frame)
     job.samples, job.weights = &samples[0, 0], &weights[0] if weights is not None else NULL
     job.grids, job.n_copies, job.stop = &grids[0, 0], grids.shape[0], 0
-    job.located = <Located*>calloc(job.n_copies, sizeof(Located))
+    job.located = <LocatedPoints*>calloc(job.n_copies, sizeof(LocatedPoints))
     if not job.located:
         raise MemoryError
     try:
         for copy in range(job.n_copies):
-            allocate(job.located + copy, &job.lattice, n)
+            allocate(job.located + copy, &job.geometry, n)
         while job.stop < n:
-            job.start, job.stop = job.stop, min(n, job.stop + ROUND * job.n_copies)
+            job.start, job.stop = job.stop, min(n, job.stop + ROUND_SAMPLES * job.n_copies)
             run_tasks(spread_task, &job, job.n_copies, n_threads)
         return np.array([
-            [min([job.located[copy].least[j] for copy in range(job.n_copies)]) for j in range(d)],
-            [max([job.located[copy].most[j] for copy in range(job.n_copies)]) for j in range(d)],
+            [min([job.located[copy].lowest[j] for copy in range(job.n_copies)]) for j in range(d)],
+            [max([job.located[copy].highest[j] for copy in range(job.n_copies)]) for j in range(d)],
         ])
     finally:
         for copy in range(job.n_copies):
@@ -115,7 +117,7 @@ def spread(
         free(job.located)
 
 
-cdef struct Convolution:
+cdef struct ConvolutionJob:
     # The axis has `length` nodes, `inner` apart. A task takes `width` neighbouring lines.
     double* grids
     Py_ssize_t n_cells, length, inner, width, n_strips, n_taps
@@ -125,18 +127,19 @@ cdef struct Convolution:
     Py_ssize_t buffer_size
 
 
-cdef inline Py_ssize_t address(const Convolution* job, Py_ssize_t at) noexcept nogil:
+cdef inline Py_ssize_t strip_offset(const ConvolutionJob* job, Py_ssize_t at) noexcept nogil:
     """From a place in the buffer to one in the strip."""
-    return at if job.inner == 1 else <size_t>at // WIDE * job.inner + <size_t>at % WIDE
+    return (
+        at if job.inner == 1 else <size_t>at // STRIP_WIDTH * job.inner + <size_t>at % STRIP_WIDTH)
 
 
-cdef void convolve_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Convolution job = (<Convolution*>work)[0]
-    cdef Py_ssize_t column = task % job.n_strips * WIDE, size = job.length * job.width
+cdef void convolve_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef ConvolutionJob job = (<ConvolutionJob*>pointer)[0]
+    cdef Py_ssize_t column = task % job.n_strips * STRIP_WIDTH, size = job.length * job.width
     cdef Py_ssize_t halo = (job.n_taps - 1) * job.width, first = 0, last = 0, at, v, tap, grid, copy
     cdef double* strip = job.grids + task // job.n_strips * job.length * job.inner + column
     cdef double* buffer = job.buffers + thread * job.buffer_size + round_up(halo, 8)
-    cdef Py_ssize_t filled = WIDE if job.inner == 1 else job.inner - column
+    cdef Py_ssize_t filled = STRIP_WIDTH if job.inner == 1 else job.inner - column
     cdef f64v[4] sums
     cdef f64v value
     for grid in range(2):
@@ -145,15 +148,15 @@ cdef void convolve_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
             for v in range(size // LANES):
                 at = v * LANES
                 value = splat(0.0)
-                if at % WIDE < filled:
-                    prefetch(strip + grid * job.n_cells + address(&job, at + 8 * WIDE))
+                if at % STRIP_WIDTH < filled:
+                    prefetch(strip + grid * job.n_cells + strip_offset(&job, at + 8 * STRIP_WIDTH))
                     for copy in range(grid, max(job.n_copies, grid + 1)):
-                        value = value + load(strip + copy * job.n_cells + address(&job, at))
+                        value = value + load(strip + copy * job.n_cells + strip_offset(&job, at))
                 store(buffer + at, value)
                 if bits_le(splat(5e-324), vabs(value)):
                     first, last = min(first, at), at + LANES
         # Empty lines, and the empty ends of lines, stay as they are.
-        at = max(first - halo, 0) // WIDE * WIDE
+        at = max(first - halo, 0) // STRIP_WIDTH * STRIP_WIDTH
         while first < last and at < min(last + halo, size):
             for v in range(4):
                 sums[v] = splat(0.0)
@@ -165,9 +168,9 @@ cdef void convolve_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
             for v in range(4):
                 if v * LANES < filled and at + v * LANES < size:
                     store(
-                        strip + grid * job.n_cells + address(&job, at) + v * LANES,
+                        strip + grid * job.n_cells + strip_offset(&job, at) + v * LANES,
                         sums[v] + job.taps[grid * job.n_taps] * load(buffer + at + v * LANES))
-            at += WIDE
+            at += STRIP_WIDTH
 
 
 def convolve(
@@ -177,14 +180,14 @@ def convolve(
 
     The last axis is a multiple of 8 long.
     """
-    cdef Convolution job
+    cdef ConvolutionJob job
     cdef double[::1] buffers
     job.grids, job.n_cells, job.inner = &grids[0, 0], grids.shape[1], 1
     job.taps, job.n_taps, job.n_copies = &taps[0, 0], taps.shape[1], n_copies
     for job.length in reversed(shape):
-        job.width = 1 if job.inner == 1 else WIDE
-        job.n_strips = (job.inner + WIDE - 1) // WIDE
-        job.buffer_size = round_up((job.length + 2 * job.n_taps) * job.width + WIDE + 16, 8)
+        job.width = 1 if job.inner == 1 else STRIP_WIDTH
+        job.n_strips = (job.inner + STRIP_WIDTH - 1) // STRIP_WIDTH
+        job.buffer_size = round_up((job.length + 2 * job.n_taps) * job.width + STRIP_WIDTH + 16, 8)
         buffers = np.zeros(n_threads * job.buffer_size + 8)
         job.buffers = &buffers[0] + -<size_t>&buffers[0] % 64 // 8
         run_tasks(
@@ -192,26 +195,26 @@ def convolve(
         job.inner, job.n_copies = job.inner * job.length, 0
 
 
-cdef struct Comparison:
+cdef struct ComparisonJob:
     const double* values
-    const double* uppers
-    uint8_t* safe
+    const double* upper_values
+    uint8_t* is_certified
     Py_ssize_t n_cells
     double factor, margin
 
 
-cdef void compare_task(void* work, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Comparison job = (<Comparison*>work)[0]
+cdef void compare_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef ComparisonJob job = (<ComparisonJob*>pointer)[0]
     cdef Py_ssize_t i
     for i in range(task << 16, min((task + 1) << 16, job.n_cells)):
-        job.safe[i] = job.uppers[i] + job.margin <= job.factor * job.values[i]
+        job.is_certified[i] = job.upper_values[i] + job.margin <= job.factor * job.values[i]
 
 
 def compare(
     const double[:, ::1] grids, double factor, double margin, uint8_t[::1] safe, int n_threads
 ):
     """safe = grids[1] + margin <= factor * grids[0], without temporary arrays."""
-    cdef Comparison job
-    job.values, job.uppers, job.safe = &grids[0, 0], &grids[1, 0], &safe[0]
+    cdef ComparisonJob job
+    job.values, job.upper_values, job.is_certified = &grids[0, 0], &grids[1, 0], &safe[0]
     job.n_cells, job.factor, job.margin = grids.shape[1], factor, margin
     run_tasks(compare_task, &job, (job.n_cells >> 16) + 1, n_threads)
