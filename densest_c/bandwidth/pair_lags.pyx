@@ -1,4 +1,9 @@
-"""The distances between all pairs of one column, binned, and Gaussian sums over them."""
+"""Binned distances between all pairs of values in one column, and Gaussian sums over them.
+
+Plug-in bandwidth rules need Σᵢⱼ wᵢ wⱼ φ⁽ʳ⁾((xᵢ - xⱼ) / g) for many pilot bandwidths g. After linear
+binning, that is a short sum over the *lags*, the distances in whole cells (Wand and Jones, 1995,
+"Kernel Smoothing").
+"""
 from libc.math cimport floor
 from libc.string cimport memmove, memset
 
@@ -9,20 +14,20 @@ import numpy as np
 
 
 cdef enum:
-    LAGS = 256
-    WINDOW_CAPACITY = 8 * LAGS
+    LAGS = 256  # pairs that are farther apart are ignored
+    WINDOW_CAPACITY = 8 * LAGS  # cells that are added before the window moves back in memory
 
 
 cdef struct RecentCells:
-    # The latest cells, newest first from `start`, so that no grid over the whole range is needed.
+    # A sliding window over the binned weights, so that no grid over the whole range is needed.
     double cells[WINDOW_CAPACITY + LAGS]
-    Py_ssize_t start
+    Py_ssize_t start  # of the last LAGS cells, newest first
 
 
 cdef inline void add_cell(
     RecentCells* window, double* lags, double mass, double gap
 ) noexcept nogil:
-    """Pair a cell, `gap` cells past the last one, with itself and with those before it."""
+    """Append a cell `gap` cells past the last, and add its pairs with itself and earlier cells."""
     cdef Py_ssize_t step = <Py_ssize_t>min(gap, <double>LAGS), v
     if window.start < step:
         memmove(window.cells + WINDOW_CAPACITY, window.cells + window.start, LAGS * sizeof(double))

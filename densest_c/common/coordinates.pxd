@@ -1,4 +1,7 @@
-# From rows in the data's units to columns in the kernel's units.
+# Turns rows of data into whitened columns, the layout that the vector loops read.
+#
+# Whitened coordinates are A (x - centre), for a lower-triangular A that gives the kernel unit
+# scale. In a column-major buffer, column j starts at `j * stride`.
 from libc.stdint cimport int64_t
 
 from lanes cimport (
@@ -8,11 +11,12 @@ from lanes cimport (
 
 
 cdef struct Whitening:
-    const double* matrix  # lower triangular, d by d; NULL for none
+    const double* matrix  # A: lower triangular, (d, d); NULL for none
     bint diagonal
 
 
 cdef inline Whitening whitening_of(const double[:, ::1] matrix) noexcept:
+    """View a square matrix, which must outlive the result."""
     cdef Whitening whitening
     cdef Py_ssize_t j, k
     whitening.matrix = &matrix[0, 0]
@@ -35,6 +39,7 @@ cdef inline void transpose_by_row(
 cdef inline void transpose(
     const double* rows, Py_ssize_t count, Py_ssize_t d, double* columns, Py_ssize_t stride
 ) noexcept nogil:
+    """Copy `count` rows of d numbers into column-major `columns`."""
     cdef Py_ssize_t i, j
     # With a constant width the compiler shuffles whole vectors.
     if d == 1:
@@ -53,7 +58,7 @@ cdef inline void gather_columns(
     const double* table, const int64_t* rows, Py_ssize_t count, Py_ssize_t d,
     double* columns, Py_ssize_t stride,
 ) noexcept nogil:
-    """Chosen rows as columns, with the last repeated to fill its vector."""
+    """Copy the chosen rows of `table` into `columns`. The last is repeated to fill its vector."""
     cdef Py_ssize_t i, j
     for i in range(count):
         prefetch(table + rows[i] * d)
@@ -65,7 +70,7 @@ cdef inline void gather_columns(
 
 
 cdef inline f64v clamp_finite(f64v values) noexcept nogil:
-    """Overflow and NaN become a finite number whose square still overflows."""
+    """Replace infinity and NaN by a finite number whose square still overflows."""
     return vmax(vmin(values, splat(1e308)), splat(-1e308))
 
 
@@ -73,7 +78,10 @@ cdef inline void whiten(
     Whitening whitening, const double* centre, const double* source, double* target,
     Py_ssize_t count, Py_ssize_t d, Py_ssize_t stride,
 ) noexcept nogil:
-    """target = A (source - centre), on whole vectors of columns; it may work in place."""
+    """target = A (source - centre), for column-major buffers that are padded to whole vectors.
+
+    Columns are computed last to first, so `target` may be `source`.
+    """
     cdef Py_ssize_t j, k, v
     cdef f64v total
     for j in range(d - 1, -1, -1):
@@ -88,7 +96,10 @@ cdef inline void whiten(
 cdef inline double range_and_mean(
     const double* column, Py_ssize_t size, double* low, double* high
 ) noexcept nogil:
-    """Find a column's range, and return its mean."""
+    """Write a column's minimum to `low` and its maximum to `high`, and return its mean.
+
+    Reads up to one vector past the column's end.
+    """
     cdef Py_ssize_t n_full_vectors = size // LANES, v
     cdef f64v first = splat(column[0])
     cdef f64v values = where_bits(

@@ -1,5 +1,5 @@
-/* Vector types, and the few operations on them that have no operator. Cython cannot declare
-   either. Everything that is built from them is in Cython. */
+/* SIMD vector types, and the operations on them that have no operator, for each instruction set.
+   Cython cannot declare these itself. lanes.pxd says what each operation does. */
 #pragma once
 #include <math.h>
 #include <stdint.h>
@@ -29,6 +29,7 @@ typedef uint32_t u32v VECTOR;
 /* A member of this type takes no room, and starts the next one on a cache line. */
 typedef struct {} __attribute__((aligned(64))) cache_line;
 
+/* BLEND is `mask ? a : b` lane by lane, where `bits` is the integer vector type of a and b. */
 #define SHIM static inline __attribute__((always_inline))
 #define EACH(count) for (int i = 0; i < (count); i++)
 #define BLEND(bits, mask, a, b) \
@@ -109,24 +110,24 @@ SHIM double min_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] < s ? a[i] : 
 SHIM double max_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] > s ? a[i] : s; return s; }
 #endif
 
-/* Only AVX-512 has these, and nothing else calls them. */
+/* Only AVX-512 has these. Other builds never call them, and get placeholders that compile. */
 #if LANES == 8
 #define fraction(t) _mm512_reduce_pd(t, 8)
 #define fraction_of_sixteenth(t) _mm512_reduce_pd(t, 4 << 4 | 8)
 #define fraction32(t) _mm512_reduce_ps(t, 8)
 #define scale_by_floor _mm512_scalef_pd
 #define scale_by_floor32 _mm512_scalef_ps
-#define look_up(low, high, index) _mm512_permutex2var_pd(low, (__m512i)(index), high)
+#define lookup16(low, high, index) _mm512_permutex2var_pd(low, (__m512i)(index), high)
 #else
 #define fraction(t) (t)
 #define fraction_of_sixteenth(t) (t)
 #define fraction32(t) (t)
 #define scale_by_floor(a, t) (a)
 #define scale_by_floor32(a, t) (a)
-#define look_up(low, high, index) (low)
+#define lookup16(low, high, index) (low)
 #endif
 
-/* Without the instruction, the builtin is a library call; two lanes need none. */
+/* Baseline x86-64 has no popcount instruction, so two lanes are counted by arithmetic. */
 SHIM int count_lanes(unsigned bits) {
     return LANES == 2 ? (bits + 1) >> 1 : __builtin_popcount(bits);
 }

@@ -1,4 +1,8 @@
-# Vectors of doubles and of floats. Operators work lane by lane, and broadcast a scalar operand.
+# SIMD vectors of doubles (f64v) and of floats (f32v). A lane is one element of a vector.
+#
+# Operators work lane by lane, and broadcast a scalar operand. `bits` is always a mask with one bit
+# for each lane. Cython is told that the vector types are scalars, so that it passes the operators
+# on to C.
 from libc.stdint cimport uint32_t, uint64_t
 
 
@@ -13,18 +17,18 @@ cdef extern from "lanes.h" nogil:
     ctypedef uint64_t u64v
     ctypedef uint32_t u32v
 
-    f64v splat(double x)
+    f64v splat(double x)  # x in every lane
     f64v vabs(f64v a)
-    f64v vmin(f64v a, f64v b)
+    f64v vmin(f64v a, f64v b)  # vmin and vmax give b where either is NaN
     f64v vmax(f64v a, f64v b)
     f64v vsqrt(f64v a)
-    f64v where_le(f64v a, f64v b, f64v yes, f64v no)
-    f64v add_where_le(f64v a, f64v b, f64v total, f64v term)
+    f64v where_le(f64v a, f64v b, f64v yes, f64v no)  # yes if a <= b else no
+    f64v add_where_le(f64v a, f64v b, f64v total, f64v term)  # total + (term if a <= b else 0)
     unsigned bits_le(f64v a, f64v b)  # bit i is set where a[i] <= b[i]
-    f64v where_bits(unsigned bits, f64v yes, f64v no)
+    f64v where_bits(unsigned bits, f64v yes, f64v no)  # yes in the lanes whose bit is set
     f64v compress(f64v a, unsigned bits)  # the chosen lanes first; the rest is arbitrary
-    int count_lanes(unsigned bits)
-    double sum_of(f64v a)
+    int count_lanes(unsigned bits)  # the number of set bits
+    double sum_of(f64v a)  # sum_of, min_of and max_of reduce over the lanes
     double min_of(f64v a)
     double max_of(f64v a)
 
@@ -34,7 +38,7 @@ cdef extern from "lanes.h" nogil:
     f32v fraction32(f32v t)
     f64v scale_by_floor(f64v a, f64v t)  # a * 2^floor(t)
     f32v scale_by_floor32(f32v a, f32v t)
-    f64v look_up(f64v low, f64v high, f64v index)  # one of 16, by the index's lowest four bits
+    f64v lookup16(f64v low, f64v high, f64v index)  # one of 16, by the index's lowest four bits
 
     f32v splat32(float x)
     f32v vmin32(f32v a, f32v b)
@@ -43,7 +47,7 @@ cdef extern from "lanes.h" nogil:
     float sum_of32(f32v a)
 
     int count_bits "__builtin_popcountll"(uint64_t bits)
-    int lowest_bit "__builtin_ctzll"(uint64_t bits)
+    int lowest_bit "__builtin_ctzll"(uint64_t bits)  # its index; `bits` must not be 0
     void prefetch "__builtin_prefetch"(const void* address)
 
 
@@ -52,6 +56,7 @@ cdef enum:
 
 
 cdef inline f64v load(const double* source) noexcept nogil:
+    """Read a whole vector. The address need not be aligned."""
     return (<const f64v*>source)[0]
 
 

@@ -11,7 +11,11 @@ import numpy as np
 
 cdef enum:
     STRIP = 128  # rows that are transposed at a time
+    # The rows are summed in parts, one task each. Their number depends on the table alone, so the
+    # thread count does not change the rounding.
     MAX_PARTS = 64
+    MIN_PART_VALUES = 1 << 15
+    MAX_SUM_VALUES = 1 << 23  # in the sums of all parts together
 
 
 cdef struct MomentsJob:
@@ -35,6 +39,7 @@ cdef inline double strip_dot(const double* a, const double* b, const double* c) 
 
 
 cdef void sum_part(void* pointer, Py_ssize_t part, int thread) noexcept nogil:
+    """Add one part of the rows to its own sums."""
     cdef MomentsJob job = (<MomentsJob*>pointer)[0]
     cdef Py_ssize_t d = job.d, start = part * job.part_rows, rows, i, j, k
     cdef Py_ssize_t stop = min(start + job.part_rows, job.n)

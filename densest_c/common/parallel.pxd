@@ -1,4 +1,6 @@
-# The library's only OpenMP loop: it shares out tasks and stays responsive to Ctrl-C.
+# The library's only OpenMP loop. It hands tasks to threads, reports progress and checks for Ctrl-C.
+#
+# A *job* is a struct with the inputs and outputs of one call; a *task* is a numbered piece of it.
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 
@@ -21,12 +23,14 @@ ctypedef void (*task_t)(void* job, Py_ssize_t index, int thread) noexcept nogil
 
 
 cdef inline double seconds() noexcept nogil:
+    """Wall-clock time. It can jump, so callers allow for a negative interval."""
     cdef timespec now
     timespec_get(&now, TIME_UTC)
     return now.tv_sec + 1e-9 * now.tv_nsec
 
 
 cdef inline int report_progress(double fraction_done) except -1:
+    """Raise if Ctrl-C was pressed, and call the progress listener if there is one."""
     PyErr_CheckSignals()
     from densest._compiled import progress_listener
     listener = progress_listener.get()
@@ -38,13 +42,19 @@ cdef inline int report_progress(double fraction_done) except -1:
 cdef struct TaskQueue:
     task_t task
     void* job
-    Py_ssize_t n_tasks, n_threads, next_task
-    double last_report
-    volatile bint interrupted
+    Py_ssize_t n_tasks, n_threads
+    Py_ssize_t next_task  # the first that no thread has claimed
+    double last_report  # in `seconds()`
+    volatile bint interrupted  # a report raised, so all threads stop
+
+
+cdef inline bint is_report_due(double last_report) noexcept nogil:
+    """Progress is reported 25 times a second."""
+    return not 0.0 <= seconds() - last_report < 0.04
 
 
 cdef inline int report_if_due(TaskQueue* queue, Py_ssize_t done) except -1 nogil:
-    if not 0.0 <= seconds() - queue.last_report < 0.04:
+    if is_report_due(queue.last_report):
         with gil:
             try:
                 report_progress(<double>done / queue.n_tasks)
@@ -56,6 +66,7 @@ cdef inline int report_if_due(TaskQueue* queue, Py_ssize_t done) except -1 nogil
 
 
 cdef inline int take_tasks(TaskQueue* queue, int thread) except -1 nogil:
+    """One thread's loop: claim and run tasks until none is left."""
     cdef Py_ssize_t index = 0, stop = 0, n_claimed
     while not queue.interrupted:
         if index == stop:

@@ -1,4 +1,4 @@
-"""One number for each row of a table, the same for equal rows."""
+"""Hashes of a table's rows, for finding duplicates and for subsamples that ignore row order."""
 from libc.math cimport rint
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy

@@ -1,4 +1,7 @@
-"""What the CPU and the OpenMP runtime offer. Built without instruction-set flags."""
+"""Which instruction sets the CPU supports, and control of the OpenMP runtime.
+
+This module is built without instruction-set flags, because it runs before one is chosen.
+"""
 
 cdef extern from *:
     """

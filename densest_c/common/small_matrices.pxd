@@ -1,4 +1,4 @@
-# Row-major (d, d) matrices, of which only the lower triangle is read or written.
+# Linear algebra on small row-major (d, d) matrices. Only the lower triangle is read or written.
 from libc.math cimport sqrt
 
 from lanes cimport LANES, f64v, load, splat, sum_of
@@ -18,9 +18,10 @@ cdef inline double dot(const double* a, const double* b, Py_ssize_t size) noexce
 
 
 cdef inline bint cholesky(double* a, Py_ssize_t d, double min_variance_fraction) noexcept nogil:
-    """Cholesky's factor in place.
+    """Replace a covariance by its Cholesky factor, and return whether that succeeded.
 
-    Fails where a column keeps no more than `min_variance_fraction` of its variance given those before it.
+    It fails if a column's variance given the earlier columns is at most `min_variance_fraction` of
+    its whole variance.
     """
     cdef Py_ssize_t i, j
     cdef double residual
@@ -35,6 +36,7 @@ cdef inline bint cholesky(double* a, Py_ssize_t d, double min_variance_fraction)
 
 
 cdef inline void invert_triangle(double* a, Py_ssize_t d) noexcept nogil:
+    """Invert a lower-triangular matrix in place."""
     cdef Py_ssize_t i, j, m
     cdef double coefficient, inverse
     for i in range(d):

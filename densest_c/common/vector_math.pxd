@@ -1,8 +1,8 @@
-# Powers and logarithms of whole vectors, in base 2. The C library's are scalar.
+# Base-2 exponentials and logarithms of SIMD vectors; the C library's take one number at a time.
 from libc.stdint cimport uint64_t
 
 from lanes cimport (
-    LANES, f32v, f64v, fraction, fraction32, fraction_of_sixteenth, look_up, scale_by_floor,
+    LANES, f32v, f64v, fraction, fraction32, fraction_of_sixteenth, lookup16, scale_by_floor,
     scale_by_floor32, splat, splat32, u32v, u64v, vmax, vmax32, vmin, vmin32, where_le,
 )
 
@@ -48,25 +48,29 @@ cdef inline f64v vexp2(f64v t, int degree) noexcept nogil:
 
 
 cdef inline f64v fast_exp2(f64v t, int degree) noexcept nogil:
-    """2**t for t that is not NaN; beyond ±1020 it is only at least as extreme as there."""
+    """2**t for t that is not NaN.
+
+    Beyond ±1020 the result is only known to be at least as extreme as 2**±1020.
+    """
     if LANES < 8:
         return vexp2(t, degree)
     if degree < 9:
         return scale_by_floor(exp2_polynomial(fraction(t), degree), t - fraction(t))
-    # With a table, degree 5 on [-1/32, 1/32] is as good: its relative error is 4.5e-15.
+    # With a table of 2^(i/16), degree 5 on [-1/32, 1/32] has a relative error of 4.5e-15.
+    # Adding 1.5 * 2**48 leaves the number of sixteenths in the low bits.
     cdef f64v f = fraction_of_sixteenth(t), whole = t - f
-    cdef f64v root = look_up(sixteenth_roots[0], sixteenth_roots[1], whole + 422212465065984.0)
+    cdef f64v root = lookup16(sixteenth_roots[0], sixteenth_roots[1], whole + 422212465065984.0)
     cdef f64v power = (f * 0.0013333781576784268 + 0.009618354747407538) * f + 0.0555041086566393
     power = ((power * f + 0.24022650687646874) * f + 0.6931471805599457) * f + 1.0000000000000044
     return power * scale_by_floor(root, whole)
 
 
 cdef inline f32v fast_exp2_32(f32v t, int degree) noexcept nogil:
-    """The same in floats, up to ±100, and of degree 3 or 5."""
+    """`fast_exp2` in floats, for t up to ±100 and a degree of 3 or 5."""
     cdef f32v rounded, f, power
     if LANES < 8:
         t = vmin32(vmax32(t, splat32(-100.0)), splat32(100.0))
-        rounded = t + splat32(12582912.0)
+        rounded = t + splat32(12582912.0)  # 1.5 * 2**23
         f = t - (rounded - splat32(12582912.0))
     else:
         t = vmax32(t, splat32(-100.0))  # subnormal results would be common, and are slow
@@ -95,10 +99,10 @@ cdef inline f64v vlog2(f64v x) noexcept nogil:
     cdef f64v mantissa = <f64v>((<u64v>x & low_bits) | one)
     cdef f64v halved = where_le(mantissa, splat(1.4142135623730951), splat(0.0), splat(1.0))
     mantissa = mantissa * (1.0 - halved * 0.5)
-    # The series of 2 atanh(s), at |s| < 0.172.
+    # log(mantissa) = 2 atanh(s), whose series converges quickly as |s| < 0.172.
     cdef f64v s = (mantissa - 1.0) / (mantissa + 1.0)
     cdef f64v series = splat(1.0 / 19.0)
     cdef int term
     for term in range(9):
         series = series * (s * s) + 1.0 / (17 - 2 * term)
-    return (floor_log2(x) + halved) + s * series * 2.8853900817779268
+    return (floor_log2(x) + halved) + s * series * 2.8853900817779268  # 2 / log 2

@@ -1,4 +1,8 @@
-# The bin of each value of a strip of rows: by arithmetic on even axes, else by bisection.
+# Finds the bin of each value in a strip of rows: by arithmetic on a uniform axis, and by bisection
+# on any other. Either way the result is exactly what comparing with the edges gives.
+#
+# Rows are read as they lie in memory, in *groups* of LANES rows, which are d vectors. So a given
+# lane of a group's given vector always holds the same column.
 from libc.stdint cimport int64_t, uint64_t
 
 from lanes cimport (
@@ -17,9 +21,10 @@ cdef extern from *:
 
 
 cdef struct Axis:
-    const double* edges
-    int64_t bins, stride
-    bint is_uniform
+    const double* edges  # bins + 1, increasing
+    int64_t bins
+    int64_t stride  # between its bins in a dense table; 1 for a sparse one
+    bint is_uniform  # its bins are equal enough for arithmetic to find them
 
 
 cdef struct BinGrid:
@@ -36,7 +41,10 @@ cdef struct BinGrid:
 
 
 cdef inline int64_t beside_edge(const Axis* axis, double x, int64_t edge) noexcept nogil:
-    """The bin of a value that is less than one bin from an edge; the last edge is inside."""
+    """The bin (times the stride) of a value less than one bin from this edge, or OUTSIDE.
+
+    A bin includes its lower edge, and the last bin its upper edge too.
+    """
     cdef int64_t index = edge - (x < axis.edges[edge] or x == axis.edges[axis.bins])
     return index * axis.stride if <uint64_t>index < <uint64_t>axis.bins else OUTSIDE
 
@@ -44,7 +52,8 @@ cdef inline int64_t beside_edge(const Axis* axis, double x, int64_t edge) noexce
 cdef inline void search_column(
     const Axis* axis, const double* values, Py_ssize_t rows, Py_ssize_t d, int64_t* bins
 ) noexcept nogil:
-    """Bisection of all rows in step, so that no branch depends on the data."""
+    """Find the bins of one column by bisection, all rows in step so that no branch depends on them.
+    """
     cdef const double* edges = axis.edges
     cdef int64_t length = axis.bins, half
     cdef Py_ssize_t i
@@ -65,6 +74,10 @@ cdef inline void search_column(
 cdef inline bint locate_groups(
     const BinGrid* grid, const double* values, Py_ssize_t count, Py_ssize_t d, int64_t* bins
 ) noexcept nogil:
+    """Find the bins of `count` groups by arithmetic, and return whether all values are finite.
+
+    The results for an axis that is not uniform are arbitrary.
+    """
     cdef f64v nan_flags = splat(0.0), x, position, nearest, index, n_bins
     cdef Py_ssize_t vector, offset, start, lane, _
     cdef unsigned near_edge
@@ -76,7 +89,7 @@ cdef inline bint locate_groups(
         for vector in range(d):
             offset = vector * LANES
             x, n_bins = load(values + start), load(constants + 3 * group_size + offset)
-            prefetch(values + start + 512)  # counting would otherwise leave memory idle
+            prefetch(values + start + 512)  # the next strip loads while this one is counted
             nan_flags = nan_flags + (x - x)
             position = (x - load(constants + offset)) * load(constants + group_size + offset)
             position = vmin(vmax(position, splat(-0.5)), n_bins + 0.5)
@@ -104,7 +117,8 @@ cdef inline bint locate_groups(
 cdef inline bint locate(
     const BinGrid* grid, const double* values, Py_ssize_t rows, Py_ssize_t d, int64_t* bins
 ) noexcept nogil:
-    """Each value's bin times its axis's stride, or OUTSIDE. False if a value is not finite."""
+    """Write each value's bin times its axis's stride, or OUTSIDE. False if a value is not finite.
+    """
     cdef Py_ssize_t grouped_rows = rows - rows % LANES, column, first, i
     cdef bint finite = locate_groups(grid, values, rows // LANES, d, bins)
     for i in range(grouped_rows * d, rows * d):

@@ -1,22 +1,23 @@
-"""The cell of a rectangular grid that each row falls in, exactly as its edges say.
+"""Counts rows into the cells of a rectangular grid, and looks up the cells of queries.
 
-A *table* of cells has a last entry for the rows outside the grid. A dense table has an entry for
-every cell. A sparse one lists the occupied cells by their bin on each axis, and a hash table of
-`slots` finds them.
+A *table* has one entry for each stored cell, and a last one for the rows outside the grid. A
+*dense* table stores every cell, in C order. A *sparse* one stores only the occupied cells, which
+are listed by their bin on each axis and found through a hash table.
 """
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 from bin_search cimport OUTSIDE, Axis, BinGrid, locate
-from lanes cimport LANES, look_up, round_up
+from lanes cimport LANES, round_up
 from parallel cimport run_tasks
 
 import numpy as np
 
 
 cdef enum:
-    STRIP_VALUES = 256  # short, so that the next strip's loads overlap this one's counting
+    # Located at a time; few, so that the next strip's loads overlap the counting.
+    STRIP_VALUES = 256
     TASK_VALUES = 1 << 20
 
 
@@ -63,6 +64,7 @@ cdef class Layout:
 
 
 cdef inline int64_t dense_cell(const int64_t* bins, Py_ssize_t d, int64_t n_cells) noexcept nogil:
+    """A row's index in a dense table, from its bins times their strides."""
     cdef int64_t cell = 0
     cdef Py_ssize_t j
     for j in range(d):
@@ -71,9 +73,10 @@ cdef inline int64_t dense_cell(const int64_t* bins, Py_ssize_t d, int64_t n_cell
 
 
 cdef struct CellHashTable:
-    int64_t* slots  # a cell's number, or -1
-    int32_t* cells
-    uint64_t mask
+    # Open addressing with linear probing.
+    int64_t* slots  # each holds an index into `cells`, or -1 if it is free
+    int32_t* cells  # (c, d): each occupied cell's bin on each axis
+    uint64_t mask  # the number of slots, a power of two, less one
 
 
 cdef inline int64_t* find_slot(
@@ -118,6 +121,7 @@ cdef struct BinningJob:
 cdef inline void visit_rows(
     BinningJob* shared, Py_ssize_t task, int thread, Py_ssize_t d
 ) noexcept nogil:
+    """Count or look up the rows of one task. `d` is a constant where it is at most 3."""
     cdef BinningJob job = shared[0]
     cdef Py_ssize_t start = (job.first_task + task) * job.task_rows, rows, i
     cdef Py_ssize_t stop = min(start + job.task_rows, job.n), strip_rows = job.grid.strip_rows
@@ -163,7 +167,10 @@ cdef void visit_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
 cdef bint visit(
     BinningJob* job, Layout layout, const double[:, ::1] points, int n_threads
 ) except -1:
-    """Visit the rows in rounds of one task a thread, which fixes the order of each table's sums."""
+    """Visit all rows, and return whether they are finite.
+
+    Each round has one task for each table, so the order of a table's sums is fixed.
+    """
     cdef Py_ssize_t d = layout.grid.d, n = points.shape[0]
     cdef Py_ssize_t n_rounds = n * d // (<Py_ssize_t>TASK_VALUES * n_threads) + 1
     cdef int64_t[::1] scratch = np.empty(n_threads * (layout.grid.strip_rows * d + 16), np.int64)

@@ -1,4 +1,7 @@
-# Raises a covariance to a floor.
+# Enforces a least standard deviation for each column on a covariance matrix.
+#
+# Without such a constraint a mixture's likelihood is unbounded, as a component can collapse onto a
+# few rows. Matrices are row-major (d, d), and only a covariance's lower triangle counts.
 from libc.math cimport copysign, sqrt
 
 from small_matrices cimport cholesky, dot
@@ -41,15 +44,18 @@ cdef inline void orthogonalise(
 cdef inline double scaled_entry(
     const double* covariance, const double* min_stds, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
+    """Entry (i, j) of the covariance in units of `min_stds`."""
     return covariance[max(i, j) * d + min(i, j)] / (min_stds[i] * min_stds[j])
 
 
 cdef inline Py_ssize_t pivoted_cholesky(
     const double* covariance, const double* min_stds, Py_ssize_t d, double* rows, double* residuals
 ) noexcept nogil:
-    """The rank r of a covariance in units of the floor, and r whole rows G with GᵀG equal to it.
+    """Cholesky's method with the largest pivot first, for a covariance that may be singular.
 
-    -1 if it is far from semidefinite. This is Cholesky's method with the largest pivot first.
+    Returns the rank r, and writes r full rows G such that GᵀG is the covariance in units of
+    `min_stds`. Returns -1 if it is far from positive semidefinite. `residuals` is scratch for d
+    numbers.
     """
     cdef Py_ssize_t rank, pivot, i, m
     cdef double variance, coefficient
@@ -85,10 +91,10 @@ cdef inline Py_ssize_t pivoted_cholesky(
 cdef inline bint clip_eigenvalues(
     double* covariance, const double* min_stds, Py_ssize_t d, double* work
 ) noexcept nogil:
-    """Replace a covariance by the likeliest C for which C - diag(floor²) is semidefinite.
+    """Replace a covariance by the likeliest C for which C - diag(min_stds²) is semidefinite.
 
-    In units of the floor, that raises each eigenvalue to 1. `work` holds d² + d numbers.
-    Fails, with nothing changed, if the covariance is far from semidefinite.
+    In units of `min_stds`, that raises each eigenvalue below 1 to 1. `work` is scratch for d² + d
+    numbers. Returns False, with nothing changed, if the covariance is far from semidefinite.
     """
     cdef Py_ssize_t rank, i, j, m
     cdef double* sq_lengths = work + d * d
@@ -97,7 +103,7 @@ cdef inline bint clip_eigenvalues(
         for j in range(i + 1):
             work[i * d + j] = covariance[i * d + j]
         work[i * d + i] -= min_stds[i] * min_stds[i]
-    if cholesky(work, d, 0.0):
+    if cholesky(work, d, 0.0):  # the usual case: the constraint holds already
         return True
     rank = pivoted_cholesky(covariance, min_stds, d, work, sq_lengths)
     if rank < 0:

@@ -1,7 +1,10 @@
-"""EM for Gaussian mixtures: many starts at once, each accelerated by SQUAREM.
+"""EM for Gaussian mixtures, on many starts at once, each accelerated by SQUAREM.
 
-Varadhan and Roland's SQUAREM takes two EM steps, leaps along the curve through the three states,
-and takes one more step from there. A leap that loses likelihood is undone.
+SQUAREM is from Varadhan and Roland (2008), "Simple and globally convergent methods for accelerating
+the convergence of any EM algorithm". A *cycle* takes two EM steps θ₀ → θ₁ → θ₂. With r = θ₁ - θ₀
+and v = θ₂ - θ₁ - r, it extrapolates to θ₀ + 2αr + α²v for the step length α = |r| / |v|, and takes
+a third step from there. If the extrapolation lowers the likelihood, the start goes on from θ₂
+instead. `em_steps.pxd` defines states and sums.
 """
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
@@ -10,56 +13,65 @@ from libc.string cimport memcpy, memset
 from em_steps cimport CovarianceConstraint, add_tile, maximise, prepare
 from gaussian_tiles cimport TILE, ComponentLayout, aligned, layout_of, load_tile
 from lanes cimport round_up
-from parallel cimport report_progress, run_tasks, seconds
+from parallel cimport is_report_due, report_progress, run_tasks, seconds
 
 import numpy as np
 
 
 cdef enum:
-    # Rows are summed in chunks of a fixed size, into a fixed number of parts, so that neither
-    # the thread count nor the order of tasks changes a bit of the result.
-    MIN_CHUNK_PRODUCTS = 1 << 16
+    # Rows are summed in chunks of a fixed size, into a fixed number of partial sums (parts), so
+    # that neither the thread count nor the order of tasks changes a bit of the result.
+    MIN_CHUNK_PRODUCTS = 1 << 16  # multiplications in a chunk, which is one task
     MAX_CHUNK_PRODUCTS = 1 << 25
-    MAX_PARTS = 64
-    MAX_PART_VALUES = 1 << 22
-    CLIPPING_PASSES = 16  # raising a covariance to the floor takes about this many d³ products
+    MAX_PARTS = 64  # of all starts together
+    MAX_PART_VALUES = 1 << 22  # numbers in those parts
+    CLIPPING_PASSES = 16  # `clip_eigenvalues` takes about this many times d³ multiplications
 
 
-cdef enum Phase:
-    FIRST_STEP
-    SECOND_STEP
+cdef enum Phase:  # what `EMStart.state` is in the cycle
+    FIRST_STEP  # θ₀
+    SECOND_STEP  # θ₁
     EXTRAPOLATION
 
 
 cdef struct EMStart:
-    double* state  # the one that the next pass evaluates
-    double* factorised
-    double* first  # a cycle's first state, then its fallback
-    double* following
+    # One run of EM, from one initial state. Its three states swap their memory as it goes.
+    double* state  # the one that the next E step evaluates
+    double* factorised  # the same, factorised
+    double* first  # θ₀; during EXTRAPOLATION, θ₂ to fall back on
+    double* following  # the result of the M step
     double* parts  # the sums of each part, each followed by its log-likelihood
     Phase phase
-    double likelihood  # of the last state that was kept; `state` is at least as good
-    double cycle_start, last_gain, step_length, max_step_length
+    double likelihood  # the mean log-likelihood of the last state kept; `state` is at least as good
+    double cycle_start  # that of θ₀
+    double last_gain  # in likelihood, over the previous cycle
+    double step_length, max_step_length  # α, and its limit, which grows while extrapolations work
     Py_ssize_t steps
-    Py_ssize_t prepared  # how many components of the next state have their factors
+    Py_ssize_t prepared  # how many components of the next state are factorised
     bint converged, failed
 
 
 cdef struct EMJob:
     ComponentLayout layout
     CovarianceConstraint constraint
-    const double* points
-    const double* weights
-    const double* min_stds
-    double tolerance
-    Py_ssize_t max_steps, task_components
-    Py_ssize_t n, size, chunk_rows, n_parts, part_size, first_chunk, scratch_size
+    const double* points  # (n, d)
+    const double* weights  # NULL where all are 1
+    const double* min_stds  # (d,)
+    double tolerance  # on the gain in mean log-likelihood
+    Py_ssize_t max_steps
+    Py_ssize_t task_components  # that one task factorises
+    Py_ssize_t n
+    Py_ssize_t size  # numbers in a state
+    Py_ssize_t chunk_rows, n_parts, part_size
+    Py_ssize_t first_chunk  # a round adds this chunk to part 0, the next to part 1, and so on
+    Py_ssize_t scratch_size
     double* scratch
     EMStart* starts
-    int64_t* active
+    int64_t* active  # the starts that have not finished
 
 
 cdef void sum_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    """The E step for one start, over one chunk of rows."""
     cdef EMJob* job = <EMJob*>pointer
     cdef EMStart* start = job.starts + job.active[index // job.n_parts]
     cdef Py_ssize_t part = index % job.n_parts, d = job.layout.d, rows, i
@@ -85,7 +97,11 @@ cdef void sum_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
 cdef double squarem_step_length(
     ComponentLayout layout, const EMStart* start, double* inverse_scales
 ) noexcept nogil:
-    """|first difference| / |second difference|, in a unit-free norm like Fisher's."""
+    """|r| / |v|, in a norm that does not depend on the data's units.
+
+    Like the Fisher information, it measures a component's parameters in its own standard
+    deviations, and weighs them by its weight.
+    """
     cdef Py_ssize_t d = layout.d, component, base, offset, i, j
     cdef double first = 0.0, second = 0.0, root, scale, step, second_difference
     for component in range(layout.k):
@@ -115,8 +131,11 @@ cdef double squarem_step_length(
 
 
 cdef void propose_extrapolation(EMJob* job, EMStart* start, double length) noexcept nogil:
-    """Put a leap from (first, state, following) in `parts`; if too short, go on to `following`."""
-    cdef double* extrapolated = start.parts  # its sums have been used
+    """Write the extrapolation of (first, state, following) with this step length to `parts`.
+
+    A length of 1 gives θ₂. If it is hardly more, the next cycle starts from θ₂ at once.
+    """
+    cdef double* extrapolated = start.parts  # the M step is done with its sums
     cdef double step, total = 0.0
     cdef Py_ssize_t i
     start.prepared = 0
@@ -131,11 +150,12 @@ cdef void propose_extrapolation(EMJob* job, EMStart* start, double length) noexc
             2.0 * step + length * (start.following[i] - start.state[i] - step))
     for i in range(job.layout.k):
         total += extrapolated[i * job.layout.stride]
-    for i in range(job.layout.k):  # a long leap magnifies the rounding of the weights
+    for i in range(job.layout.k):  # a long step magnifies the rounding of the weights' sum
         extrapolated[i * job.layout.stride] /= total
 
 
 cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    """The M step for one start, its convergence test, and the move to its next phase."""
     cdef EMJob* job = <EMJob*>pointer
     cdef EMStart* start = job.starts + job.active[index]
     cdef double* work = job.scratch + thread * job.scratch_size
@@ -158,7 +178,8 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
         maximise(job.layout, job.constraint, sums, start.state, start.following)
         gain, start.likelihood = likelihood - start.likelihood, likelihood
         if start.phase == FIRST_STEP:
-            # On a ridge one step gains far less than is left to gain; two cycles show it better.
+            # Where EM is slow, one step's gain is far less than what remains, so the test is on the
+            # gain over two cycles.
             gain = likelihood - start.cycle_start
             start.converged = gain + start.last_gain < job.tolerance
             start.cycle_start, start.last_gain = likelihood, gain
@@ -166,7 +187,7 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
             start.first, start.state, start.following = start.state, start.following, start.first
         elif start.phase == SECOND_STEP:
             start.converged = gain < 1e-5 * job.tolerance
-            # A leap needs a further step to test it.
+            # An extrapolation must be followed by a step that tests it.
             if job.tolerance > 0.0 and not start.converged and start.steps < job.max_steps:
                 length = min(squarem_step_length(job.layout, start, work), start.max_step_length)
             propose_extrapolation(job, start, length)
@@ -180,7 +201,10 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
 
 
 cdef void prepare_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
-    """Prepare more components of a run's next state. A leap that is no mixture is halved."""
+    """Factorise up to `task_components` more components of a start's next state.
+
+    If an extrapolation is not a valid mixture, its step length is halved.
+    """
     cdef EMJob* job = <EMJob*>pointer
     cdef EMStart* start = job.starts + job.active[index]
     cdef double* work = job.scratch + thread * job.scratch_size
@@ -207,7 +231,7 @@ cdef void prepare_task(void* pointer, Py_ssize_t index, int thread) noexcept nog
 
 
 cdef int prepare_starts(EMJob* job, Py_ssize_t n_active, int n_threads) except -1:
-    """Finish preparing the active runs. With many columns, Ctrl-C is seen between components."""
+    """Finish factorising the active starts, in rounds that are short enough to see Ctrl-C."""
     cdef Py_ssize_t index
     for index in range(n_active):
         while job.starts[job.active[index]].prepared < job.layout.k:
@@ -285,7 +309,7 @@ def improve(
         job.first_chunk = 0
         while job.first_chunk * job.chunk_rows < job.n:
             run_tasks(sum_task, &job, n_active * job.n_parts, n_threads)
-            if not 0.0 <= seconds() - last_report < 0.04:  # a round is too short for its own
+            if is_report_due(last_report):  # one round is too short for `run_tasks` to report
                 report_progress(<double>job.starts[active[0]].steps / max_steps)
                 last_report = seconds()
             job.first_chunk += job.n_parts

@@ -1,7 +1,12 @@
-# The two halves of an EM step. A component is laid out as in gaussian_tiles.pxd, and holds
-#   in a *state*: its weight, its mean and its covariance (the lower triangle, or the diagonal);
-#   in *sums*: Σr, Σr u and Σr u uᵀ, where r is its share of a row and u = x - mean.
-# Sums about each component's own mean lose nothing to offsets, outliers or units.
+# The E step and the M step for a Gaussian mixture.
+#
+# Three kinds of array have the layout of `ComponentLayout`. For each component,
+# - a *state* holds its weight, its mean and its covariance;
+# - *sums* hold Σr, Σr u and Σr u uᵀ, where r is a row's weight times its responsibility and u = x -
+#   mean;
+# - the *factorised* form is as in `gaussian_tiles.pxd`.
+#
+# The sums are about each component's own mean, so a large offset in the data costs no accuracy.
 from libc.math cimport M_PI, log, sqrt
 from libc.string cimport memcpy
 
@@ -19,6 +24,7 @@ cdef enum CovarianceConstraint:
 
 
 cdef inline double tile_dot(const f64v* held, const double* column) noexcept nogil:
+    """The dot product of two columns of a tile."""
     cdef f64v[4] totals
     cdef Py_ssize_t v
     for v in range(4):
@@ -40,9 +46,9 @@ cdef inline double add_tile(
     ComponentLayout layout, const double* factorised, const double* tile, const double* weights,
     double* work, double* all_sums,
 ) noexcept nogil:
-    """Add a tile's rows to the sums, and return their log-likelihood.
+    """The E step: add a tile's rows to the sums, and return their weighted log-likelihood.
 
-    `work` holds 2 + k + d columns.
+    `work` is scratch for 2 + k + d columns.
     """
     cdef Py_ssize_t d = layout.d, component, i, j, v
     cdef double* totals = work + TILE
@@ -52,7 +58,8 @@ cdef inline double add_tile(
     cdef double* sums
     cdef f64v[VECTORS] held
     log_terms(layout, factorised, tile, offsets, terms)
-    sum_terms(layout.k, terms, -200.0, work, totals)  # smaller shares would make subnormals
+    # Responsibilities below 2^-200 are dropped, as their products would be slow subnormals.
+    sum_terms(layout.k, terms, -200.0, work, totals)
     for v in range(VECTORS):
         held[v] = load(weights + v * LANES)
         store(totals + v * LANES, held[v] / load(totals + v * LANES))
@@ -80,7 +87,7 @@ cdef inline void maximise(
     ComponentLayout layout, CovarianceConstraint constraint, const double* all_sums,
     const double* old, double* new,
 ) noexcept nogil:
-    """The state that the sums imply, before its covariances are floored."""
+    """The M step: write the next state to `new`. `prepare` then enforces `min_stds` on it."""
     cdef Py_ssize_t d = layout.d, stride = layout.stride, component, i, j
     cdef double total = 0.0, inverse, pooled
     cdef const double* sums
@@ -92,7 +99,7 @@ cdef inline void maximise(
         sums, state = all_sums + component * stride, new + component * stride
         if constraint != MEANS_ONLY:
             state[0] = max(sums[0] / total, 1e-300)
-        if sums[0] < 1e-300:  # a component that no row wants stays where it is
+        if sums[0] < 1e-300:  # an empty component keeps its mean and covariance
             continue
         inverse = 1.0 / sums[0]
         for i in range(d):
@@ -125,7 +132,10 @@ cdef inline bint factorise(
     ComponentLayout layout, double* covariance, const double* min_stds, double* whitening,
     double* work,
 ) noexcept nogil:
-    """Floor a covariance in place, and whiten it."""
+    """Enforce `min_stds` on a covariance in place, and write its whitening matrix.
+
+    Returns whether that succeeded. `work` is scratch for d² + d numbers.
+    """
     cdef Py_ssize_t d = layout.d, i
     if layout.diagonal:
         for i in range(d):
@@ -145,9 +155,10 @@ cdef inline bint prepare(
     ComponentLayout layout, CovarianceConstraint constraint, Py_ssize_t component, double* states,
     const double* min_stds, bint repair, double* factorised, double* work,
 ) noexcept nogil:
-    """Floor one component of a state and find its factor; those before it are done.
+    """Enforce `min_stds` on one component of a state, and factorise it. Call it on each in order.
 
-    Fails if it is no Gaussian, unless told to `repair`.
+    Returns False if the weight is not positive, or if the covariance is not positive definite. With
+    `repair`, such a covariance instead gets a ridge that grows until it is.
     """
     cdef Py_ssize_t d = layout.d, i, step = 1 if layout.diagonal else d + 1
     cdef Py_ssize_t matrix_bytes = (layout.stride - 1 - d) * sizeof(double)

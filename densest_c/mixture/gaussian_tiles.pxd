@@ -1,5 +1,8 @@
-# The log-density of a Gaussian mixture over a tile of rows, one row in each lane.
-# A tile is stored by column: TILE values of the first, then TILE of the second, and so on.
+# The log-density of a Gaussian mixture over a *tile* of TILE rows, one row in each SIMD lane.
+#
+# A tile is column-major: TILE values of the first column, then TILE of the second, and so on. A
+# component is *factorised* when it is stored as the log of its weighted peak density, its mean, and
+# its whitening matrix A, the inverse of its covariance's Cholesky factor.
 from libc.float cimport DBL_MAX
 from libc.math cimport M_LN2, M_LOG2E
 from libc.stdint cimport uintptr_t
@@ -11,13 +14,13 @@ from vector_math cimport vexp2, vlog2
 
 cdef enum:
     UNROLL = 8  # vectors that are summed in registers at once
-    VECTORS = 2 * UNROLL
+    VECTORS = 2 * UNROLL  # in a column of a tile
     TILE = VECTORS * LANES
 
 
 cdef struct ComponentLayout:
-    # A component is `stride` numbers: a scalar, its mean, then a matrix or only its diagonal.
-    # As a *factor* those are the log of its peak, the mean and the lower-triangular whitening.
+    # A mixture is k components of `stride` numbers each: a scalar, a vector of d, and then a
+    # (d, d) matrix of which the lower triangle counts, or only its diagonal.
     Py_ssize_t k, d, stride
     bint diagonal
 
@@ -34,7 +37,7 @@ cdef inline double* aligned(double* memory) noexcept nogil:
 cdef inline void load_tile(
     const double* rows, Py_ssize_t count, Py_ssize_t d, double* tile
 ) noexcept nogil:
-    """Copies of the first row fill the tile."""
+    """Transpose `count` rows into a tile, and pad it with the first row."""
     cdef Py_ssize_t i, j
     transpose(rows, count, d, tile, TILE)
     if count < TILE:
@@ -46,6 +49,7 @@ cdef inline void load_tile(
 cdef inline void centre(
     const double* tile, const double* mean, Py_ssize_t d, double* offsets
 ) noexcept nogil:
+    """offsets = tile - mean."""
     cdef Py_ssize_t j, v
     cdef f64v value
     for j in range(d):
@@ -58,7 +62,8 @@ cdef inline void combine(
     const double* columns, const double* coefficients, Py_ssize_t step, Py_ssize_t count,
     f64v* total,
 ) noexcept nogil:
-    """A block of Σ_j coefficients[j * step] * columns[j], over count >= 1 columns."""
+    """total = Σ_j coefficients[j * step] · columns[j], for UNROLL vectors and count >= 1 columns.
+    """
     cdef Py_ssize_t j, v
     cdef f64v coefficient = splat(coefficients[0])
     for v in range(UNROLL):
@@ -73,6 +78,7 @@ cdef inline void whiten_column(
     ComponentLayout layout, const double* gaussian, const double* offsets, Py_ssize_t i,
     f64v* vectors,
 ) noexcept nogil:
+    """UNROLL vectors of column i of A · offsets, for one factorised component."""
     cdef const double* whitening = gaussian + 1 + layout.d
     if layout.diagonal:
         combine(offsets + i * TILE, whitening + i, 1, 1, vectors)
@@ -84,7 +90,10 @@ cdef inline void log_terms(
     ComponentLayout layout, const double* factorised, const double* tile, double* offsets,
     double* terms,
 ) noexcept nogil:
-    """Each component's log of weight times density; -DBL_MAX where the distance overflows."""
+    """Write k columns to `terms`: the log of each component's weight times its density.
+
+    Where the distance overflows, that is -DBL_MAX. `offsets` is scratch for d columns.
+    """
     cdef f64v[UNROLL] whitened, squares
     cdef Py_ssize_t component, half, offset, i, v
     cdef const double* gaussian
@@ -109,9 +118,10 @@ cdef inline void log_terms(
 cdef inline void sum_terms(
     Py_ssize_t k, double* terms, double min_exponent, double* log_density, double* totals
 ) noexcept nogil:
-    """Log-sum-exp. Afterwards `terms / totals` are the components' shares of each row.
+    """Log-sum-exp over the k columns of `terms`, into `log_density`.
 
-    A term below 2**least_power of the largest counts as 0.
+    Afterwards `terms / totals` are the responsibilities. A term below 2**min_exponent of the
+    largest counts as 0.
     """
     cdef Py_ssize_t component, offset, v
     cdef f64v largest, total, power

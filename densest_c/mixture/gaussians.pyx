@@ -1,4 +1,4 @@
-"""A fitted Gaussian mixture at query points: its log-density, shares and gradient."""
+"""Evaluates a Gaussian mixture: its log-density, responsibilities, labels and gradient."""
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
@@ -15,7 +15,7 @@ import numpy as np
 
 
 cdef enum:
-    TASK_PRODUCTS = 1 << 19
+    TASK_PRODUCTS = 1 << 19  # multiplications in one task
 
 
 cdef struct GaussiansJob:
@@ -34,7 +34,10 @@ cdef void tile_gradient(
     ComponentLayout layout, const double* factorised, const double* tile, double* offsets,
     const double* terms, double* weighted, double* gradient_sums,
 ) noexcept nogil:
-    """slopes = Σ_components term AᵀA (x - mean)."""
+    """gradient_sums = Σ term · AᵀA (x - mean), over the components.
+
+    `offsets` and `weighted` are scratch for d columns each.
+    """
     cdef f64v[UNROLL] vectors
     cdef Py_ssize_t d = layout.d, component, half, offset, i, v
     cdef const double* gaussian

@@ -1,4 +1,9 @@
-"""Greedy k-means++: rows that lie far apart, as the first means of a mixture."""
+"""Greedy k-means++ seeding, which picks rows that lie far apart as a mixture's initial means.
+
+Arthur and Vassilvitskii (2007), "k-means++: the advantages of careful seeding", draw each seed with
+probability proportional to its squared distance from the nearest earlier seed. The greedy variant
+draws several, and keeps the one that leaves the least sum of those squared distances.
+"""
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 
@@ -21,6 +26,7 @@ cdef struct SeedingJob:
 cdef void distances_with(
     SeedingJob* job, Py_ssize_t row, const double* nearest, double* result
 ) noexcept nogil:
+    """Write each row's squared distance to its nearest seed, if `row` were added to the seeds."""
     cdef Py_ssize_t n = job.n, i, j
     cdef const double* column
     cdef double value
@@ -36,7 +42,7 @@ cdef void distances_with(
 
 
 cdef void next_seed(void* pointer, Py_ssize_t start, int thread) noexcept nogil:
-    """Draw rows by weight times squared distance, and keep the one that leaves the least."""
+    """Choose seed number `job.seed` of one start. The first is drawn by weight alone."""
     cdef SeedingJob* job = <SeedingJob*>pointer
     cdef Py_ssize_t n = job.n, offset = start * job.k + job.seed, trial, low, high, middle, i
     cdef double* nearest = job.nearest + start * n

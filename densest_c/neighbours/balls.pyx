@@ -1,4 +1,8 @@
-"""The ball around each query that holds k samples: its radius, and what is in and on it."""
+"""The smallest closed ball around each query that holds k samples, for k-NN density estimates.
+
+A sample is on the ball's *surface* if its distance is tied with the radius, and *inside* if it is
+nearer. To *tally* a ball is to count and weigh both kinds.
+"""
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
 
@@ -37,6 +41,7 @@ cdef struct BallState:
 cdef inline void tally_node(
     BallState* state, int query, Py_ssize_t node, Py_ssize_t left_out, bint on_surface
 ) noexcept nogil:
+    """Add a node's samples, but for `left_out` (or -1), to the inside or to the surface."""
     cdef const SearchJob* job = state.search.job
     state.measures[query][INSIDE + on_surface] += size_of(job.blocks.tree, node) - (left_out >= 0)
     if job.weights:
@@ -47,6 +52,7 @@ cdef inline void tally_node(
 
 
 cdef uint64_t test_tally(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    """The walk's test: prune the nodes outside the ball, and add those wholly inside."""
     cdef BallState* state = <BallState*>block
     active = distances_to_node(&state.search, node, active, True)
     cdef uint64_t inside = active & ~queries_le(block, state.surface_start, block.max_distance)
@@ -100,6 +106,7 @@ cdef void tally_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept no
 
 
 cdef void tally(BallState* state, uint64_t active) noexcept nogil:
+    """Tally the balls of the active queries, whose radii are known."""
     cdef SearchState* search = &state.search
     cdef int query, column
     for query in range(search.block.size):
@@ -112,7 +119,10 @@ cdef void tally(BallState* state, uint64_t active) noexcept nogil:
 
 
 cdef void note_spacing(SearchState* search, uint64_t active) noexcept nogil:
-    """The spacing counts only if the surface is nothing but the copies of the lane's point."""
+    """Record the distance from a surface sample to the nearest different one.
+
+    It counts only if the surface holds nothing but duplicates of that sample.
+    """
     cdef BallState* state = <BallState*>search
     cdef int query
     while active:
@@ -140,6 +150,7 @@ cdef void write_measures(BallState* state, uint64_t active) noexcept nogil:
 
 
 cdef void finish_balls(SearchState* search, uint64_t active) noexcept nogil:
+    """Write the radii, and tally the balls that have ties or weights."""
     cdef BallState* state = <BallState*>search
     cdef BallJob* job = <BallJob*>search.job
     cdef Block* block = &search.block
@@ -161,6 +172,8 @@ cdef void finish_balls(SearchState* search, uint64_t active) noexcept nogil:
         return
     tally(state, active)
 
+    # A ball with an empty inside may hold just one point, many times over. Search again from a
+    # sample on its surface, for the nearest different sample.
     for query in range(block.size):
         if active >> query & 1 and not state.measures[query][INSIDE] and (
                 state.measures[query][SURFACE] > 1):

@@ -1,4 +1,6 @@
-# Each query's list of candidates for its k-th distance.
+# Each query's unordered list of the reduced distances that may be its k-th. Part of `search.pxi`.
+#
+# Appending in vectors and now and then selecting the k-th is faster than keeping a heap.
 from libc.math cimport nextafter
 from libc.stdint cimport uint64_t
 
@@ -16,17 +18,19 @@ cdef inline double* candidates_of(const SearchState* search, int query) noexcept
 
 
 cdef inline Py_ssize_t still_needed(const SearchState* search, int query) noexcept nogil:
+    """The rank, among a query's candidates, of the distance that it is looking for."""
     return 1 if search.skip_duplicates else search.job.k - search.n_inside[query]
 
 
 cdef double nth_candidate(SearchState* search, int query, Py_ssize_t rank) noexcept nogil:
+    """A query's candidate of this rank, counted from 1."""
     return select(
         candidates_of(search, query), search.n_candidates[query], rank,
         search.candidates, search.candidates + search.job.list_capacity)
 
 
 cdef void shrink_cutoff(SearchState* search, int query) noexcept nogil:
-    """Lower a lane's reach to its k-th candidate so far, and drop those beyond."""
+    """Lower a query's cutoff to its k-th candidate so far, and drop the candidates beyond it."""
     cdef Py_ssize_t needed = still_needed(search, query), count, i
     cdef double* values = candidates_of(search, query)
     cdef double kth = nth_candidate(search, query, needed)
@@ -44,6 +48,7 @@ cdef void shrink_cutoff(SearchState* search, int query) noexcept nogil:
 cdef inline void collect_row(
     SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
+    """Count the samples within the inner cutoff, and list the others within the cutoff."""
     cdef double* values = candidates_of(search, query)
     cdef f64v cutoff = splat(search.cutoff[query]), inner_cutoff = splat(search.inner_cutoff[query])
     cdef f64v part
@@ -66,6 +71,7 @@ cdef inline void collect_row(
 cdef inline void collect_duplicates(
     SearchState* search, int query, Py_ssize_t node, Py_ssize_t left_out
 ) noexcept nogil:
+    """`collect_row` for a leaf of equal samples."""
     cdef Py_ssize_t n_duplicates = size_of(search.block.tree, node) - (left_out >= 0), i
     cdef double* values = candidates_of(search, query) + search.n_candidates[query]
     cdef double reduced = search.block.min_distance[query]

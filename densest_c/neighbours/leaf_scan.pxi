@@ -1,4 +1,8 @@
-# Distances from a block's queries to the samples of a leaf.
+# Computes the distances from a block's queries to the samples of a leaf, and passes each query's
+# row of them to a callback. Part of `search.pxi`.
+#
+# With many columns, dot products in floats first *screen* the samples: only those that their error
+# bound cannot rule out are measured in doubles.
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
@@ -15,24 +19,25 @@ cdef enum:
     MIN_SCREENING_D = 10
 
 
-# Given a lane, its row of distances to the samples from `start` on, and their number.
+# Takes a query's reduced distances to the `count` samples from position `start`.
 ctypedef void (*row_t)(
     SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil
 
 
-# Given a lane and a leaf of copies, at the distance `block.min_distance[query]`.
+# Takes a leaf of equal samples, at `block.min_distance[query]`. `left_out` is in the leaf, or -1.
 ctypedef void (*duplicates_t)(
     SearchState* search, int query, Py_ssize_t node, Py_ssize_t left_out
 ) noexcept nogil
 
 
 cdef void fill_tile(SearchState* search) noexcept nogil:
+    """Not inline, so that the callers share one copy of the loops for all metrics."""
     fill_distances(&search.tile, search.job.metric)
 
 
 cdef double screening_error(SearchState* search, uint64_t active, Py_ssize_t start) noexcept nogil:
-    """Stage the chunk in floats and bound their error; or return 0 if they would not help."""
+    """Set up `float_tile` and return its error bound, or return 0 if screening would not pay."""
     cdef double cutoff = search.cutoff[lowest_bit(active)], size
     if search.tile.d < MIN_SCREENING_D or search.job.metric != EUCLIDEAN or not cutoff < 1e30:
         return 0.0
@@ -40,7 +45,7 @@ cdef double screening_error(SearchState* search, uint64_t active, Py_ssize_t sta
         centre_queries(&search.dots, &search.block, search.block.active, search.scales)
         search.is_centred = True
     size = centre_samples(&search.dots, search.block.tree, start, search.tile.count, search.scales)
-    size = (search.tile.d + 6) * (size * 6e-8 + 1e-37)
+    size = (search.tile.d + 6) * (size * 6e-8 + 1e-37)  # 6e-8 > 2^-24; 1e-37 covers underflow
     if not size < 0.01 * cutoff:
         return 0.0
     search.float_tile.d, search.float_tile.count = search.tile.d, search.tile.count
@@ -49,7 +54,10 @@ cdef double screening_error(SearchState* search, uint64_t active, Py_ssize_t sta
 
 
 cdef void screen_tile(SearchState* search, double error) noexcept nogil:
-    """Measure only the vectors that floats cannot rule out, and keep only the rows with any."""
+    """Compute the tile only where floats cannot rule the samples out; the rest is infinity.
+
+    Queries with no such sample are dropped from the tile's members.
+    """
     cdef Tile* tile = &search.tile
     cdef Tile single = tile[0]
     cdef f32v[GROUP * CHUNK / PAIR] approximate
@@ -85,6 +93,7 @@ cdef inline void visit_leaf(
     SearchState* search, Py_ssize_t node, uint64_t active, row_t take_row,
     duplicates_t take_duplicates,
 ) noexcept nogil:
+    """Pass a leaf to the callbacks for each active query. A left-out sample is at infinity."""
     cdef const TreeView* tree = search.block.tree
     cdef Tile* tile = &search.tile
     cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, left_out, j, v
@@ -106,7 +115,7 @@ cdef inline void visit_leaf(
         tile.base = search.job.zeros_then_inf + CHUNK - tile.count
         tile.stride, has_many_queries = tree.stride, tile.d > 3 and count_bits(active) > 2 * GROUP
         error = screening_error(search, active, start) if has_many_queries else 0.0
-        if has_many_queries and not error:  # a copy is aligned, and in few pages
+        if has_many_queries and not error:  # an aligned, compact copy is faster to read again
             for j in range(tile.d):
                 for v in range((tile.count + PAIR - 1) // PAIR * 2):
                     store(search.dots.columns + j * CHUNK + v * LANES, load(

@@ -1,7 +1,7 @@
-"""Counts and k-th distances in one column, from ranks in the sorted samples.
+"""Window counts and k-th distances in one column, from ranks in sorted values.
 
-A rank is found in a static 16-way tree: each level holds every 16th value of the one below.
-Queries descend it a batch at a time, so that their cache misses overlap.
+A rank is found in a static B-tree of fan-out 16: each level holds every 16th value of the level
+below. Queries descend it in batches, so that their cache misses overlap.
 """
 from libc.math cimport INFINITY, NAN, fabs, nextafter
 from libc.stdint cimport int64_t
@@ -14,18 +14,21 @@ import numpy as np
 
 cdef enum:
     FAN_OUT = 16
-    BATCH = 64
+    MAX_LEVELS = 16  # enough for 2^64 values
+    BATCH = 64  # queries that descend together
     TASK_QUERIES = 1 << 13
 
 
 cdef struct RankJob:
-    const double* levels[16]  # from the top; each is padded with NaN
+    const double* levels[MAX_LEVELS]  # from the root down; each is padded with NaN
     int n_levels
     const double* queries
     Py_ssize_t m
+    # For counts:
     double half_width
     int64_t* counts
-    const double* samples
+    # For k-th distances:
+    const double* samples  # sorted
     Py_ssize_t n, k
     double* radii
 
@@ -72,7 +75,7 @@ cdef void radius_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil
     cdef const RankJob* job = <const RankJob*>pointer
     cdef Py_ssize_t start = task * TASK_QUERIES, stop = min(start + TASK_QUERIES, job.m), k = job.k
     cdef Py_ssize_t count, i
-    cdef int64_t[BATCH] firsts
+    cdef int64_t[BATCH] firsts  # of each query's k nearest, which are consecutive
     cdef const double* nearest
     cdef double query, left, right, radius, inner, outer, margin
     while start < stop:

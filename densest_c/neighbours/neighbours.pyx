@@ -45,6 +45,7 @@ cdef inline void for_each_within(
     SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count,
     sample_t take,
 ) noexcept nogil:
+    """Call `take` on each sample of a row of distances that is within the query's cutoff."""
     cdef Py_ssize_t first = 0, v, i
     cdef uint64_t bits
     while first < count:
@@ -59,10 +60,8 @@ cdef inline void for_each_within(
         first += 64
 
 
-# A lane's list takes the place of its candidates: k distances, then k rows. If ties offer more, it
-# becomes a heap with the last neighbour on top.
-
 cdef inline bint before(double distance, int64_t index, double other, int64_t row) noexcept nogil:
+    """Neighbours are ordered by distance, and then by row."""
     return (distance < other) | ((distance == other) & (index < row))
 
 
@@ -70,6 +69,7 @@ cdef void sift_down(
     double* distances, int64_t* indices, Py_ssize_t size, Py_ssize_t at,
     double distance, int64_t index,
 ) noexcept nogil:
+    """Put a neighbour at index `at` of a max-heap, and move it down to where it belongs."""
     cdef Py_ssize_t child = 2 * at + 1
     while child < size:
         if child + 1 < size:
@@ -91,7 +91,10 @@ cdef void make_heap(double* distances, int64_t* indices, Py_ssize_t k) noexcept 
 cdef inline double true_distance(
     const SearchState* search, int query, double reduced, Py_ssize_t position
 ) noexcept nogil:
-    """A square underflows if its sample is far nearer than the k-th."""
+    """A sample's distance in the caller's units.
+
+    Its square can underflow if the sample is far nearer than the k-th. It is then computed again.
+    """
     cdef const TreeView* tree = search.block.tree
     cdef double distance = 0.0
     cdef Py_ssize_t j
@@ -106,7 +109,11 @@ cdef inline double true_distance(
 cdef inline bint list_sample(
     NeighboursState* state, int query, double reduced, Py_ssize_t position
 ) noexcept nogil:
-    """Return whether the sample is among the first k so far."""
+    """Add a sample to a query's list, and return whether it is among the first k so far.
+
+    The list reuses the memory of the query's candidates: k distances, a vector of padding, then k
+    rows. If ties offer more than k samples, it becomes a max-heap of the first k.
+    """
     cdef Py_ssize_t k = state.search.job.k, n_held = state.n_listed[query]
     cdef double* distances = candidates_of(&state.search, query)
     cdef int64_t* indices = <int64_t*>(distances + k + LANES)
@@ -148,6 +155,7 @@ cdef void list_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nog
 cdef inline void write_by_rank(
     const double* distances, const int64_t* indices, Py_ssize_t k, double* out, int64_t* out_indices
 ) noexcept nogil:
+    """Sort k neighbours into the outputs, by counting the distances below each."""
     cdef int[MAX_RANKED_K] n_equal
     cdef Py_ssize_t i, v, rank, at
     cdef f64v distance
@@ -169,6 +177,7 @@ cdef inline void write_by_rank(
 cdef inline void write_by_heap(
     double* distances, int64_t* indices, Py_ssize_t k, double* out, int64_t* out_indices
 ) noexcept nogil:
+    """Sort k neighbours into the outputs by heapsort."""
     cdef Py_ssize_t last
     make_heap(distances, indices, k)
     for last in range(k - 1, -1, -1):
@@ -177,6 +186,7 @@ cdef inline void write_by_heap(
 
 
 cdef void finish_lists(SearchState* search, uint64_t active) noexcept nogil:
+    """List the samples within each active query's radius, and write the first k in order."""
     cdef NeighboursState* state = <NeighboursState*>search
     cdef NeighboursJob* job = <NeighboursJob*>search.job
     cdef Py_ssize_t k = job.search.k, at
@@ -194,7 +204,7 @@ cdef void finish_lists(SearchState* search, uint64_t active) noexcept nogil:
         active &= active - 1
         distances, at = candidates_of(search, query), search.block.rows[query] * k
         indices = <int64_t*>(distances + k + LANES)
-        # A list that became a heap holds ties in the worst order for ranks.
+        # A list that became a heap holds its ties in descending order, which is slow to rank.
         if k <= (MAX_RANKED_K if state.n_listed[query] == k else 32):
             write_by_rank(distances, indices, k, job.distances + at, job.indices + at)
         else:
@@ -218,8 +228,6 @@ def nearest(
     run_search(list_task, &job.search, view_of(tree), space, queries, plan, indices.shape[1], 0)
 
 
-# A vote goes to the first k whose ball holds it, and is added to the larger ones at the end.
-
 cdef inline double* limits_of(const SearchState* search, int query) noexcept nogil:
     return search.candidates + (search.job.blocks.block_size + 2) * search.job.list_capacity + (
         query * (<NeighboursJob*>search.job).n_ks)
@@ -228,6 +236,7 @@ cdef inline double* limits_of(const SearchState* search, int query) noexcept nog
 cdef inline void cast_vote(
     NeighboursState* state, int query, double reduced, Py_ssize_t label, double weight
 ) noexcept nogil:
+    """Add a vote to the smallest k whose ball holds it. `finish_votes` adds it to the larger."""
     cdef NeighboursJob* job = <NeighboursJob*>state.search.job
     cdef const double* limits = limits_of(&state.search, query)
     cdef double distance = from_reduced(&state.search, reduced)
@@ -238,7 +247,8 @@ cdef inline void cast_vote(
     at = at * job.n_classes + label
     job.distances[at] += weight * distance * state.search.unit
     if job.by_distance and distance > tie_tolerance:
-        # Relative to the nearest, so that no vote overflows.
+        # 1 / distance, relative to the nearest sample so that no vote overflows. If that is at
+        # distance 0, the others get no vote.
         weight *= state.nearest[query] / distance if state.nearest[query] > tie_tolerance else 0.0
     job.votes[at] += weight
 
@@ -262,6 +272,7 @@ cdef inline void vote_row(
 cdef inline void vote_duplicates(
     SearchState* search, int query, Py_ssize_t node, Py_ssize_t left_out
 ) noexcept nogil:
+    """Cast one vote for each class of a leaf of equal samples."""
     cdef NeighboursJob* job = <NeighboursJob*>search.job
     cdef const double* weights = job.search.weights
     cdef const Node* leaf = search.block.tree.nodes + node
@@ -284,6 +295,7 @@ cdef void vote_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nog
 
 
 cdef void finish_votes(SearchState* search, uint64_t active) noexcept nogil:
+    """Collect the votes of the samples within each active query's radius."""
     cdef NeighboursState* state = <NeighboursState*>search
     cdef NeighboursJob* job = <NeighboursJob*>search.job
     cdef Py_ssize_t i, at, row_size = job.n_ks * job.n_classes

@@ -1,5 +1,8 @@
-# Finds each query's k-th distance. What lies within it is then a second, cheap walk.
-# Included, not cimported, so that its larger functions need not be inlined.
+# Finds each query's k-th smallest distance, its *radius*. A callback then does what the caller
+# wants with it, usually by a second, cheap walk over the samples within the radius.
+#
+# The .pxi files are included, not cimported: all functions of a .pxd are inlined, and these are
+# large or recursive. Their data is in `search_state.pxd`.
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, ldexp, sqrt
 from libc.stdint cimport uint64_t
@@ -29,11 +32,12 @@ cdef enum:
     RESCALE_POWER = 260
 
 
+# Called for queries whose `radius` is known, in the current scale of the search.
 ctypedef void (*finish_t)(SearchState* search, uint64_t active) noexcept nogil
 
 
 cdef void rescale(SearchState* search, int power) noexcept nogil:
-    """Set the scales, the unit and the blurs for the block's points."""
+    """Multiply the job's scales by 2^power, and set the unit and the tie tolerances to match."""
     cdef const SearchJob* job = search.job
     cdef double* scales = search.block.spare
     cdef double factor = ldexp(1.0, power)
@@ -53,11 +57,12 @@ cdef void rescale(SearchState* search, int power) noexcept nogil:
 
 
 cdef uint64_t test_cutoff(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    """The walk's test that only prunes the nodes beyond each query's cutoff."""
     return distances_to_node(<SearchState*>block, node, active, False)
 
 
 cdef uint64_t test_shell(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
-    """Count the nodes that lie wholly within `inner_cutoff`."""
+    """The walk's test that also counts the nodes wholly within `inner_cutoff`."""
     cdef SearchState* search = <SearchState*>block
     active = distances_to_node(search, node, active, True)
     cdef uint64_t inside = (
@@ -74,6 +79,7 @@ cdef uint64_t test_shell(Block* block, Py_ssize_t node, uint64_t active) noexcep
 
 
 cdef inline void reset_queries(SearchState* search, uint64_t active) noexcept nogil:
+    """Forget all that is known of the active queries' radii."""
     cdef int query
     search.has_inner_cutoff = 0
     for query in range(search.block.size):
@@ -86,9 +92,9 @@ cdef inline void reset_queries(SearchState* search, uint64_t active) noexcept no
 
 
 cdef uint64_t find_radii(SearchState* search, uint64_t active, double radius_guess) noexcept nogil:
-    """Set `radius` and `tied` for lanes that were opened.
+    """Set `radius` and `tied` for queries that were reset.
 
-    With a positive `radius_guess`, look only that far, and return the lanes for which that was too little.
+    With a positive `radius_guess`, look only that far, and return the queries that need more.
     """
     cdef Block* block = &search.block
     cdef Py_ssize_t needed = 1 if search.skip_duplicates else search.job.k
@@ -127,7 +133,7 @@ cdef uint64_t find_radii(SearchState* search, uint64_t active, double radius_gue
 
 
 cdef inline void update_radius_guess(SearchState* search) noexcept nogil:
-    """The thread's next block is usually close by, and in few columns has radii much like these."""
+    """Guess from this block's radii for the thread's next block, which is usually close by."""
     cdef double total = 0.0
     cdef int query
     for query in range(search.block.size):
@@ -137,7 +143,10 @@ cdef inline void update_radius_guess(SearchState* search) noexcept nogil:
 
 
 cdef inline int rank_offset(const SearchState* search, int query) noexcept nogil:
-    """By how much a lane's k-th distance ranks later among all samples; -1 if that varies."""
+    """The c for which a query's radius is its (k + c)-th distance to all samples, or -1.
+
+    It is 0 if the query leaves nothing out, and 1 if it leaves out a sample at its own location.
+    """
     cdef const TreeView* tree = search.block.tree
     cdef Py_ssize_t left_out = (
         <Py_ssize_t>search.block.leave_out[query] if search.block.has_leave_out else -1)
@@ -153,7 +162,11 @@ cdef inline int rank_offset(const SearchState* search, int query) noexcept nogil
 
 
 cdef void bound_by_reference(SearchState* search, uint64_t active, int reference) noexcept nogil:
-    """The radius is 1-Lipschitz, so near a solved query only a thin shell is in doubt."""
+    """Set the active queries' two cutoffs from the known radius of a reference query.
+
+    The radius is 1-Lipschitz in the query, so it differs from the reference's by at most the
+    distance between the two. Only the samples in that spherical shell need to be listed.
+    """
     cdef const double* points = search.block.points
     cdef double radius = search.radius[reference], gap
     cdef double[BLOCK] distances
@@ -192,9 +205,11 @@ cdef inline void start_search(
 cdef void solve(
     SearchState* search, uint64_t active, int power, bint uses_shells, finish_t finish
 ) noexcept nogil:
-    """Find the lanes' radii and `finish` them, at another scale where squares are out of range.
+    """Find the radii of the active queries, and call `finish` on them.
 
-    Without `uses_shells`, a lane's candidates are all of its k nearest.
+    Scales are multiplied by 2^power. Queries whose squared radius overflows or underflows are
+    solved again at another power. With `uses_shells`, the middle query is solved first and bounds
+    the others; without it, a query's candidates include all of its k nearest.
     """
     cdef uint64_t large = 0, small = 0, rest = active
     cdef int reference = search.block.size // 2

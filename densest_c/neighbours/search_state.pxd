@@ -1,4 +1,7 @@
-# What a search for the k nearest samples carries through the walk.
+# The data of a search for each query's k-th smallest distance, its *radius*.
+#
+# Distances are reduced (see `distances.pxd`) unless a name says radius or tolerance. Two distances
+# are *tied* if rounding the coordinates could have caused their difference.
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
@@ -13,41 +16,43 @@ from tile cimport CHUNK, GROUP, PAIR, Tile
 cdef struct SearchJob:
     BlockJob blocks
     Metric metric
-    const double* scales  # multiply the differences
-    const double* max_tie_tolerances  # for each column, after `scales`
-    bint unscaled  # Euclidean, with all multipliers 1
-    double unit  # results are multiplied by this
-    const double* weights  # by position, padded; may be NULL
-    const double* masses  # by node
-    Py_ssize_t k, list_capacity  # `list_capacity` is the length of each lane's list of candidates
-    double guess_factor  # a ball this much wider than its neighbours nearly always holds k
-    bint overflowed
-    double[2 * CHUNK + PAIR] zeros_then_inf
+    const double* scales  # (d,): multiply each column's differences
+    const double* max_tie_tolerances  # (d,): cap what each column adds to `tie_tolerance`
+    bint unscaled  # the metric is Euclidean and all scales are 1
+    double unit  # converts a distance to the caller's units
+    const double* weights  # by position, padded; NULL where all are 1
+    const double* masses  # by node: the sum of its weights
+    Py_ssize_t k
+    Py_ssize_t list_capacity  # of each query's list of candidates
+    double guess_factor  # a ball this much wider than nearby radii nearly always holds k; or 0
+    bint overflowed  # some radius is infinite at every scale
+    double[2 * CHUNK + PAIR] zeros_then_inf  # see tile.pxd
 
 
 cdef struct SearchState:
-    # Distances here are in the walk's form (squared, if Euclidean), but for `radius` and
-    # `tie_tolerance`.
     Block block
     SearchJob* job
-    const double* scales
+    # The job's scales times a power of two, and its unit divided by it; see `rescale`.
+    const double* scales  # NULL where all are 1
     double unit
     Tile tile
-    bint skip_duplicates  # look for the first sample beyond `inner_cutoff`, not for the k-th of all
-    uint64_t tied  # the lanes with a tie on the surface
-    uint64_t has_inner_cutoff  # the lanes with a `inner_cutoff`
+    bint skip_duplicates  # find the nearest sample that differs from the query, not the k-th
+    uint64_t tied  # the queries with several samples at their radius
+    uint64_t has_inner_cutoff  # the queries whose radius has a known lower bound
     cache_line aligned
-    double[GROUP * CHUNK] rows
+    double[GROUP * CHUNK] rows  # the tile's distances
+    # For each query:
     double[BLOCK] inner_cutoff  # samples up to here are only counted, in `n_inside`
-    double[BLOCK] cutoff  # samples beyond here cannot matter
-    double[BLOCK] radius
-    double[BLOCK] tie_tolerance  # what the last bits of a query's coordinates can do to a distance
-    Py_ssize_t[BLOCK] n_inside, n_candidates, shrink_at
-    double* radius_guess  # outlives the block
-    double* candidates
-    bint is_centred
+    double[BLOCK] cutoff  # samples beyond here cannot matter; those in between are candidates
+    double[BLOCK] radius  # the result
+    double[BLOCK] tie_tolerance  # how far the last bits of its coordinates can move a distance
+    Py_ssize_t[BLOCK] n_inside, n_candidates
+    Py_ssize_t[BLOCK] shrink_at  # the number of candidates at which the cutoff is lowered
+    double* radius_guess  # one number, left by the thread's previous block; 0 for none
+    double* candidates  # two scratch lists, then one list for each query
+    bint is_centred  # `dots` holds the block's queries
     DotProducts dots
-    Tile float_tile  # the same samples as `tile`, in floats
+    Tile float_tile  # the same samples as `tile`, for screening in floats
 
 
 cdef inline double from_reduced(const SearchState* search, double reduced) noexcept nogil:
@@ -55,6 +60,7 @@ cdef inline double from_reduced(const SearchState* search, double reduced) noexc
 
 
 cdef inline double to_reduced(const SearchState* search, double distance) noexcept nogil:
+    """The reduced form of a distance. A negative one gives -1, which no sample is within."""
     if distance < 0.0:
         return -1.0
     return min(distance * distance if search.job.metric == EUCLIDEAN else distance, DBL_MAX)
@@ -66,16 +72,19 @@ cdef inline double tie_margin(const SearchState* search, int query, double dista
 
 
 cdef inline double tied_above(const SearchState* search, int query, double distance) noexcept nogil:
+    """The largest reduced distance that is tied with `distance`."""
     return to_reduced(search, distance + tie_margin(search, query, distance))
 
 
 cdef inline double tied_below(const SearchState* search, int query, double distance) noexcept nogil:
+    """The smallest reduced distance that is tied with `distance`."""
     return to_reduced(search, distance - tie_margin(search, query, distance))
 
 
 cdef inline uint64_t distances_to_node(
     SearchState* search, Py_ssize_t node, uint64_t active, bint with_max
 ) noexcept nogil:
+    """`distances_to_box` in the search's metric: the active queries within their cutoff."""
     cdef Block* block = &search.block
     cdef const double* scales = search.scales
     if not scales:

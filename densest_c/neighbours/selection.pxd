@@ -1,4 +1,4 @@
-# The k-th smallest of an array, a vector at a time.
+# Selection of the k-th smallest of an array (quickselect), and filters, a vector at a time.
 from libc.math cimport INFINITY
 
 from lanes cimport (
@@ -9,12 +9,13 @@ from lanes cimport (
 
 cdef enum:
     MAX_BY_RANK = 32  # up to this many, comparing all pairs beats partitioning
-    PIVOT_SAMPLE = 8
+    PIVOT_SAMPLE = 8  # values from which a pivot is chosen
 
 
 cdef inline double select_by_rank(
     const double* values, Py_ssize_t n, Py_ssize_t k, Py_ssize_t n_vectors
 ) noexcept nogil:
+    """The k-th smallest of n values that fit in `n_vectors`, by ranking each against all."""
     cdef f64v[MAX_BY_RANK / LANES] held, rank
     cdef f64v best = splat(-INFINITY), value
     cdef Py_ssize_t i, v
@@ -33,7 +34,10 @@ cdef inline double select_by_rank(
 cdef inline double select(
     const double* values, Py_ssize_t n, Py_ssize_t k, double* lower, double* upper
 ) noexcept nogil:
-    """For 1 <= k <= n finite values. All three arrays have room for n + FEW."""
+    """The k-th smallest of n finite values, for 1 <= k <= n.
+
+    `lower` and `upper` are scratch. All three arrays have room for n + MAX_BY_RANK numbers.
+    """
     cdef double[PIVOT_SAMPLE] sample
     cdef Py_ssize_t i, n_lower, n_upper
     cdef unsigned valid, bits
@@ -42,7 +46,7 @@ cdef inline double select(
     while n > MAX_BY_RANK:
         for i in range(PIVOT_SAMPLE):
             sample[i] = values[(2 * i + 1) * n // (2 * PIVOT_SAMPLE)]
-        # Aim just past the answer, towards the middle, so that the larger part goes.
+        # Aim just past the answer, towards the middle, so that the larger part is discarded.
         i = <Py_ssize_t>(<double>k / n * (PIVOT_SAMPLE - 3) + 2.3)
         chosen = select_by_rank(sample, PIVOT_SAMPLE, i, PIVOT_SAMPLE // LANES)
         pivot = splat(chosen)
@@ -85,6 +89,7 @@ cdef inline Py_ssize_t keep_at_most(double* values, Py_ssize_t n, double limit) 
 cdef inline Py_ssize_t count_between(
     const double* values, Py_ssize_t n, double low, double high
 ) noexcept nogil:
+    """The number of values in [low, high]."""
     cdef Py_ssize_t v, count = 0
     cdef f64v part
     for v in range((n + LANES - 1) // LANES):

@@ -1,7 +1,9 @@
-"""The count or the weight of the samples in a box around each query, exact at the edges.
+"""The count or the weight of the samples in a box (a Parzen window) around each query.
 
-A window has 2d *sides*: side j bounds -x[j] and side d + j bounds x[j]. Rounded subtraction is
-monotone, so `abs(point - x) <= half_width` is exactly two comparisons with the right limits.
+A window has 2d *sides*, each an upper limit: side j on -x[j], and side d + j on x[j]. Rounded
+subtraction is monotone, so `abs(query - x) <= half_width` is exactly equivalent to two comparisons
+with suitable limits. A side *crosses* a node if it cuts through the node's box, and a leaf's
+samples are compared only with those sides.
 """
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
@@ -18,35 +20,35 @@ from walk cimport walk
 
 cdef enum:
     VECTORS = 8
-    STRIP = VECTORS * LANES  # samples that are held in registers or compared at a time
+    STRIP = VECTORS * LANES  # samples that are held in registers and compared at a time
 
 
 cdef struct WindowJob:
     BlockJob blocks
-    const double* half_widths
-    const double* weights  # by position; NULL to count
-    const double* masses  # by node
-    double* out
+    const double* half_widths  # (d,)
+    const double* weights  # by position, padded; NULL to count
+    const double* masses  # by node: the sum of its weights
+    double* out  # (m,)
 
 
 cdef struct WindowState:
     Block block
     const WindowJob* job
-    double* limits  # a column of BLOCK for each side
-    double* min_limits  # over the block
+    double* limits  # 2d columns of BLOCK: each side of each query's window
+    double* min_limits  # (2d,): over the block's queries
     double* max_limits
-    # The sides that end inside the node last tested, and a strip of samples as each sees them.
     Py_ssize_t n_crossing
-    int64_t* crossing
-    double* columns
-    double common_total  # belongs to every lane
+    int64_t* crossing  # the sides that cross the node last tested, for some query
+    double* columns  # for each crossing side, a strip of the samples' x[j] or -x[j]
+    double common_total  # of the nodes that are inside every query's window
     cache_line aligned
-    double[STRIP] weights
-    double[BLOCK] totals
-    double[BLOCK * LANES] partial  # a vector for each lane, summed at the end
+    double[STRIP] weights  # of the strip, and 0 past its end
+    double[BLOCK] totals  # for each query, of the other nodes that are wholly inside
+    double[BLOCK * LANES] partial  # for each query, a vector of sums over single samples
 
 
 cdef inline double next_up(double x) noexcept nogil:
+    """nextafter(x, INFINITY) for a finite x, without a library call."""
     cdef int64_t bits
     if x == 0.0:
         return 5e-324
@@ -58,7 +60,7 @@ cdef inline double next_up(double x) noexcept nogil:
 
 cdef inline double limit_of(double point, double half_width) noexcept nogil:
     """The largest x for which x - query rounds to at most half_width."""
-    # Differences round down until half a step past the width, so this is within a few steps.
+    # Differences round down until half an ulp past the width, so this is off by a few ulps at most.
     cdef double x = (point + half_width) + 0.5 * (next_up(half_width) - half_width)
     while not x - point <= half_width:
         x = -next_up(-x)
@@ -70,15 +72,17 @@ cdef inline double limit_of(double point, double half_width) noexcept nogil:
 cdef inline uint64_t queries_reaching(
     const WindowState* state, Py_ssize_t side, double x
 ) noexcept nogil:
-    cdef uint64_t active = 0
+    """The queries whose limit on this side is at least x."""
+    cdef uint64_t chosen = 0
     cdef Py_ssize_t v
     for v in range(BLOCK // LANES):
-        active |= <uint64_t>bits_le(
+        chosen |= <uint64_t>bits_le(
             splat(x), load(state.limits + side * BLOCK + v * LANES)) << v * LANES
-    return active
+    return chosen
 
 
 cdef uint64_t test_node(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    """The walk's test: prune the node or add it whole where possible, and set `crossing`."""
     cdef WindowState* state = <WindowState*>block
     cdef const TreeView* tree = block.tree
     cdef const double* box = box_of(tree, node)
@@ -115,6 +119,7 @@ cdef uint64_t test_node(Block* block, Py_ssize_t node, uint64_t active) noexcept
 cdef inline void add_strip(
     WindowState* state, uint64_t active, int width, Py_ssize_t n_sides
 ) noexcept nogil:
+    """Add the weights of `width` vectors of samples, where they are within `n_sides` limits."""
     cdef f64v[VECTORS] weights, first, excess
     cdef f64v[2] totals
     cdef f64v limit
@@ -142,6 +147,7 @@ cdef inline void add_strip(
 
 
 cdef inline void add_vectors(WindowState* state, uint64_t active, int width) noexcept nogil:
+    """`add_strip`, specialised for up to three crossing sides."""
     if state.n_crossing == 1:
         add_strip(state, active, width, 1)
     elif state.n_crossing == 2:
@@ -153,6 +159,7 @@ cdef inline void add_vectors(WindowState* state, uint64_t active, int width) noe
 
 
 cdef void add_samples(WindowState* state, uint64_t active, Py_ssize_t count) noexcept nogil:
+    """Add the strip's first `count` samples, in a loop that is specialised for their number."""
     if count > 6 * LANES:
         add_vectors(state, active, 8)
     elif count > 4 * LANES:
@@ -166,7 +173,7 @@ cdef void add_samples(WindowState* state, uint64_t active, Py_ssize_t count) noe
 cdef inline void add_duplicates(
     WindowState* state, Py_ssize_t node, uint64_t active
 ) noexcept nogil:
-    """Only the lanes that leave one of the copies out come here."""
+    """Add a leaf of equal samples. Only queries that leave one of them out get this far."""
     cdef const WindowJob* job = state.job
     cdef double mass = job.masses[node] if job.weights else size_of(job.blocks.tree, node)
     cdef int query

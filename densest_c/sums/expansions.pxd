@@ -1,4 +1,8 @@
-# Adds a whole node to a kernel sum at once, for a vector of queries at a time.
+# Adds all samples of a node to a kernel sum at once, from moments that were computed in advance.
+#
+# The expansions are exact identities, not truncated series, so their only error is rounding. Their
+# terms can cancel, so each is used only for the queries where `max_cancellation` bounds that.
+# Below, u is the query and v a sample, both relative to the centre of the node's box.
 from libc.math cimport isnan
 from libc.stdint cimport uint64_t
 
@@ -20,7 +24,10 @@ from vector_math cimport vexp2, vlog2
 cdef inline f64v add_powers(
     SumState* state, Py_ssize_t at, unsigned bits, f64v exponent
 ) noexcept nogil:
-    """Add 2^-exponent to some lanes of a vector, and return it in the units of their totals."""
+    """Add 2^-exponent to the totals of the lanes in `bits`, and return it in their units.
+
+    Where it exceeds 2^40 in those units, the shift first moves to the exponent.
+    """
     cdef f64v old = load(state.shift + at), factor, term
     cdef Py_ssize_t j
     bits &= bits_le(exponent, splat(1e308))
@@ -43,7 +50,7 @@ cdef inline f64v add_powers(
 
 
 cdef inline void add_duplicates(SumState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
-    """Add a leaf of copies, all of one stretch, as one sample."""
+    """Add a leaf of equal samples with one local bandwidth factor, as a single term."""
     cdef const SumModel* model = state.model
     cdef const TreeView* tree = state.block.tree
     cdef Py_ssize_t start = tree.nodes[node].start, at, j
@@ -99,6 +106,7 @@ cdef inline void add_duplicates(SumState* state, Py_ssize_t node, uint64_t activ
 cdef inline f64v monomial_of(
     const SumModel* model, const f64v* features, int moment
 ) noexcept nogil:
+    """The product of the features that row `moment` of `model.monomials` lists."""
     cdef f64v product = splat(1.0)
     cdef int i
     for i in range(model.power):
@@ -109,7 +117,11 @@ cdef inline f64v monomial_of(
 cdef inline void find_moments(
     const SumModel* model, const TreeView* tree, Py_ssize_t node, double* out
 ) noexcept nogil:
-    """Sum the model's features of a node's samples, about the centre of its box."""
+    """Write the `n_moments` weighted sums over a node's samples to `out`.
+
+    They are of: products of the features (1, v, |v|²) for PRODUCT_MOMENTS; powers of v for
+    POWER_MOMENTS; 2^-(distance to each end of the box) for END_SUMS.
+    """
     cdef const double* box = box_of(tree, node)
     cdef Py_ssize_t d = tree.d, start = tree.nodes[node].start, stop = tree.nodes[node].stop, j
     cdef f64v[MAX_MOMENTS] features, parts, totals, compensation
@@ -144,7 +156,8 @@ cdef inline void find_moments(
                 for moment in range(model.n_moments):
                     parts[moment] = parts[moment] + weight * monomial_of(model, features, moment)
             start += LANES
-        for moment in range(model.n_moments):  # compensated, so the error does not grow with n
+        # Runs of 16 vectors are added by Kahan summation, so the error does not grow with n.
+        for moment in range(model.n_moments):
             step = parts[moment] - compensation[moment]
             compensation[moment] = ((totals[moment] + step) - totals[moment]) - step
             totals[moment] = totals[moment] + step
@@ -157,7 +170,10 @@ cdef inline void find_moments(
 cdef inline unsigned add_product_moments(
     SumState* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
 ) noexcept nogil:
-    # With u the query and v a sample, 1 - |u - v|² = (1 - |u|²) + 2 u·v - |v|².
+    """Add Σ (1 - |u - v|²)^power for the lanes where that is accurate, and return those.
+
+    As 1 - |u - v|² = (1 - |u|²) + 2 u·v - |v|², the multinomial theorem separates u from v.
+    """
     cdef const SumModel* model = state.model
     cdef const double* box = box_of(state.block.tree, node)
     cdef const double* moments = model.moments + node * model.n_moments
@@ -186,7 +202,11 @@ cdef inline unsigned add_product_moments(
 cdef inline unsigned add_power_moments(
     SumState* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
 ) noexcept nogil:
-    # On one side of the query, a term is the polynomial at (1 - |u|) ± v.
+    """Add a polynomial profile in one column for the lanes where that is accurate; return those.
+
+    If the node lies on one side of the query, a term is P((1 - |u|) ± v), and Taylor's formula
+    about 1 - |u| separates u from v.
+    """
     cdef const SumModel* model = state.model
     cdef const double* box = box_of(state.block.tree, node)
     cdef const double* moments = model.moments + node * model.n_moments
@@ -216,6 +236,10 @@ cdef inline unsigned add_power_moments(
 cdef inline unsigned add_end_sums(
     SumState* state, Py_ssize_t node, Py_ssize_t at, unsigned bits
 ) noexcept nogil:
+    """Add the exponential kernel in one column for the lanes outside the node; return those.
+
+    With e the nearer end of the box, 2^-|u - v| = 2^-|u - e| · 2^-|e - v|.
+    """
     cdef const SumModel* model = state.model
     cdef const double* box = box_of(state.block.tree, node)
     cdef f64v point = load(state.block.points + at)
@@ -235,7 +259,7 @@ cdef inline unsigned add_end_sums(
 cdef inline uint64_t add_expansion(
     SumState* state, Py_ssize_t node, uint64_t active
 ) noexcept nogil:
-    """Add the node for those of the lanes whose error bound allows it, and return them."""
+    """Add the node for those active queries whose error bound allows it, and return them."""
     cdef const SumModel* model = state.model
     cdef uint64_t added = 0
     cdef Py_ssize_t at

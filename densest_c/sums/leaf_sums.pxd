@@ -1,4 +1,6 @@
-# Adds a leaf's samples to a kernel sum, pair by pair.
+# Adds the samples of a leaf to a kernel sum, one term for each pair of a query and a sample.
+#
+# `add_chunk` computes a tile of squared distances, and reduces each row to that query's total.
 from libc.math cimport INFINITY, exp2
 from libc.stdint cimport uint64_t
 
@@ -16,13 +18,14 @@ from tile cimport CHUNK, PAIR, Tile, fill_group, fill_squares, take_group
 from vector_math cimport fast_exp2, fast_exp2_32, vexp2
 
 
-cdef enum Arithmetic:
+cdef enum Arithmetic:  # how a tile's squared distances are computed, from slowest to fastest
     DIFFERENCES
     DOTS
     FLOAT_DOTS
 
 
 cdef inline f64v horner(const SumModel* model, f64v x) noexcept nogil:
+    """The model's polynomial at x."""
     cdef f64v value = splat(model.polynomial[model.n_coefficients - 1])
     cdef int degree
     for degree in range(model.n_coefficients - 2, -1, -1):
@@ -31,6 +34,7 @@ cdef inline f64v horner(const SumModel* model, f64v x) noexcept nogil:
 
 
 cdef inline f64v quadratic(f64v square, int power) noexcept nogil:
+    """(1 - r²)^power within the unit ball, and 0 outside; `square` is r²."""
     cdef f64v height = vmax(1.0 - square, splat(0.0))
     if power == 0:
         return where_le(square, splat(1.0), splat(1.0), splat(0.0))
@@ -38,10 +42,11 @@ cdef inline f64v quadratic(f64v square, int power) noexcept nogil:
 
 
 cdef inline f64v profile(const SumModel* model, f64v square) noexcept nogil:
-    """A compact kernel's profile; or for a cumulative sum, any kernel's mass beyond r.
+    """A compact kernel's profile at r² = `square`. For a cumulative sum, any kernel's mass beyond
+    r.
 
-    The model's polynomial is in 1 - r, but for a Gaussian's tail, where it multiplies
-    2^-r² / (2 + r) and is in (2 - r) / (2 + r).
+    The model's polynomial P is in 1 - r, except for the Gaussian's tail, which is 2^-r² P((2 - r) /
+    (2 + r)) / (2 + r).
     """
     if model.form == QUADRATIC and not model.cumulative:
         return quadratic(square, model.power)
@@ -58,7 +63,7 @@ cdef inline f64v profile(const SumModel* model, f64v square) noexcept nogil:
 cdef inline void whiten_from_origin(
     SumState* state, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    """Whiten the original rows' differences from the anchor into the chunk's columns."""
+    """Fill `dots.columns` with A (sample - origin), from the samples' original rows."""
     cdef const TreeView* tree = state.block.tree
     cdef double* columns = state.dots.columns
     gather_columns(state.model.samples, tree.order + start, count, tree.d, columns, CHUNK)
@@ -68,7 +73,10 @@ cdef inline void whiten_from_origin(
 cdef inline Arithmetic prepare_dots(
     SumState* state, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    """Stage a chunk for the cheapest arithmetic whose error bound allows it."""
+    """Centre a chunk, and return the fastest arithmetic whose error bound meets the tolerance.
+
+    Unless that is DIFFERENCES, the tile is set up for it.
+    """
     cdef const SumModel* model = state.model
     cdef DotProducts* dots = &state.dots
     cdef Py_ssize_t v
@@ -90,6 +98,7 @@ cdef inline Arithmetic prepare_dots(
 cdef inline void prepare_differences(
     SumState* state, Py_ssize_t start, Py_ssize_t count, bint is_centred
 ) noexcept nogil:
+    """Set up the tile for plain differences. `is_centred` says that `prepare_dots` has run."""
     cdef const TreeView* tree = state.block.tree
     cdef const SumModel* model = state.model
     cdef Py_ssize_t v
@@ -114,6 +123,7 @@ cdef inline void prepare_differences(
 
 
 cdef inline void move_shift(SumState* state, int query, double shift) noexcept nogil:
+    """Give a query a lower shift, and rescale all that is held in units of 2^-shift."""
     cdef double factor = exp2(shift - state.shift[query]) if state.shift[query] < INFINITY else 0.0
     cdef Py_ssize_t j
     state.shift[query] = shift
@@ -128,7 +138,7 @@ cdef inline void move_shift(SumState* state, int query, double shift) noexcept n
 cdef inline double sum_powers(
     const void* row, Py_ssize_t count, double offset, int degree, bint floats
 ) noexcept nogil:
-    """Σ 2^(offset - row)."""
+    """Σ 2^(offset - row[i]), over a row of doubles or of floats."""
     cdef f64v even = splat(0.0), odd = splat(0.0)
     cdef f32v even32 = splat32(0.0), odd32 = splat32(0.0), offset32 = splat32(offset)
     cdef Py_ssize_t pair
@@ -159,7 +169,11 @@ cdef inline double min_of_row(const void* row, Py_ssize_t count, bint floats) no
 cdef inline void add_exponents(
     SumState* state, int query, const void* row, double query_term, int degree, bint floats
 ) noexcept nogil:
-    """Add 2^-(row + missing). The shift moves only when a term dwarfs the one that set it."""
+    """Add Σ 2^-(row[i] + query_term) to a query's total.
+
+    The shift moves only if the row's sum exceeds about 2^40 in the current units. It then becomes
+    the least exponent in the row, and the row is summed again.
+    """
     cdef Py_ssize_t count = state.tile.count
     cdef double part = INFINITY, least
     while True:
@@ -177,7 +191,8 @@ cdef inline void add_exponents(
 cdef inline void add_mean_shift(
     SumState* state, int query, const double* row, Py_ssize_t start
 ) noexcept nogil:
-    """Add Σ term * stretch * (sample - query), after the terms themselves."""
+    """Add Σ term · inverse_sq_scale · (sample - query), for a row of exponents that was just added.
+    """
     cdef const Tile* tile = &state.tile
     cdef Py_ssize_t n_vectors = (tile.count + LANES - 1) // LANES, j, v
     cdef f64v[CHUNK / LANES] terms
@@ -209,6 +224,7 @@ cdef inline double sum_quadratic(
 
 
 cdef inline double sum_profile(SumState* state, int query, const double* row) noexcept nogil:
+    """Σ amplitude · profile over a row of r², for a sum that uses no shift."""
     cdef const SumModel* model = state.model
     cdef const Tile* tile = &state.tile
     if model.form == QUADRATIC and not model.cumulative:
@@ -226,7 +242,10 @@ cdef inline double sum_profile(SumState* state, int query, const double* row) no
 
 
 cdef inline void add_row(SumState* state, int query, double* row, Py_ssize_t start) noexcept nogil:
-    """Add a row of squared distances, which hold the depths already for a plain Gaussian."""
+    """Add a row of squared distances to a query's sum. The row is overwritten.
+
+    For a Gaussian without local bandwidth factors, it already includes `neg_log2_weights`.
+    """
     cdef const SumModel* model = state.model
     cdef Py_ssize_t v
     cdef f64v value
@@ -253,15 +272,17 @@ cdef inline void add_row(SumState* state, int query, double* row, Py_ssize_t sta
 cdef inline void add_chunk(
     SumState* state, uint64_t active, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
+    """Add the `count` samples from position `start` to the sums of the active queries."""
     cdef const SumModel* model = state.model
     cdef Tile* tile = &state.tile
     cdef Arithmetic arithmetic = DIFFERENCES
     cdef Py_ssize_t v, left_out
     cdef int member, query
     cdef double* row
-    cdef uint64_t later = active & (active - 1)
+    cdef uint64_t later = active & (active - 1)  # all but the first
     tile.count = count
-    cdef bint is_centred = state.uses_dots and later & (later - 1) != 0  # from three queries on
+    # Centring the chunk pays from three queries on.
+    cdef bint is_centred = state.uses_dots and later & (later - 1) != 0
     if is_centred:
         arithmetic = prepare_dots(state, start, count)
     if arithmetic == DIFFERENCES:

@@ -1,8 +1,14 @@
-# What a kernel sum carries through the walk.
+# The data of a kernel sum over the tree: the model, a call, and a block's running sums.
 #
-# Coordinates are in the profile's unit of length. A term of an unbounded kernel is
-# 2^-exponent, and a lane's sum is held as total * 2^-shift, so that tails do not underflow.
-# Compact kernels and cumulative sums keep a shift of 0.
+# The sum at a query q is Σ amplitude · profile(r), where r² = inverse_sq_scale · |q - x|² for a
+# sample x in whitened coordinates. Those are scaled so that the profile is as `Form` lists it.
+#
+# The Gaussian and the exponential kernel are *unbounded*: their support is the whole space. Each of
+# their terms is 2^-exponent, with the amplitude in the exponent, and a query's sum is held as total
+# · 2^-shift so that it does not underflow in the tails. Compact kernels and distribution functions
+# keep a shift of 0.
+#
+# docs/error-bounds.md derives the tolerances and the limits.
 from libc.stdint cimport int64_t
 
 from blocks cimport BLOCK, Block, BlockJob
@@ -30,52 +36,55 @@ cdef enum:
 
 
 cdef struct SumModel:
-    const double* samples  # rows, in the data's units
+    const double* samples  # (n, d), in the data's units
     const double* centre
     Whitening whitening
     Form form
-    int power
+    int power  # of a QUADRATIC profile
     bint cumulative  # sum the kernel's distribution function, in one column
-    bint uses_shift  # an unbounded kernel's density
-    const double* polynomial  # see `profile`
+    bint uses_shift  # true for the density of an unbounded kernel
+    const double* polynomial  # lowest degree first; see `profile` in leaf_sums.pxd
     int n_coefficients
 
-    # By position and padded; NULL where all are 1. Amplitudes are at most 1.
-    const double* amplitudes
+    # By position, and padded. Each is NULL where it would change nothing.
+    const double* amplitudes  # each kernel's height over the largest, so at most 1
     const double* neg_log2_weights  # -log2(amplitude)
-    const double* inverse_sq_scales  # multiply a sample's squared distance
-    # By node:
-    const double* masses
-    const double* log2_masses  # in base 2
+    const double* inverse_sq_scales  # 1 / (local bandwidth factor)²
+    # By node.
+    const double* masses  # the sum of the amplitudes
+    const double* log2_masses
     const double* min_inverse_sq_scales
     const double* max_inverse_sq_scales
 
+    # Node expansions; see expansions.pxd.
     ExpansionKind expansion
-    const double* moments  # n_moments for each node; NaN first where it has none
+    const double* moments  # (nodes, n_moments); the first is NaN where a node has no expansion
     int n_moments
-    const int64_t* monomials  # for PRODUCTS: each moment's multiplicity, then its factors
+    const int64_t* monomials  # for PRODUCT_MOMENTS: a multiplicity, then MAX_POWER feature indices
 
-    # Shares of the tolerance, and what follows from them:
-    double pruning_rtol  # the relative error that skipped nodes may add up to
+    # Limits that follow from the tolerance.
+    double pruning_rtol  # the relative error that all pruned nodes may add up to
     int exp2_degree  # of the polynomial for 2^t
-    double max_coordinate  # beyond this, whitened coordinates have lost too much
-    double coordinate_error  # of a key of that size
-    # On the sizes in a dot product, for floats and for doubles.
+    double max_coordinate  # a larger whitened coordinate is too coarsely rounded to subtract
+    double coordinate_error  # the rounding error of a coordinate of that size
+    # Dot products are accurate enough where R² + dot_size_offset is at most their limit.
     double float_dot_limit, double_dot_limit
-    double dot_size_offset
-    double max_cancellation  # how much larger a summary's parts may be than its least term
-    double[2 * CHUNK + PAIR] zeros_then_inf
+    double dot_size_offset  # covers the weights and the shift, which are in the same exponent
+    double max_cancellation  # how much larger an expansion's parts may be than its least term
+
+    double[2 * CHUNK + PAIR] zeros_then_inf  # see tile.pxd
 
 
 cdef struct SumJob:
     BlockJob blocks
     const SumModel* model
-    const double* log_floors  # may be NULL
-    double log_unit  # log of the sum's true value over the one computed here
-    double log_scale
-    bint log
-    double* out
-    double* mean_shift  # may be NULL
+    # For each query, or NULL: the error is at most rtol * max(sum, floor).
+    const double* log_floors
+    double log_unit  # the log of the true sum over the one that is computed here
+    double log_scale  # the log of a further factor, which the floors do not include
+    bint log  # whether `out` gets logarithms
+    double* out  # (m,)
+    double* mean_shift  # (m, d), or NULL: Σ term · inverse_sq_scale · (x - q) / Σ term
 
 
 cdef struct SumState:
@@ -84,13 +93,16 @@ cdef struct SumState:
     const SumModel* model
     Tile tile
     cache_line aligned
-    double[GROUP * CHUNK] rows
-    double[CHUNK] amplitudes
-    double[BLOCK] total, shift, floor, budget_used, cutoff
-    # How wrong each column's keys may be. Unless NULL, differences come from the original rows.
+    double[GROUP * CHUNK] rows  # the tile's distances
+    double[CHUNK] amplitudes  # the chunk's, and 0 past its end
+    # For each query. `total`, `floor` and `budget_used` are in units of 2^-shift.
+    double[BLOCK] total, shift, floor
+    double[BLOCK] budget_used  # of the error budget for pruned nodes
+    double[BLOCK] cutoff  # DBL_MAX: nodes at a distance that overflows are dropped
+    # NULL, except for queries beyond `max_coordinate`. Then it bounds the error of each column's
+    # coordinates, and differences are taken from the original rows, relative to `dots.origin`.
     double* box_margins
-    double* raw_queries  # the queries in the data's units, by column
-    double* mean_shift  # by column
+    double* raw_queries  # in the data's units: d columns of BLOCK
+    double* mean_shift  # its numerator so far: d columns of BLOCK; or NULL
     bint uses_dots
-    # With slack, its anchor is an original row, and its coordinates are whitened after.
     DotProducts dots

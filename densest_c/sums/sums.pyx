@@ -1,4 +1,10 @@
-"""Kernel sums over the tree: which nodes to skip, to add whole, or to add pair by pair."""
+"""Kernel sums over a k-d tree, with a bounded relative error at every query.
+
+As in Gray and Moore (2003), "Nonparametric density estimation: toward computational tractability",
+a node's bounding box bounds its contribution, and a node that cannot matter is pruned. Any other
+node is added at once (`expansions.pxd`) or opened, and leaves are added term by term
+(`leaf_sums.pxd`). `sum_state.pxd` defines the sum and its data.
+"""
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs
 from libc.stdint cimport int64_t, uint64_t
@@ -31,6 +37,7 @@ import numpy as np
 
 
 cdef inline void add_mass(SumState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
+    """Add a node whose every term is its amplitude."""
     cdef Py_ssize_t at
     while active:
         at = first_vector(active)
@@ -40,16 +47,18 @@ cdef inline void add_mass(SumState* state, Py_ssize_t node, uint64_t active) noe
 
 
 cdef inline uint64_t negligible(SumState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
-    """The lanes that may skip a node of an unbounded kernel.
+    """The active queries that may prune a node of an unbounded kernel.
 
-    Half of the allowed error is shared out by mass. The other half is a purse, of which a node
-    may take a sixteenth of what is left. Totals only grow, so an early decision stays valid.
+    Half of the allowed error is divided among the nodes in proportion to their mass. The other half
+    is an error budget: a node that exceeds its own allowance may use 1/16 of what remains. Totals
+    only grow, so an early decision stays valid.
     """
     cdef const SumModel* model = state.model
     cdef double mass = model.masses[node], mass_fraction = mass / model.masses[0]
     cdef double inverse_sq_scale = (
         model.min_inverse_sq_scales[node] if model.inverse_sq_scales else 1.0)
-    # Where an exponent is so large that its rounding dwarfs the weights, only the least counts.
+    # Where an exponent is so large that its rounding exceeds the differences between weights, this
+    # prunes all but the nearest nodes.
     inverse_sq_scale *= 1.0 + 64.0 * DBL_EPSILON
     cdef double log2_mass = model.log2_masses[node] + 1e-3  # covers the error of the cubic below
     cdef uint64_t pruned = 0
@@ -73,6 +82,7 @@ cdef inline uint64_t negligible(SumState* state, Py_ssize_t node, uint64_t activ
 
 
 cdef uint64_t test_unbounded(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    """The walk's test for an unbounded kernel without expansions: it only prunes."""
     cdef SumState* state = <SumState*>block
     active = distances_to_box(
         block, node, active, EUCLIDEAN, NULL, state.box_margins, False, state.cutoff)
@@ -80,7 +90,7 @@ cdef uint64_t test_unbounded(Block* block, Py_ssize_t node, uint64_t active) noe
 
 
 cdef uint64_t test_with_expansion(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
-    """The test for every sum that can take a node whole."""
+    """The walk's test for all other sums: it prunes, or adds the node at once where it can."""
     cdef SumState* state = <SumState*>block
     cdef const SumModel* model = state.model
     cdef bint compact = model.form != GAUSSIAN and model.form != EXPONENTIAL
@@ -95,13 +105,13 @@ cdef uint64_t test_with_expansion(Block* block, Py_ssize_t node, uint64_t active
             block, block.min_distance, (1.0 + 4.0 * DBL_EPSILON) / min_inverse_sq_scale)
     else:
         within &= ~negligible(state, node, within)
-    if model.cumulative:  # what is left out is a tail: below the query, it is a tail short of 1
+    if model.cumulative:  # a pruned node below the query adds its whole mass
         add_mass(
             state, node,
             active & ~within & ~queries_at_most(block, block.points, box_of(block.tree, node)[1]))
     if not within:
         return 0
-    cdef uint64_t enclosed = within
+    cdef uint64_t enclosed = within  # the queries whose kernel's support holds the whole node
     if compact:
         enclosed &= queries_at_most(block, block.max_distance, 1.0 / max_inverse_sq_scale)
     if enclosed:
@@ -135,6 +145,7 @@ cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogi
 cdef inline void largest_coordinates(
     const SumState* state, const double* points, double* out
 ) noexcept nogil:
+    """Write each query's largest absolute coordinate to `out`."""
     cdef Py_ssize_t v, j
     cdef f64v largest
     for v in range((state.block.size + LANES - 1) // LANES):
@@ -145,7 +156,7 @@ cdef inline void largest_coordinates(
 
 
 cdef inline void widen_boxes(SumState* state) noexcept nogil:
-    """Bound the error of the keys near the anchor, column by column."""
+    """Set `box_margins` to a bound on each column's rounding error near `dots.origin`."""
     cdef const SumModel* model = state.model
     cdef Py_ssize_t d = state.tile.d, j, k
     cdef double size
@@ -159,6 +170,7 @@ cdef inline void widen_boxes(SumState* state) noexcept nogil:
 
 
 cdef void sum_queries(SumState* state, uint64_t active) noexcept nogil:
+    """Walk the whole tree for the active queries."""
     cdef Block* block = &state.block
     block.n_local_subtrees = block.max_local_size = 0
     if block.tree.n_nodes == 1:
@@ -171,6 +183,7 @@ cdef void sum_queries(SumState* state, uint64_t active) noexcept nogil:
 
 
 cdef inline void start_sum(SumState* state, const SumJob* job) noexcept nogil:
+    """Set a block's sums to zero, and whiten its queries."""
     cdef const SumModel* model = job.model
     cdef Py_ssize_t d = job.blocks.tree.d, query, j
     cdef double* spare = state.block.spare
@@ -197,13 +210,14 @@ cdef inline void start_sum(SumState* state, const SumJob* job) noexcept nogil:
 
 
 cdef inline void finish_sum(SumState* state) noexcept nogil:
+    """Write a block's results to the rows of its queries."""
     cdef const SumJob* job = state.job
     cdef Py_ssize_t d = state.tile.d, v, query, j, row
     cdef double[BLOCK] logs
     cdef f64v total, value
     for v in range((state.block.size + LANES - 1) // LANES):
         total = load(state.total + v * LANES)
-        # The factor lifts a subnormal total into the range of the logarithm.
+        # A factor of 2^64 lifts a subnormal total into the range of the logarithm.
         value = (vlog2(total * 18446744073709551616.0) - 64.0 - load(state.shift + v * LANES))
         store(logs + v * LANES, where_le(
             total, splat(0.0), splat(-INFINITY), value * M_LN2 + (job.log_unit + job.log_scale)))
@@ -220,6 +234,7 @@ cdef inline void finish_sum(SumState* state) noexcept nogil:
 
 
 cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
+    """Compute the sums of one block of queries."""
     cdef SumState state
     cdef Block* block = &state.block
     load_block(block, <const BlockJob*>job, index, thread)
@@ -236,7 +251,9 @@ cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
             centre_queries(&state.dots, block, active, NULL)
         sum_queries(&state, active)
         state.uses_dots = False
-    # Far from the centre, keys only guide the walk; differences are taken before whitening.
+    # Far from the centre, whitened coordinates are too coarsely rounded to subtract, and only guide
+    # the walk. One query becomes the origin for itself and those near it, and differences from the
+    # origin are taken before whitening.
     while distant:
         reference = lowest_bit(distant)
         for j in range(d):
@@ -259,6 +276,7 @@ cdef struct MomentJob:
 
 
 cdef void moment_task(void* job, Py_ssize_t node, int thread) noexcept nogil:
+    """Compute the moments of one node, or mark it as having no expansion."""
     cdef const SumModel* model = (<MomentJob*>job).model
     cdef const TreeView* tree = (<MomentJob*>job).tree
     cdef double* out = (<MomentJob*>job).moments + node * model.n_moments
@@ -311,8 +329,11 @@ cdef class TreeSum:
         model.min_inverse_sq_scales = first_of(by_node[1])
         model.max_inverse_sq_scales = first_of(by_node[2])
         model.log2_masses = first_of(by_node[3])
-        (model.pruning_rtol, model.exp2_degree, model.max_coordinate, model.coordinate_error, model.float_dot_limit, model.double_dot_limit, model.dot_size_offset, model.max_cancellation) = (
-            limits)
+        (
+            model.pruning_rtol, model.exp2_degree, model.max_coordinate, model.coordinate_error,
+            model.float_dot_limit, model.double_dot_limit, model.dot_size_offset,
+            model.max_cancellation,
+        ) = limits
         fill_zeros_then_inf(model.zeros_then_inf)
 
         cdef MomentJob job

@@ -1,4 +1,9 @@
-# A block of nearby queries, and sets of its queries as bit masks.
+# A *block* is a group of up to 64 nearby queries that walk the tree together. One task is one
+# block.
+#
+# Within a block a query is known by its index, and a set of queries by a 64-bit mask. `active` is
+# the set that an operation applies to. Per-query numbers are arrays of BLOCK, processed a vector at
+# a time; `at` is the index of such a vector's first query.
 from libc.stdint cimport int64_t, uint64_t
 from libc.stdlib cimport calloc, free
 
@@ -13,36 +18,38 @@ cdef enum:
 
 
 cdef struct BlockJob:
-    # A call's queries, in blocks.
+    # A call's queries, and how they form blocks.
     const TreeView* tree
-    const double* queries
-    const int64_t* order  # NULL where they are taken as they come
-    const int64_t* cuts  # NULL for equal blocks
-    const int64_t* leave_out  # for each query, the position that it leaves out; may be NULL
+    const double* queries  # (m, d)
+    const int64_t* order  # the rows of the queries, block after block; NULL for 0, 1, 2, ...
+    const int64_t* cuts  # block i is order[cuts[i]:cuts[i + 1]]; NULL for equal blocks
+    const int64_t* leave_out  # for each query, the position that it ignores, or -1; may be NULL
     Py_ssize_t m, block_size
     char* workspaces
     Py_ssize_t workspace_size
 
 
 cdef struct Visit:
+    # A node, and the queries that visit it.
     Py_ssize_t node
     uint64_t active
 
 
 cdef struct Block:
     const TreeView* tree
-    Py_ssize_t size
-    uint64_t active
-    double* points  # d columns of BLOCK, in the tree's coordinates
+    Py_ssize_t size  # the number of queries
+    uint64_t active  # all of them
+    double* points  # their coordinates: d columns of BLOCK
     double* spare  # the caller's part of the workspace
-    Visit* stack
+    Visit* stack  # pending visits: depth + 2 for `walk_local_subtrees`, then as many for `walk`
     bint has_leave_out
     cache_line aligned
-    int64_t[BLOCK] rows
-    double[BLOCK] leave_out
-    double[BLOCK] min_distance, max_distance  # set by `distances_to_box`
+    int64_t[BLOCK] rows  # each query's row in the call's arrays
+    double[BLOCK] leave_out  # positions, as doubles so that vectors can compare them
+    double[BLOCK] min_distance, max_distance  # to the node last given to `distances_to_box`
+    # The subtrees that some queries have walked already; see `walk_local_subtrees`.
     Py_ssize_t n_local_subtrees, max_local_size
-    Visit[BLOCK] local_subtrees  # subtrees that these lanes have walked already
+    Visit[BLOCK] local_subtrees
 
 
 cdef inline int run_blocks(
@@ -100,42 +107,46 @@ cdef inline void load_block(
 
 
 cdef inline Py_ssize_t first_vector(uint64_t active) noexcept nogil:
-    """Where the first vector with any of the lanes starts."""
+    """The `at` of the first vector that holds an active query."""
     return lowest_bit(active) & -LANES
 
 
 cdef inline uint64_t without_vector(uint64_t active, Py_ssize_t at) noexcept nogil:
+    """The active queries outside the vector at `at`."""
     return active & ~(<uint64_t>ALL_LANES << at)
 
 
 cdef inline unsigned bits_at(uint64_t active, Py_ssize_t at) noexcept nogil:
+    """The active queries of the vector at `at`, as a mask of its lanes."""
     return (active >> at) & ALL_LANES
 
 
 cdef inline uint64_t queries_le(
     const Block* block, const double* values, const double* limits
 ) noexcept nogil:
-    cdef uint64_t active = 0
+    """The queries whose entry in `values` is at most their entry in `limits`."""
+    cdef uint64_t chosen = 0
     cdef Py_ssize_t v
     for v in range((block.size + LANES - 1) // LANES):
-        active |= <uint64_t>bits_le(load(values + v * LANES), load(limits + v * LANES)) << v * LANES
-    return active
+        chosen |= <uint64_t>bits_le(load(values + v * LANES), load(limits + v * LANES)) << v * LANES
+    return chosen
 
 
 cdef inline uint64_t queries_at_most(
     const Block* block, const double* values, double limit
 ) noexcept nogil:
-    cdef uint64_t active = 0
+    """The queries whose entry in `values` is at most `limit`."""
+    cdef uint64_t chosen = 0
     cdef Py_ssize_t v
     for v in range((block.size + LANES - 1) // LANES):
-        active |= <uint64_t>bits_le(load(values + v * LANES), splat(limit)) << v * LANES
-    return active
+        chosen |= <uint64_t>bits_le(load(values + v * LANES), splat(limit)) << v * LANES
+    return chosen
 
 
 cdef inline uint64_t queries_leaving_out(
     const Block* block, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:
-    """The lanes whose left-out sample is at one of these positions."""
+    """The queries whose left-out sample has a position in [start, stop)."""
     if not block.has_leave_out:
         return 0
     return queries_at_most(block, block.leave_out, stop - 1) & ~queries_at_most(

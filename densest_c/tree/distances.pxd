@@ -1,4 +1,7 @@
-# Distances from a block's queries to a node's box.
+# Metrics, and the distances from a block's queries to a node's bounding box.
+#
+# Distances are kept in *reduced* form, which orders the same way and is cheaper: squared for the
+# Euclidean metric, and as they are for the others.
 from libc.stdint cimport uint64_t
 
 from blocks cimport BLOCK, Block, first_vector, without_vector
@@ -6,14 +9,17 @@ from lanes cimport bits_le, f64v, load, splat, store, vabs, vmax
 from nodes cimport box_of
 
 
-cdef enum Metric:  # Euclidean distances are kept squared
+cdef enum Metric:
     EUCLIDEAN
     CHEBYSHEV
     MANHATTAN
 
 
 cdef inline f64v add_to_distance(f64v distance, f64v step, Metric metric) noexcept nogil:
-    """Add a coordinate's difference. Boxes and points share this, so rounding is monotone."""
+    """Add one column's difference to a reduced distance.
+
+    Boxes and points both go through this, so rounding never puts a point outside its box's bounds.
+    """
     if metric == EUCLIDEAN:
         return distance + step * step
     return vmax(distance, vabs(step)) if metric == CHEBYSHEV else distance + vabs(step)
@@ -23,9 +29,10 @@ cdef inline uint64_t distances_to_box(
     Block* block, Py_ssize_t node, uint64_t active, Metric metric, const double* scales,
     const double* box_margins, bint with_max, const double* cutoff,
 ) noexcept nogil:
-    """Set the lanes' least (and greatest) distance to a node; return those within `cutoff`.
+    """Set `block.min_distance`, and return the active queries for which it is within `cutoff`.
 
-    Differences are multiplied by `scales`, and the box is widened by `box_margins`; either may be NULL.
+    With `with_max`, also set `block.max_distance`. Each column's differences are multiplied by
+    `scales`, and the box is widened by `box_margins`; either may be NULL.
     """
     cdef Py_ssize_t d = block.tree.d, at, j
     cdef const double* box = box_of(block.tree, node)

@@ -1,6 +1,8 @@
-# Squared distances as |q|² + |x|² - 2 q·x, on coordinates centred near a block's queries.
+# Squared distances as |q|² + |x|² - 2 q·x, which takes one fused multiply-add for each column.
 #
-# With R the longest q plus the longest x, the result is within (d + 5) u R² for a unit roundoff u.
+# That form cancels, so queries q and samples x are first centred on the mean of the block's
+# queries. With R = max |q| + max |x| after centring, the error is at most (d + 5) u R² for a unit
+# roundoff u.
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 
@@ -14,16 +16,16 @@ from tile cimport CHUNK, PAIR, Tile
 
 
 cdef struct DotProducts:
-    double* origin
-    double* queries  # the queries relative to it, by column
-    double* minus_twice  # -2 local
-    float* minus_twice32
-    double* columns  # a chunk of samples relative to it
-    float* columns32  # the same, and then the base
-    double max_query_norm  # the longest query
+    double* origin  # (d,): the point that all below are relative to
+    double* queries  # q: d columns of BLOCK
+    double* minus_twice  # -2 q
+    float* minus_twice32  # the same in floats
+    double* columns  # x: d columns of CHUNK
+    float* columns32  # the same in floats, and `base` as a further column
+    double max_query_norm
     cache_line aligned
-    double[BLOCK] query_sq_norms  # of the queries, squared
-    double[CHUNK] base  # of the samples, squared; infinite past the last
+    double[BLOCK] query_sq_norms  # |q|²
+    double[CHUNK] base  # |x|², and infinity past the last sample
 
 
 cdef inline Py_ssize_t room_for_dots(Py_ssize_t d) noexcept nogil:
@@ -41,7 +43,10 @@ cdef inline void place_dots(DotProducts* dots, double* room, Py_ssize_t d) noexc
 cdef inline void centre_queries(
     DotProducts* dots, const Block* block, uint64_t active, const double* scales
 ) noexcept nogil:
-    """Put the anchor at the lanes' mean. Differences are multiplied by `scales`, unless NULL."""
+    """Put the origin at the active queries' mean, and fill all that depends on the queries.
+
+    Each column's differences are multiplied by `scales`, unless that is NULL.
+    """
     cdef Py_ssize_t n_vectors = (block.size + LANES - 1) // LANES, j, v
     cdef const double* points
     cdef f64v total, step, largest = splat(0.0)
@@ -69,7 +74,7 @@ cdef inline double centre_samples(
     DotProducts* dots, const TreeView* tree, Py_ssize_t start, Py_ssize_t count,
     const double* scales,
 ) noexcept nogil:
-    """Fill `columns` and `base`, and return R²."""
+    """Fill `columns` and `base` for `count` samples from position `start`, and return R²."""
     cdef Py_ssize_t first, j, v
     cdef f64v[4] sq_norms
     cdef unsigned[4] valid

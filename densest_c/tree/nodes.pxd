@@ -1,4 +1,7 @@
 # The k-d tree as the loops see it.
+#
+# The tree reorders its points so that each node holds a contiguous range. A point's *position* is
+# its index in that order, and its *row* is its index in the caller's array. Node 0 is the root.
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t
 
@@ -10,20 +13,20 @@ cdef enum:  # values of Node.axis that are not a column
 
 
 cdef struct Node:
-    int64_t start, stop  # positions of its points
-    int64_t left  # the right child follows it; both come after their parent
-    int64_t axis
-    double split  # the left child holds the keys up to and including this
+    int64_t start, stop  # the positions of its points
+    int64_t left  # the left child; the right one is left + 1, and both come after their parent
+    int64_t axis  # the column that it is split on, or one of the values above
+    double split  # the left child holds the coordinates up to and including this
 
 
 cdef struct TreeView:
-    Py_ssize_t n, d, n_nodes, depth
-    # Between columns of `coordinates`, which may be read 64 numbers past their end.
-    Py_ssize_t stride
-    double* coordinates
+    Py_ssize_t n, d, n_nodes
+    Py_ssize_t depth  # of the deepest leaf; the root's is 0
+    Py_ssize_t stride  # between the columns of `coordinates`
+    double* coordinates  # column-major, by position; a column may be read PADDING past its end
     int64_t* order  # the row at each position
     Node* nodes
-    double* boxes  # for each node: d lows, then d highs
+    double* boxes  # each node's bounding box: d lows, then d highs
 
 
 cdef inline const TreeView* view_of(tree) except NULL:
@@ -42,13 +45,17 @@ cdef inline Py_ssize_t size_of(const TreeView* tree, Py_ssize_t node) noexcept n
 cdef inline double weight_without(
     const TreeView* tree, Py_ssize_t node, const double* weights, double mass, Py_ssize_t left_out
 ) noexcept nogil:
-    """A node's `mass` without the sample at position `left_out`, free of cancellation."""
+    """The weight of a node without the sample at position `left_out`.
+
+    `mass` is its whole weight, and `weights` is NULL if all are 1. A sample that holds over half of
+    the mass is not subtracted, as that would cancel; the others are added up instead.
+    """
     cdef Py_ssize_t i
     cdef double rest = 0.0
     if not weights:
         return mass - 1.0
     if 2.0 * weights[left_out] <= mass:
         return mass - weights[left_out]
-    for i in range(tree.nodes[node].start, tree.nodes[node].stop):  # for one sample at most
+    for i in range(tree.nodes[node].start, tree.nodes[node].stop):  # rare: one sample a node
         rest += weights[i] if i != left_out else 0.0
     return rest

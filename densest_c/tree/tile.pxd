@@ -1,4 +1,5 @@
-# The one tile loop: distances from a few queries to a chunk of samples, samples in the lanes.
+# The innermost distance loop. A *tile* is the matrix of reduced distances from a *group* of up to 4
+# queries (its rows) to a *chunk* of up to 128 samples (its columns, which fill the SIMD lanes).
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
@@ -10,7 +11,7 @@ from lanes cimport LANES, f32v, f64v, lowest_bit, splat, splat32
 cdef enum:
     CHUNK = 128  # samples in a tile, at most
     GROUP = 4  # queries in a tile, at most
-    PAIR = 2 * LANES  # rows are filled to a multiple of this, or of twice this in floats
+    PAIR = 2 * LANES  # rows are filled two vectors at a time: this many doubles, or twice in floats
 
 ctypedef fused vector:
     f64v
@@ -18,25 +19,31 @@ ctypedef fused vector:
 
 
 cdef struct Tile:
-    const void* columns
-    Py_ssize_t stride, count, d  # the stride counts numbers
-    const void* base  # where each sample's distance starts from; infinite past the last
-    const void* queries  # d columns of BLOCK
-    const double* scales  # multiply the differences; may be NULL
+    # The void pointers are to doubles, or all to floats.
+    const void* columns  # the chunk's coordinates, column-major
+    Py_ssize_t stride  # between those columns, in numbers
+    Py_ssize_t count, d  # samples and columns
+    const void* base  # for each sample, a term added to its distances; infinite past the last
+    const void* queries  # the block's coordinates: d columns of BLOCK
+    const double* scales  # multiply each column's differences; may be NULL
     void* rows  # the result: GROUP rows of CHUNK
-    int size
-    Py_ssize_t[GROUP] members  # the lane of each row
+    int size  # queries in the group
+    Py_ssize_t[GROUP] members  # their indices in the block
 
 
 cdef inline void fill_zeros_then_inf(double* zeros_then_inf) noexcept nogil:
-    """CHUNK zeros, then infinities: `zeros_then_inf + CHUNK - count` is a base for plain distances."""
+    """Write CHUNK zeros, then infinities.
+
+    `zeros_then_inf + CHUNK - count` is then the `base` of a tile of plain distances to `count`
+    samples.
+    """
     cdef Py_ssize_t i
     for i in range(CHUNK + PAIR):
         zeros_then_inf[i] = 0.0 if i < CHUNK else INFINITY
 
 
 cdef inline uint64_t take_group(Tile* tile, uint64_t active) noexcept nogil:
-    """Make the first of the lanes the tile's members, and return the rest."""
+    """Make the first GROUP active queries the tile's members, and return the others."""
     cdef int member
     tile.size = 0
     tile.members[0] = lowest_bit(active)
@@ -51,12 +58,12 @@ cdef inline void fill_strip(
     const Tile* tile, vector* rows, Py_ssize_t first, int width, int size, Py_ssize_t d,
     Metric metric, bint as_dot_products, bint scaled,
 ) noexcept nogil:
-    """`width` vectors of `size` rows, summed in registers.
+    """Compute `width` vectors of each of `size` rows, from vector `first` on, in registers.
 
-    With `as_dot_products`, a row is Σ query · sample + base, in that order to keep the partial sums small.
-    Floats are for that alone.
+    With `as_dot_products`, an entry is Σ query · sample + base, added in that order to keep the
+    partial sums small; see `dot_products.pxd`. Floats are used only for that.
     """
-    cdef Py_ssize_t item_size = 8 if vector is f64v else 4, j  # bytes
+    cdef Py_ssize_t item_size = 8 if vector is f64v else 4, j
     cdef const char* column = <const char*>(<const vector*>tile.columns + first)
     cdef const vector* base = <const vector*>tile.base + first
     cdef vector[GROUP][4] sums
@@ -108,6 +115,7 @@ cdef inline void fill_rows(
 cdef inline void fill_group(
     const Tile* tile, vector* rows, Py_ssize_t d, Metric metric, bint as_dot_products, bint scaled
 ) noexcept nogil:
+    """Compute the tile. Arguments that are constants select a specialised loop."""
     if tile.size == 1:
         fill_rows(tile, rows, 1, d, metric, as_dot_products, scaled)
     elif tile.size == 2:
@@ -117,7 +125,7 @@ cdef inline void fill_group(
 
 
 cdef inline void fill_squares(const Tile* tile) noexcept nogil:
-    """Squared Euclidean distances without scales, unrolled for few columns."""
+    """Compute squared Euclidean distances without scales, unrolled for up to three columns."""
     cdef f64v* rows = <f64v*>tile.rows
     if tile.d == 1:
         fill_group(tile, rows, 1, EUCLIDEAN, False, False)
@@ -130,7 +138,7 @@ cdef inline void fill_squares(const Tile* tile) noexcept nogil:
 
 
 cdef inline void fill_distances(const Tile* tile, Metric metric) noexcept nogil:
-    """Distances in any metric; only the Euclidean one may come without scales."""
+    """Compute reduced distances in any metric. Only the Euclidean one may come without scales."""
     cdef f64v* rows = <f64v*>tile.rows
     if not tile.scales:
         fill_squares(tile)

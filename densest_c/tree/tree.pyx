@@ -1,4 +1,8 @@
-"""Builds the k-d tree. Nodes split at the mean of their widest column, so ties stay together."""
+"""Builds the k-d tree that `nodes.pxd` describes.
+
+A node is split at the mean of its widest column. Unlike a split at the median, that needs no
+selection and never separates equal values.
+"""
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
@@ -19,24 +23,28 @@ cdef enum:
     STRIP = 256  # rows that are transposed and whitened at a time
     STRIPS_PER_TASK = 32
     PADDING = 64  # room for vector loads and stores that overrun
-    MIN_DUPLICATES = 8  # fewer are as quick to visit one by one
+    MIN_DUPLICATES = 8  # fewer equal rows are as quick to visit one by one
+    MAX_SUBTREE_VALUES = 1 << 21  # one task builds a subtree of at most this many numbers
 
 
 cdef struct BuildJob:
     TreeView* tree
-    const double* points
+    const double* points  # (n, d), in the data's units
     const double* centre
     Whitening whitening
-    const double* scales  # weigh the columns' widths; may be NULL
-    double leaf_width
-    Py_ssize_t leaf_size, max_subtree_size, capacity
+    const double* scales  # multiply the columns' widths before they are compared; may be NULL
+    double leaf_width  # a node that is no wider than this is a leaf
+    Py_ssize_t leaf_size  # and so is one with no more points than this
+    Py_ssize_t max_subtree_size  # a task splits a larger node only once
+    Py_ssize_t capacity  # nodes that there is room for
     Py_ssize_t n_nodes  # may pass the capacity, in which case some nodes stay unsplit
-    int64_t* pending
-    double* scratch
-    uint8_t* goes_left
+    int64_t* pending  # the unsplit nodes of this round, one for each task
+    double* scratch  # for `partition`
+    uint8_t* goes_left  # one mask for each vector of points
 
 
 cdef void load_coordinates(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    """Whiten one task's rows into the tree's columns, in their original order."""
     cdef BuildJob* build = <BuildJob*>job
     cdef TreeView tree = build.tree[0]
     cdef Py_ssize_t start = task * STRIP * STRIPS_PER_TASK, count, i
@@ -57,7 +65,7 @@ cdef void load_coordinates(void* job, Py_ssize_t task, int thread) noexcept nogi
 cdef inline Py_ssize_t partition(
     double* column, Py_ssize_t size, const uint8_t* goes_left, double* scratch
 ) noexcept nogil:
-    """Move the entries marked in `goes_left` to the front, keeping the order; return their count."""
+    """Stably move the entries marked in `goes_left` to the front, and return their number."""
     cdef Py_ssize_t n_full_vectors = size // LANES, left = 0, right = 0, v
     cdef unsigned bits
     cdef f64v values
@@ -81,7 +89,10 @@ cdef inline Py_ssize_t partition(
 
 
 cdef bint same_rows(const BuildJob* build, const Node* node) noexcept nogil:
-    """Whitening can round different rows to the same keys."""
+    """Whether a node's original rows are equal, given that their coordinates are.
+
+    Whitening can round different rows to the same coordinates.
+    """
     cdef Py_ssize_t d = build.tree.d, i, j
     cdef const int64_t* order = build.tree.order
     if not build.whitening.matrix:
@@ -137,6 +148,7 @@ cdef bint split(
 cdef void grow(
     BuildJob* build, Py_ssize_t node, double* scratch, uint8_t* goes_left
 ) noexcept nogil:
+    """Build the whole subtree of a node."""
     cdef Py_ssize_t left
     cdef bint right_is_smaller
     # Recursing into the smaller child alone keeps the stack shallow however uneven the splits.
@@ -209,6 +221,7 @@ cdef class Tree:
         self.view = PyCapsule_New(tree, NULL, NULL)
 
     cdef reserve(self, BuildJob* build, Py_ssize_t capacity):
+        """Make room for `capacity` nodes, and keep those that exist."""
         cdef int64_t[:, ::1] nodes = np.empty((capacity, sizeof(Node) // 8), np.int64)
         cdef double[:, ::1] boxes = np.empty((capacity, 2 * self.tree.d))
         if build.capacity:
@@ -218,13 +231,16 @@ cdef class Tree:
         self.tree.nodes, self.tree.boxes = <Node*>&nodes[0, 0], &boxes[0, 0]
 
     cdef grow_all(self, BuildJob* build, int n_threads):
-        """Each round splits the large nodes once, and finishes the others."""
+        """Build the tree in parallel rounds. Each splits the large nodes once, and finishes the
+        small.
+        """
         cdef TreeView* tree = &self.tree
         cdef int64_t[::1] pending = np.zeros(1, np.int64)
         cdef double[::1] scratch = np.empty(1)
         cdef uint8_t[::1] goes_left
         cdef Py_ssize_t scratch_size
-        build.max_subtree_size = min(tree.n // (4 * n_threads - 3), (1 << 21) // (tree.d + 1))
+        build.max_subtree_size = min(
+            tree.n // (4 * n_threads - 3), <Py_ssize_t>MAX_SUBTREE_VALUES // (tree.d + 1))
         while pending.shape[0]:
             scratch_size = tree.n + PADDING * pending.shape[0]
             if scratch_size > scratch.shape[0]:

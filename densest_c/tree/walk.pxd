@@ -1,7 +1,8 @@
-# The one traversal: a block of nearby queries descends the tree together.
+# The tree traversal that kernel sums, neighbour searches and window counts all use.
 #
-# A set of the block's queries is a bit mask, called `active`. What a walk computes is up to its
-# two callbacks, and is kept in a struct whose first member is the Block.
+# A block of queries descends the tree depth first, and each query drops out where it no longer
+# needs a node. Two callbacks decide what is computed. They keep their state in a struct whose first
+# member is the Block, and cast the pointer to reach it.
 from libc.stdint cimport uint64_t
 
 from blocks cimport BLOCK, Block, Visit, queries_at_most
@@ -9,14 +10,16 @@ from lanes cimport lowest_bit
 from nodes cimport Node, box_of, size_of
 
 
-# Returns the lanes that must look inside the node, having dealt with it for the others.
+# Handles the node for the queries that can prune it or take it whole, and returns the others.
 ctypedef uint64_t (*test_t)(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil
+# Handles a leaf's samples for the queries that `test_t` returned.
 ctypedef void (*leaf_t)(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil
 
 
 cdef inline bint right_is_nearer(
     const Block* block, const Node* node, Py_ssize_t query
 ) noexcept nogil:
+    """Whether a query is nearer to the box of the node's right child than to that of its left."""
     cdef Py_ssize_t d = block.tree.d, j
     cdef const double* left = box_of(block.tree, node.left)
     cdef const double* right = left + 2 * d
@@ -32,7 +35,10 @@ cdef inline bint right_is_nearer(
 cdef inline void walk(
     Block* block, Py_ssize_t root, uint64_t active, test_t test, leaf_t leaf, bint nearest_first
 ) noexcept nogil:
-    """Visit a subtree, less the lanes' homes."""
+    """Visit the subtree of `root`, except the local subtrees that a query has already walked.
+
+    With `nearest_first`, the child that is nearer to the first active query is visited first.
+    """
     cdef Visit* top = block.stack + block.tree.depth + 2
     cdef Visit* bottom = top
     cdef Py_ssize_t index = root, i, first
@@ -63,10 +69,11 @@ cdef inline void walk(
 cdef inline void walk_local_subtrees(
     Block* block, uint64_t active, Py_ssize_t min_size, test_t test, leaf_t leaf
 ) noexcept nogil:
-    """Let each lane first walk the smallest subtree of `min_size` that holds its query.
+    """Let each query first walk the smallest subtree around it with at least `min_size` points.
 
-    That gives it a bound to prune with, however far the block's other queries are. The caller
-    then walks the root, and must not let a lane take a node whole that holds its home.
+    That gives it a good bound to prune with, however far away the block's other queries are. The
+    caller then walks from the root. Its test must not take a node whole for a query whose local
+    subtree lies in that node, or those points would count twice.
     """
     cdef Visit* top = block.stack + 1
     cdef const Node* node

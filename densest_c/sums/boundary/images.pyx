@@ -1,7 +1,10 @@
-"""Mirrored and shifted images of points, for bounded and periodic columns.
+"""The method of images, for kernel sums on bounded and periodic columns.
 
-A column's interval tiles the line with cells. Each cell holds one image of a point: shifted if
-the column is periodic, and otherwise mirrored in every odd cell.
+Copies of a column's interval tile the real line; the interval itself has index 0. Each copy holds
+one *image* of a point: shifted if the column is periodic, and otherwise mirrored in every copy with
+an odd index. The sum at a query is the plain sum added over all its images. An image can matter
+only if it is near the samples' bounding box, and its *gap* in a column is its distance to that box
+in standard deviations of the kernel.
 """
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, M_LN2, exp, fabs, fmod, log
@@ -40,6 +43,7 @@ cdef struct ImageSearch:
 cdef inline double image_of(
     double x, Py_ssize_t index, double low, double high, double period
 ) noexcept nogil:
+    """The image of x in the copy of the interval that has this index."""
     if period > 0.0:
         return x + index * period
     if index % 2 == 0:
@@ -52,8 +56,10 @@ cdef inline double image_of(
 cdef bint list_images(
     ImageSearch* search, Py_ssize_t depth, double budget, bint moved
 ) noexcept nogil:
-    """List the images whose squared gaps to the box are each in reach, and sum to the budget at
-    most. False where they are too many.
+    """List the query's images in the columns from `depth` on; return False if they are too many.
+
+    An image is listed if each squared gap is at most `max_sq_gap`, and their sum at most `budget`.
+    `moved` says that an earlier column is outside the interval; the query itself is not listed.
     """
     cdef Py_ssize_t d = search.d, j = search.columns[depth], index, side, step, i
     cdef const double* table = search.table + j
@@ -90,7 +96,7 @@ cdef bint list_images(
 
 
 cdef struct NearestImages:
-    # For each column and query of a strip: the nearest image, and its squared gap to the box.
+    # For each column with images and each query of a strip: the nearest image, and its squared gap.
     double[MAX_FAST_COLUMNS][STRIP] coordinates, gaps
 
 
@@ -98,7 +104,10 @@ cdef inline void find_nearest_images(
     const ImageSearch* search, Py_ssize_t k, const double* queries, Py_ssize_t size,
     double* gaps, double* second_gaps, NearestImages* nearest,
 ) noexcept nogil:
-    """Lower the queries' least squared gaps to those of a column's two nearest images."""
+    """Find each query's nearest image in the k-th column that has images.
+
+    `gaps` is lowered to its squared gap, and `second_gaps` to a lower bound for all other images.
+    """
     cdef Py_ssize_t d = search.d, j = search.columns[k]
     cdef Py_ssize_t slot = min(k, <Py_ssize_t>MAX_FAST_COLUMNS - 1), i
     cdef const double* table = search.table + j
@@ -133,7 +142,7 @@ cdef inline void find_nearest_images(
 cdef inline void list_nearest(
     ImageSearch* shared, const NearestImages* nearest, Py_ssize_t i, double budget, Py_ssize_t d
 ) noexcept nogil:
-    """`list_images` for a query that has at most one image in reach in each column."""
+    """`list_images` for a query that has at most one image in range in each column."""
     cdef ImageSearch search = shared[0]
     cdef Py_ssize_t moved, k, j
     cdef double total, largest
@@ -153,7 +162,7 @@ cdef inline void list_nearest(
 
 
 cdef inline double log_lower_bound(double value) noexcept nogil:
-    """Within log 2 below the logarithm, where that is above the underflow."""
+    """log(value), rounded down to a multiple of log 2, for a normal number."""
     cdef int64_t bits
     memcpy(&bits, &value, 8)
     return (<int>(bits >> 52 & 2047) - 1023) * M_LN2

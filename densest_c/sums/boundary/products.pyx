@@ -1,7 +1,9 @@
-"""Gaussian sums over all images, where each bounded or periodic column is a factor of its own.
+"""Gaussian sums over all images (see `images.pyx`), as a product over the columns.
 
-A pair's factor is a sum over that column's images, so the cost adds over the columns, where the
-number of images multiplies. Queries and samples must be inside the intervals.
+If the kernel factorises over the columns that have images, the sum over all images of a pair is a
+product of one-dimensional sums. The cost then adds over the columns, while the number of images
+multiplies. A column's images repeat after a *cycle*: its period, or twice its width if it reflects.
+Queries and samples must be inside the intervals.
 """
 from libc.math cimport INFINITY, M_LN2, log2
 from libc.stdint cimport int64_t
@@ -35,12 +37,15 @@ cdef struct ProductJob:
 
 
 cdef struct ColumnFactor:
-    f64v nearest, inverse_sq_scale  # the distance that the terms are relative to
-    f64v total, slope
+    # One column's sum over images, for one query and a vector of samples.
+    f64v nearest  # the whitened distance to the nearest image
+    f64v inverse_sq_scale
+    f64v total  # Σ term, where the nearest image's term is 1
+    f64v slope  # Σ term · distance · sign
 
 
 cdef inline void add_image(ColumnFactor* factor, f64v distance, f64v sign) noexcept nogil:
-    """`sign` is the derivative of the distance by the query."""
+    """Add an image at this whitened distance. `sign` is the distance's derivative by the query."""
     distance = vmin(distance, splat(1e300))
     cdef f64v excess = vmax(distance - factor.nearest, splat(0.0)) * (distance + factor.nearest)
     cdef f64v term = fast_exp2(-vmin(excess * factor.inverse_sq_scale, splat(1000.0)), 9)
@@ -52,7 +57,7 @@ cdef inline void add_image(ColumnFactor* factor, f64v distance, f64v sign) noexc
 cdef inline void add_cycles(
     ColumnFactor* factor, f64v distance, f64v sign, double cycle, Py_ssize_t count
 ) noexcept nogil:
-    """The images that follow one within half a cycle, out to `count` cycles."""
+    """Add the repeats of an image that is within half a cycle, out to `count` cycles each way."""
     cdef Py_ssize_t turn
     for turn in range(1, count + 1):
         add_image(factor, turn * cycle - distance, -sign)
@@ -63,12 +68,13 @@ cdef inline void add_cycles(
 cdef inline void fill_factor(
     ColumnFactor* factor, const ProductJob* job, Py_ssize_t j, double query, f64v sample
 ) noexcept nogil:
+    """Sum over the images in column j."""
     cdef double low = job.table[LOW * job.d + j], high = job.table[HIGH * job.d + j]
     cdef double period = job.table[PERIOD * job.d + j], scale = job.whitening[j * job.d + j]
     cdef double cycle = (period if period else 2.0 * (high - low)) * scale
     cdef f64v distance = vabs(query - sample), below, above
     cdef f64v sign = where_le(sample, splat(query), splat(1.0), splat(-1.0))
-    if period:  # the way round the seam, in parts that are exact where it is short
+    if period:  # the distance across the period's ends, from parts that are exact if it is short
         above = (high - vmax(sample, splat(query))) + (vmin(sample, splat(query)) - low)
         above = vabs(above + (period - (high - low)))
         sign, distance = where_le(distance, above, sign, -sign), vmin(distance, above)
@@ -87,7 +93,11 @@ cdef inline f64v log_terms(
     const ProductJob* job, const double* query, Py_ssize_t at, double* differences,
     bint with_gradient,
 ) noexcept nogil:
-    """log2 of a vector of terms; and in `differences`, half the slope of -log2 in each key."""
+    """log2 of the terms of the vector of samples at `at`, each summed over its images.
+
+    With `with_gradient`, write d vectors to `differences`: half the derivative of -log2(term) by
+    each whitened coordinate of the query.
+    """
     cdef Py_ssize_t d = job.d, j, k
     cdef const double* samples = job.columns + at
     cdef f64v squares = splat(0.0), product = splat(1.0), logs = load(samples + d * job.stride)
@@ -119,7 +129,7 @@ cdef inline f64v log_terms(
 cdef inline void sum_at(
     const ProductJob* job, Py_ssize_t row, double* scratch, bint with_gradient
 ) noexcept nogil:
-    """Each lane holds its sum relative to its largest term so far."""
+    """Compute the results of one query. Each lane holds its sum relative to its largest term."""
     cdef Py_ssize_t d = job.d, left_out = job.leave_out[row] if job.leave_out else -1, v, j
     cdef double* differences = scratch + d * LANES
     cdef f64v largest = splat(-1.7e308), total = splat(0.0), logs, rescaling, term
@@ -151,12 +161,13 @@ cdef inline void sum_at(
 
 
 cdef inline f64v relative_term(f64v logs, f64v largest) noexcept nogil:
-    """2^(logs - top). It is exactly 1 for the top itself, so that no rounding piles up."""
+    """2^(logs - largest). It is exactly 1 for the largest itself, so no rounding accumulates."""
     return where_le(largest, logs, splat(1.0), where_le(
         largest - logs, splat(1000.0), vexp2(logs - largest, 9), splat(0.0)))
 
 
 cdef inline f64v weighted(f64v weight, f64v value) noexcept nogil:
+    """weight · value, and 0 for a weight of 0 even if the value is not finite."""
     return where_le(weight, splat(0.0), splat(0.0), weight * value)
 
 

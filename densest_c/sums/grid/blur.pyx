@@ -1,4 +1,10 @@
-"""Adds Gaussians of unequal widths onto small lattices, in one or two columns."""
+"""Spreads Gaussians of different widths onto small grids of quadrature nodes, in one or two
+columns.
+
+The adaptive grid route uses this to turn kernels of many bandwidths into weighted nodes with one
+bandwidth. A *run* is a range of nearby samples that has a grid of its own, and is one task. Lengths
+are in units of the nodes' spacing. A *line* is the nodes along the last axis.
+"""
 from libc.math cimport M_LOG2E, M_PI, ceil, floor
 from libc.stdint cimport int64_t
 
@@ -33,6 +39,7 @@ cdef struct VariableWidthJob:
 cdef inline void fill_taps(
     const VariableWidthJob* job, double* taps, double first, Py_ssize_t n_vectors, double rate
 ) noexcept nogil:
+    """taps[i] = 2^(rate · (first + i)²), for `n_vectors` vectors."""
     cdef f64v steps
     cdef Py_ssize_t v
     for v in range(n_vectors):
@@ -41,6 +48,7 @@ cdef inline void fill_taps(
 
 
 cdef void spread_run(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
+    """Add each sample of a run to its grid, as the outer product of its taps on each axis."""
     cdef VariableWidthJob job = (<VariableWidthJob*>pointer)[0]
     cdef const int64_t* run = job.runs + index * N_COLUMNS
     cdef double[MAX_TAPS] along, across
@@ -52,8 +60,8 @@ cdef void spread_run(void* pointer, Py_ssize_t index, int thread) noexcept nogil
     for i in range(run[START], run[STOP]):
         std = job.stds[i]
         radius, rate = job.reach * std, -0.5 * M_LOG2E / (std * std)
-        height = job.weights[i] / (2.0 * M_PI * std * std if job.d == 2 else (
-            2.5066282746310002 * std))
+        height = job.weights[i] / (
+            2.0 * M_PI * std * std if job.d == 2 else 2.5066282746310002 * std)  # √(2π)
         if job.d == 2:
             x = job.coordinates[i] - run[FIRST_LINE]
             first_line = <Py_ssize_t>ceil(x - radius)

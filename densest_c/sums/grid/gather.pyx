@@ -1,4 +1,9 @@
-"""Reads sums off a convolved grid, where their error bound meets the tolerance."""
+"""Interpolates kernel sums from a convolved grid, and checks each against its error bound.
+
+There are two grids: the values V, and upper values U that were convolved with the kernel plus its
+error envelope. At a query the error is at most E = U - V + relative_rounding · U + absolute_error.
+The query is *resolved* if E <= rtol · (V - E). `grid_geometry.pxd` describes the method.
+"""
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp
 from libc.stdint cimport uint8_t, uint64_t
 from libc.stdlib cimport calloc, free
@@ -17,32 +22,39 @@ from vector_math cimport vlog2
 
 cdef struct ConvolvedGrid:
     GridGeometry geometry
-    const double* values
-    const double* upper_values  # bound the values and their errors together
-    # By cell: the tolerance holds all over it, with `max_own_fraction` to spare.
+    const double* values  # V
+    const double* upper_values  # U
+    # By cell: all its queries are resolved, so U need not be read. That holds even after a term of
+    # up to `max_own_fraction` of V is subtracted.
     const uint8_t* is_certified
     double tolerance, max_own_fraction
-    double absolute_error  # the error that samples beyond the stencil's reach can add up to
-    double relative_rounding  # relative to an upper value
+    double absolute_error  # what the samples beyond the convolution's taps can add up to
+    double relative_rounding
 
 
 cdef struct GatherJob:
     const ConvolvedGrid* grid
-    const double* queries
+    const double* queries  # (m, d)
     Py_ssize_t m, task_size
-    const double* own_terms  # each query's own term, to subtract; may be NULL
-    const double* log_floors  # may be NULL
-    double log_unit, log_scale
-    bint log
-    double* out
+    const double* own_terms  # for leave-one-out: the term to subtract at each query; may be NULL
+    # For each query, or NULL: the error is at most rtol * max(sum, floor).
+    const double* log_floors
+    double log_unit  # the log of the true sum over the grid's value
+    double log_scale  # the log of a further factor, which the floors do not include
+    bint log  # whether `out` gets logarithms
+    double* out  # (m,)
     Py_ssize_t n_unresolved
-    LocatedPoints* located
+    LocatedPoints* located  # one for each thread
 
 
 cdef inline double interpolate(
     const double* corner, const SplineWeights* spline, Py_ssize_t plane, Py_ssize_t line,
     Py_ssize_t d,
 ) noexcept nogil:
+    """The spline-weighted sum of the ORDER^d nodes from `corner` on.
+
+    `line` is the stride of the last axis but one, and `plane` that of the first of three.
+    """
     cdef f64v[ORDER] lines
     cdef f64v total = splat(0.0), even, odd
     cdef Py_ssize_t a, b, part
@@ -69,7 +81,7 @@ cdef inline double interpolate(
 cdef double certify(
     const GatherJob* job, Py_ssize_t query, double value, double upper
 ) noexcept nogil:
-    """The value less the query's own term, or -1 unless its bound meets the tolerance."""
+    """The value less the query's own term if the query is resolved, and otherwise -1."""
     cdef const ConvolvedGrid* grid = job.grid
     cdef double error = upper - value + grid.relative_rounding * upper + grid.absolute_error
     value = max(value - job.own_terms[query], 0.0) if job.own_terms else max(value, 0.0)
@@ -87,6 +99,7 @@ cdef double certify(
 cdef inline void gather_batch(
     const GatherJob* job, const LocatedPoints* batch, Py_ssize_t start, Py_ssize_t d
 ) noexcept nogil:
+    """Write the sums of a located batch to its `values`; -1 where they are unresolved."""
     cdef LocatedPoints located = batch[0]
     cdef const ConvolvedGrid* grid = job.grid
     cdef const double* values = grid.values
@@ -121,6 +134,7 @@ cdef inline void gather_batch(
 cdef inline void gather_task_in(
     GatherJob* job, Py_ssize_t task, int thread, Py_ssize_t d
 ) noexcept nogil:
+    """Write the results of one task's queries. `d` is a constant, so that the loops unroll."""
     cdef const GridGeometry* geometry = &job.grid.geometry
     cdef LocatedPoints located = job.located[thread]
     cdef Py_ssize_t start = task * job.task_size, stop = min(start + job.task_size, job.m)

@@ -1,4 +1,13 @@
-# Where points fall on a grid of up to three axes, and their B-spline weights there.
+# Locates points on a regular grid of up to three axes, and gives their B-spline weights.
+#
+# A Gaussian sum on a grid has three steps, as in particle-mesh methods and non-uniform FFTs:
+# *spread* each sample onto the nodes around it with a B-spline, *convolve* the grid along each
+# axis, and *gather* each query's value from the nodes around it with the same B-spline.
+# docs/error-bounds.md bounds the error.
+#
+# Coordinates here are in units of the grid's spacing. A point's *cell* is the integer nearest to
+# its coordinates, and its spline covers the ORDER nodes from there on along each axis. A large grid
+# is divided into *tiles*, and points are visited tile by tile to stay in the cache.
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t
 from libc.stdlib cimport malloc
@@ -12,37 +21,41 @@ from lanes cimport (
 
 
 cdef enum:
-    ORDER = 8  # nodes of the stencil on each axis
-    SPLINE_VECTORS = ORDER / LANES  # vectors that hold them
-    STRIP = 256
-    CACHED_CELLS = 1 << 17  # on a larger grid, points are visited tile by tile
+    ORDER = 8  # of the B-spline: the nodes that it covers on each axis
+    SPLINE_VECTORS = ORDER / LANES  # vectors that hold their weights
+    MAX_AXES = 3
+    STRIP = 256  # points that are whitened at a time
+    CACHED_CELLS = 1 << 17  # a larger grid has tiles
+    # Points that are located at a time, with tiles and without.
     SORTED_BATCH = 1 << 16
     PLAIN_BATCH = 1 << 10
 
 
 cdef struct GridGeometry:
     Py_ssize_t d, n_cells
-    Py_ssize_t[3] shape, strides, tile_strides
-    Whitening whitening  # to cells
+    Py_ssize_t[MAX_AXES] shape, strides, tile_strides  # in C order
+    # A point x has the coordinates whitening (x - centre) + origin.
+    Whitening whitening
     const double* centre
-    double[3] origin  # the centre's place, in cells
-    double[3] low, high  # the places that are served
-    double[ORDER * ORDER] basis  # by power of the distance from the cell's middle, then by node
+    double[MAX_AXES] origin
+    double[MAX_AXES] low, high  # the coordinates that the grid covers; other points are ignored
+    double[ORDER * ORDER] basis  # spline weights as polynomials in the offset: by power, then node
     double tile_cells  # a tile's edge
     Py_ssize_t n_tiles  # 0 for no tiles
     Py_ssize_t batch_size  # points that are located at a time
 
 
 cdef struct LocatedPoints:
-    # A batch of points. The arrays but `order` are in the points' own order.
-    double* offsets  # from the middle of the cell; d columns of `stride`
-    double* values
-    int32_t* cells  # of the stencil's first node; -1 where a point is not served
-    int32_t* tiles
-    int32_t* order  # the served points, tile by tile; NULL without tiles
-    int32_t* tile_starts
-    Py_ssize_t stride, count
-    double[3] lowest, highest  # the places of all points so far
+    # A batch of points. All arrays but `order` and `tile_starts` are in the points' own order.
+    double* offsets  # from the middle of the cell, in [-1/2, 1/2]: d columns of `stride`
+    double* values  # for the caller's use
+    int32_t* cells  # flat indices; -1 for a point that the grid does not cover
+    int32_t* tiles  # likewise
+    int32_t* order  # the covered points, tile by tile; NULL without tiles
+    int32_t* tile_starts  # for the counting sort that gives `order`
+    Py_ssize_t stride
+    Py_ssize_t count  # the points to visit
+    double[MAX_AXES] lowest, highest  # the coordinates of all points so far, covered or not
 
 
 cdef inline int read_geometry(GridGeometry* geometry, frame) except -1:
@@ -89,6 +102,7 @@ cdef inline int allocate(
 
 
 cdef inline f64v nearest_integer(f64v x) noexcept nogil:
+    """Round |x| < 2^51 by adding and subtracting 1.5 * 2^52."""
     return (x + 6755399441055744.0) - 6755399441055744.0
 
 
@@ -96,9 +110,10 @@ cdef inline void locate_strip(
     const GridGeometry* geometry, LocatedPoints* located, const double* points, Py_ssize_t start,
     Py_ssize_t count, Py_ssize_t d,
 ) noexcept nogil:
-    cdef double[3 * STRIP] coordinates
+    """Fill `offsets`, `cells` and `tiles` for up to STRIP points from index `start`."""
+    cdef double[MAX_AXES * STRIP] coordinates
     cdef double[STRIP] cells, tiles
-    cdef f64v[3] lowest, highest
+    cdef f64v[MAX_AXES] lowest, highest
     cdef f64v coordinate, cell, flat, tile
     cdef Py_ssize_t v, i, j
     cdef unsigned covered
@@ -140,7 +155,10 @@ cdef inline void locate(
     const GridGeometry* geometry, LocatedPoints* located, const double* points, Py_ssize_t count,
     Py_ssize_t d,
 ) noexcept nogil:
-    """Afterwards visit `located.count` points: those in `order`, or all that have a cell."""
+    """Locate a batch of `count` points, and sort them by tile if there are tiles.
+
+    The caller then visits `located.count` points: those in `order`, or else all that have a cell.
+    """
     cdef Py_ssize_t strip, i
     for strip in range((count + STRIP - 1) // STRIP):
         i = strip * STRIP
@@ -164,12 +182,13 @@ cdef inline void locate(
 
 
 cdef struct SplineWeights:
-    f64v[3][SPLINE_VECTORS] weights
+    f64v[MAX_AXES][SPLINE_VECTORS] weights  # of one point's ORDER nodes on each axis
 
 
 cdef inline void find_spline_weights(
     SplineWeights* spline, const f64v* basis, const double* offsets, Py_ssize_t stride, Py_ssize_t d
 ) noexcept nogil:
+    """Evaluate the basis polynomials at one point's offsets, by Horner's rule."""
     cdef Py_ssize_t j, part, power
     cdef f64v weight
     for j in range(d):
@@ -183,5 +202,5 @@ cdef inline void find_spline_weights(
 cdef inline double spline_weight(
     const SplineWeights* spline, Py_ssize_t axis, Py_ssize_t node
 ) noexcept nogil:
-    # Volatile, because a broadcast from memory is free and one from a register is not.
+    # `volatile` forces a broadcast from memory, which is cheaper than one from a register.
     return (<const volatile double*>spline.weights[axis])[node]

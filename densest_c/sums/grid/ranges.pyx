@@ -9,7 +9,7 @@ import numpy as np
 
 
 cdef enum:
-    STRIP = 256
+    STRIP = 256  # points that are whitened at a time
     TASK_POINTS = 1 << 14
 
 

@@ -1,4 +1,8 @@
-"""Puts samples on a grid, and convolves the grid along each axis."""
+"""Spreads samples onto a grid with B-spline weights; `grid_geometry.pxd` describes the method.
+
+Threads would collide on one grid, so each task has a *copy* of the grid and a fixed part of the
+samples. The convolution adds the copies up.
+"""
 from libc.stdint cimport uint8_t
 from libc.stdlib cimport calloc, free
 
@@ -19,17 +23,19 @@ cdef enum:
 
 cdef struct SpreadJob:
     GridGeometry geometry
-    const double* samples
-    const double* weights
-    Py_ssize_t start, stop, n_copies
-    double* grids
-    LocatedPoints* located
+    const double* samples  # (n, d)
+    const double* weights  # NULL where all are 1
+    Py_ssize_t start, stop  # the samples of this round
+    Py_ssize_t n_copies
+    double* grids  # (n_copies, n_cells)
+    LocatedPoints* located  # one for each copy
 
 
 cdef inline void spread_batch(
     const GridGeometry* geometry, const LocatedPoints* batch, const double* weights, double* grid,
     Py_ssize_t d,
 ) noexcept nogil:
+    """Add each located point's weight times its spline to the ORDER^d nodes around it."""
     cdef LocatedPoints located = batch[0]
     cdef Py_ssize_t plane = geometry.strides[0], line = geometry.strides[max(d - 2, 0)]
     cdef Py_ssize_t k, i, a, b, part
@@ -61,6 +67,7 @@ cdef inline void spread_batch(
 
 
 cdef inline void spread_part(SpreadJob* job, Py_ssize_t copy, Py_ssize_t d) noexcept nogil:
+    """Spread one copy's part of the round. `d` is a constant, so that the loops unroll."""
     cdef Py_ssize_t per_copy = (job.stop - job.start - 1) // job.n_copies + 1
     cdef Py_ssize_t start = job.start + copy * per_copy, stop = min(start + per_copy, job.stop)
     cdef Py_ssize_t count
@@ -118,22 +125,27 @@ def spread(
 
 
 cdef struct ConvolutionJob:
-    # The axis has `length` nodes, `inner` apart. A task takes `width` neighbouring lines.
+    # A *line* is the nodes along the axis. A task convolves a *strip* of `width` adjacent lines.
     double* grids
-    Py_ssize_t n_cells, length, inner, width, n_strips, n_taps
-    Py_ssize_t n_copies  # on the first axis, the copies to add up; afterwards 0
-    const double* taps  # for each of the two grids: the middle tap, then one side
+    Py_ssize_t n_cells
+    Py_ssize_t length, inner  # the axis has `length` nodes, `inner` apart in memory
+    Py_ssize_t width  # 1 on the last axis, whose lines are contiguous; otherwise STRIP_WIDTH
+    Py_ssize_t n_strips  # that cover `inner` lines
+    Py_ssize_t n_copies  # in the first pass, the copies to add up; afterwards 0
+    const double* taps  # (2, n_taps): for each grid, a symmetric filter from its middle outwards
+    Py_ssize_t n_taps
     double* buffers
     Py_ssize_t buffer_size
 
 
 cdef inline Py_ssize_t strip_offset(const ConvolutionJob* job, Py_ssize_t at) noexcept nogil:
-    """From a place in the buffer to one in the strip."""
+    """Where the node at index `at` of the buffer lies in the grid, relative to its strip."""
     return (
         at if job.inner == 1 else <size_t>at // STRIP_WIDTH * job.inner + <size_t>at % STRIP_WIDTH)
 
 
 cdef void convolve_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    """Convolve one strip of both grids in place, through a zero-padded buffer."""
     cdef ConvolutionJob job = (<ConvolutionJob*>pointer)[0]
     cdef Py_ssize_t column = task % job.n_strips * STRIP_WIDTH, size = job.length * job.width
     cdef Py_ssize_t halo = (job.n_taps - 1) * job.width, first = 0, last = 0, at, v, tap, grid, copy
@@ -143,7 +155,7 @@ cdef void convolve_task(void* pointer, Py_ssize_t task, int thread) noexcept nog
     cdef f64v[4] sums
     cdef f64v value
     for grid in range(2):
-        if not (grid and job.n_copies):
+        if not (grid and job.n_copies):  # in the first pass, both grids have the same input
             first, last = size, 0
             for v in range(size // LANES):
                 at = v * LANES
@@ -155,7 +167,7 @@ cdef void convolve_task(void* pointer, Py_ssize_t task, int thread) noexcept nog
                 store(buffer + at, value)
                 if bits_le(splat(5e-324), vabs(value)):
                     first, last = min(first, at), at + LANES
-        # Empty lines, and the empty ends of lines, stay as they are.
+        # The nonzero input is in [first, last). Nodes beyond the taps' reach of that stay zero.
         at = max(first - halo, 0) // STRIP_WIDTH * STRIP_WIDTH
         while first < last and at < min(last + halo, size):
             for v in range(4):
