@@ -15,7 +15,7 @@ def read_arguments():
     add = parser.add_argument
     add("names", nargs="*", help="groups or rows, such as: headline sums kde-d2 'knn-*', or all")
     add("--list", action="store_true", help="print the groups, rows and shapes")
-    add("--shape", help="the data (default: overlapping; clusters for rows with targets)")
+    add("--shape", help="the data (default: clusters; for headline and weak, overlapping)")
     add("--ours-only", action="store_true", help="time no other library")
     add("--smoke", action="store_true", help="run at a tiny size; the figures mean nothing")
     add("--picture", nargs="?", type=Path, const=PICTURE, help="draw time against error instead")
@@ -60,7 +60,7 @@ def main():
     warnings.filterwarnings("ignore", ".*did not converge")
     report.print_machine()
     if arguments.picture:
-        picture.draw(arguments.picture, arguments.shape or "overlapping")
+        picture.draw(arguments.picture, arguments.shape or "clusters")
         return
     for title, rows in SUMMARIES.items():
         if {title, "all"} & set(arguments.names):

@@ -30,9 +30,8 @@ def draw(path, shape):
         errors = [min(max(result.error, 1e-16), 1) for result in results]
         print(label, *(f"{t:.3g} s, {e:.1e};" for t, e in zip(seconds, errors, strict=True)))
         axes.loglog(seconds, errors, marker=marker, label=label)
-    axes.set_title(
-        f"Gaussian KDE in 2-D: {problem.n:,} samples, {len(problem.Q):,} queries, {CORES} cores"
-    )
+    sizes = f"{problem.n:,} samples, {len(problem.Q):,} queries"
+    axes.set_title(f"Gaussian KDE in 2-D, {shape}: {sizes}, {CORES} cores", fontsize="medium")
     axes.set_xlabel("seconds to fit and evaluate (scikit-learn and NumPy scaled up from a part)")
     axes.set_ylabel("worst relative error, tails included (capped at 1)")
     axes.grid(alpha=0.25)
