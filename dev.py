@@ -19,7 +19,8 @@ PYTHON = BIN / "python"
 
 # Between them, the tests in these folders call every entry point of every compiled module.
 COMPILED_TESTS = [
-    f"tests/{folder}" for folder in ("engine", "bandwidth", "kde", "knn", "models", "classifiers")
+    f"tests/{folder}"
+    for folder in ("compiled", "engine", "bandwidth", "kde", "knn", "models", "classifiers")
 ]
 # Prints the builds that this CPU can run, slowest first.
 LIST_INSTRUCTION_SETS = "import densest; print(*densest._compiled.usable_instruction_sets())"

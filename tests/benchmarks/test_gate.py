@@ -10,7 +10,7 @@ import pytest
 from scipy.stats import binom
 
 from benchmarks.gate import __main__ as gate
-from benchmarks.gate import rounds, verdicts
+from benchmarks.gate import rounds, verdicts, worker
 from benchmarks.gate.verdicts import Measurements, Verdict, judge
 
 PASSED, WORSE, UNDECIDED = Verdict
@@ -80,14 +80,20 @@ def test_memory_error_and_threading(measure, base, head, expected):
 def test_an_undecided_time_is_measured_again_and_never_passes(
     monkeypatch, capsys, head_seconds, pairs, reason
 ):
-    def worker(name, seconds, label):
+    def made_up_worker(name, seconds, label):
         ask = lambda field: next(seconds) if field == "seconds" else None  # noqa: E731
         return nullcontext(SimpleNamespace(ask=ask))
 
-    monkeypatch.setattr(rounds, "Worker", worker)
+    monkeypatch.setattr(rounds, "Worker", made_up_worker)
     reasons = gate.check("made-up", (cycle([1.0]), cycle(head_seconds)))
     assert f"({pairs:2})" in capsys.readouterr().out
     assert [reason in text for text in reasons] == ([True] if reason else [])
+
+
+def test_a_worker_has_every_measure():
+    measures = worker.measures_of("one-query")
+    assert measures.keys() == vars(Measurements()).keys()
+    assert 0 < measures["errors"]() <= 1e-6
 
 
 def test_a_workload_that_cannot_run_fails(tmp_path):
