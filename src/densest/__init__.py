@@ -39,6 +39,7 @@ _MODULES = {
     "show_config": "_config",
 }
 __all__ = list(_MODULES)
+_MODULES["unpickle"] = "_base.pickling"  # pickles call it by this name
 __version__: str
 
 if not TYPE_CHECKING:

@@ -76,11 +76,11 @@ class _Display(threading.Thread):
         self.open_bar, self.delay = open_bar, delay
         self.has_ended = threading.Event()
         self.has_succeeded = False
-        self.passes, self.share, self.reported_at = 0, 1.0, -float("inf")
+        self.passes, self.fraction, self.reported_at = 0, 1.0, -float("inf")
 
-    def report(self, share: float) -> None:
-        self.passes += share <= self.share
-        self.share, self.reported_at = share, time.monotonic()
+    def report(self, fraction: float) -> None:
+        self.passes += fraction <= self.fraction
+        self.fraction, self.reported_at = fraction, time.monotonic()
 
     def run(self) -> None:
         if self.delay and self.has_ended.wait(self.delay):
@@ -89,12 +89,12 @@ class _Display(threading.Thread):
             while not self.has_ended.is_set():
                 is_measured = time.monotonic() - self.reported_at < SILENT_SECONDS
                 note = f"pass {self.passes}" if self.passes > 1 else ""
-                _draw(bar, self.share if is_measured else None, note)
+                _draw(bar, self.fraction if is_measured else None, note)
                 self.has_ended.wait(REDRAW_SECONDS)
             if self.has_succeeded:
                 _draw(bar, 1.0, "")
 
 
-def _draw(bar: Any, share: float | None, note: str) -> None:
-    bar.bar_format, bar.n = (UNMEASURED, 0) if share is None else (MEASURED, share)
+def _draw(bar: Any, fraction: float | None, note: str) -> None:
+    bar.bar_format, bar.n = (UNMEASURED, 0) if fraction is None else (MEASURED, fraction)
     bar.set_postfix_str(note)

@@ -7,8 +7,7 @@ from scipy.stats import gaussian_kde
 from sklearn.datasets import load_iris, load_wine
 
 import densest as ds
-from densest._selection.bandwidth import isotropic_bandwidth
-from densest._validation.arrays import read_samples
+from densest._selection.bandwidth.automatic import isotropic_bandwidth
 
 
 def normal(*shape, seed=0):
@@ -87,10 +86,10 @@ def test_collinear_columns_get_a_diagonal_shape(rule):
 def test_isotropic_bandwidth_of_a_plane_in_space():
     plane = normal(5000, 2) * 1e-4
     points = plane @ np.linalg.qr(normal(3, 2))[0].T + 1
-    found = isotropic_bandwidth(read_samples(np.vstack([points, points, [0, 0, 0]])), 2, None)
+    found = isotropic_bandwidth(np.vstack([points, points, [0, 0, 0]]), None, 2)
     assert found == pytest.approx(1e-4 * 5000 ** (-1 / 6), rel=0.3)
     with pytest.raises(ValueError, match="all the same point"):
-        isotropic_bandwidth(read_samples(np.ones((5, 3))), 2, None)
+        isotropic_bandwidth(np.ones((5, 3)), None, 2)
 
 
 @pytest.mark.parametrize("seed", range(4))

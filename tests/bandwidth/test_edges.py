@@ -6,8 +6,9 @@ import pytest
 from awkward_data import SHAPES, draw, uneven_weights
 
 import densest as ds
-from densest._selection.bandwidth import RULES, rounding_floors, rule_covariance
-from densest._validation.arrays import read_samples
+from densest._selection.bandwidth.rules import RULES, least_bandwidths, rule_covariance
+from densest._stats.domain import plain_domain
+from densest._stats.samples import read_samples
 
 ANY_WIDTH = [rule for rule in RULES if rule not in ("sj", "isj")]
 
@@ -18,7 +19,7 @@ def normal(*shape, seed=0):
 
 def assert_above_floors(covariance, samples):
     deviations = np.sqrt(covariance.diagonal())
-    margin = covariance - np.diag(rounding_floors(samples) ** 2)
+    margin = covariance - np.diag(least_bandwidths(plain_domain(len(covariance)), samples) ** 2)
     assert np.linalg.eigvalsh(margin / np.outer(deviations, deviations))[0] > -1e-12
 
 
@@ -48,9 +49,9 @@ def test_no_root_above_the_floor_gives_the_floor(rule):
     assert ds.KDE(rule).fit(normal(5000).round()).bandwidth_[0] == pytest.approx(0.5)
 
 
-def test_a_flat_density_between_walls_gets_the_widest_bandwidth():
+def test_a_flat_density_between_bounds_gets_the_widest_bandwidth():
     x = (np.arange(200) + 0.5) / 200
-    covariance = rule_covariance("sj", read_samples(x), None, bounds=np.array([[0.0], [1.0]]))
+    covariance = ds.KDE("sj", bounds=(0, 1)).fit(x).covariance_
     assert np.sqrt(covariance[0, 0]) == pytest.approx(3 * 1.144 * x.std(ddof=1) * 200**-0.2)
 
 
@@ -60,7 +61,7 @@ def test_awkward_data_gets_a_covariance_above_its_floors(shape, rule):
     rng = np.random.default_rng(0)
     for n, d in (12, 1), (150, 1), (30, 2), (150, 4):
         samples = read_samples(draw(shape, n, d, rng), uneven_weights(n, rng) if d < 4 else None)
-        assert_above_floors(rule_covariance(rule, samples, None), samples)
+        assert_above_floors(rule_covariance(rule, samples), samples)
 
 
 @pytest.mark.parametrize("rule", RULES)

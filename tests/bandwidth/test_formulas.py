@@ -9,8 +9,8 @@ from numpy.testing import assert_allclose
 from scipy.stats import gaussian_kde
 
 import densest as ds
-from densest._selection.bandwidth import rule_covariance
-from densest._validation.arrays import read_samples
+from densest._selection.bandwidth.rules import rule_covariance
+from densest._stats.samples import read_samples
 
 FAITHFUL = Path(__file__).parents[2] / "examples/data/faithful.csv"
 
@@ -77,23 +77,25 @@ def test_ties_that_rounding_explains_stay_in_the_criterion(rule):
 @pytest.mark.parametrize("bounds", [(0, np.inf), (-np.inf, 1), (0, 1)])
 def test_sj_sees_mirror_images(bounds):
     x = np.random.default_rng(2).beta(1, 3, 80)
-    covariance = rule_covariance("sj", read_samples(x), None, bounds=np.array([bounds], float).T)
-    expected = textbook.sheather_jones(x, [wall for wall in bounds if np.isfinite(wall)])
+    covariance = ds.KDE("sj", bounds=bounds).fit(x).covariance_
+    expected = textbook.sheather_jones(x, [end for end in bounds if np.isfinite(end)])
     assert np.sqrt(covariance[0, 0]) == pytest.approx(expected, rel=2e-3)
 
 
 @pytest.mark.parametrize(("rule", "d"), [("auto", 1), ("isj", 1), ("mlcv", 1), ("auto", 2)])
-def test_an_edge_at_a_wall_is_no_feature_to_resolve(rule, d):
-    samples = read_samples(np.random.default_rng(0).random((1500, d)))
-    walled = rule_covariance(rule, samples, None, bounds=np.repeat([[0.0], [1.0]], d, axis=1))
-    assert walled[0, 0] > 4 * rule_covariance(rule, samples, None)[0, 0]
+def test_an_edge_at_a_bound_is_no_feature_to_resolve(rule, d):
+    X = np.random.default_rng(0).random((1500, d))
+    bounded = ds.KDE(rule, bounds=(0, 1)).fit(X).covariance_
+    assert bounded[0, 0] > 4 * ds.KDE(rule).fit(X).covariance_[0, 0]
 
 
-@pytest.mark.parametrize(("rule", "d"), [("scott", 2), ("auto", 1), ("auto", 2), ("mlcv", 2)])
-def test_the_size_of_a_larger_whole_shrinks_the_kernel_down_to_its_floor(rule, d):
+@pytest.mark.parametrize(("rule", "d"), [("auto", 1), ("auto", 2), ("mlcv", 2)])
+def test_a_part_of_the_data_gives_a_kernel_for_the_whole(rule, d, monkeypatch):
     samples = read_samples(np.random.default_rng(0).standard_normal((300, d)).round(2))
-    whole = rule_covariance(rule, samples, None, size=300.0 * 2 ** (d + 4))
-    assert_allclose(whole, rule_covariance(rule, samples, None) / 4, rtol=1e-9, atol=1e-15)
-    if rule != "scott":
-        floored = rule_covariance(rule, samples, None, size=1e30)
-        assert_allclose(floored, 0.005**2 * np.eye(d), rtol=1e-6, atol=1e-15)
+
+    def for_whole(growth):
+        monkeypatch.setattr(type(samples), "on_rows", lambda self, rule: rule(self, growth))
+        return rule_covariance(rule, samples)
+
+    assert_allclose(for_whole(2 ** (d + 4)), for_whole(1) / 4, rtol=1e-9, atol=1e-15)
+    assert_allclose(for_whole(1e28), 0.005**2 * np.eye(d), rtol=1e-6, atol=1e-15)

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import densest as ds
-from densest._selection.bandwidth import RULES
+from densest._selection.bandwidth.rules import RULES
 
 RULES_AND_WIDTHS = [(rule, 1) for rule in RULES] + [
     (rule, 3) for rule in RULES if rule not in ("sj", "isj")

@@ -5,11 +5,17 @@ import pytest
 from numpy.testing import assert_allclose
 
 import densest as ds
-from densest._selection.bandwidth import rounding_floors
-from densest._validation.arrays import read_samples
+from densest._selection.bandwidth.rules import least_bandwidths
+from densest._stats.domain import plain_domain
+from densest._stats.samples import read_samples
 
 ANY_WIDTH = ["auto", "lscv", "mlcv"]
 ONE_COLUMN = [*ANY_WIDTH, "sj", "isj"]
+
+
+def least_of(X):
+    samples = read_samples(X)
+    return least_bandwidths(plain_domain(samples.columns.count), samples)
 
 
 def normal(*shape, seed=0):
@@ -45,12 +51,12 @@ STEPS = {
 @pytest.mark.parametrize("kind", STEPS)
 def test_the_floor_is_half_the_rounding_step(kind):
     values, step = STEPS[kind]
-    assert rounding_floors(read_samples(values)) == pytest.approx(step / 2, rel=1e-4)
+    assert least_of(values) == pytest.approx(step / 2, rel=1e-4)
 
 
 def test_unrounded_and_constant_columns_have_no_floor_to_speak_of():
     table = np.c_[x, partly(0 * x, x, 0.7), x.clip(-0.4, 0.4), 0 * x]
-    assert (rounding_floors(read_samples(table)) < 1e-4).all()
+    assert (least_of(table) < 1e-4).all()
 
 
 @pytest.mark.parametrize("rule", ONE_COLUMN)

@@ -8,7 +8,7 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
 import densest as ds
-from densest._selection.classifier import class_kernels
+from densest._selection.classifier import brier, class_kernels
 
 
 def blobs(n, d, seed=0):
@@ -175,7 +175,7 @@ def test_repeated_rows_do_not_collapse_the_kernel():
 
 def test_a_search_on_part_of_the_rows(monkeypatch):
     monkeypatch.setattr(class_kernels, "SEARCH_ROWS", 300)
-    monkeypatch.setattr(class_kernels, "VALIDATION_ROWS", 200)
+    monkeypatch.setattr(brier, "VALIDATION_ROWS", 200)
     X, y = blobs(2000, 8)
     y[:2] = [-1, 2]
     assert ds.BayesClassifier().fit(X, y).score(*blobs(1000, 8, seed=1)) > 0.91

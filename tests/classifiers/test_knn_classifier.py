@@ -9,7 +9,8 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import densest as ds
-from densest._estimators import knn_classifier
+from densest._fits import knn_classifier
+from densest._selection import neighbours
 
 SCIPY_METRICS = {"euclidean": "euclidean", "chebyshev": "chebyshev", "manhattan": "cityblock"}
 
@@ -102,7 +103,7 @@ def test_auto_has_the_least_leave_one_out_error(weights, is_weighted):
 
 
 def test_auto_on_part_of_the_rows_ignores_order_and_units(monkeypatch):
-    monkeypatch.setattr(knn_classifier, "VALIDATION_ROWS", 100)
+    monkeypatch.setattr(neighbours, "VALIDATION_ROWS", 100)
     X, y = blobs(1000, 3)
     X = X.round(1)
     rows = np.random.default_rng(0).permutation(1000)

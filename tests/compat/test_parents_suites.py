@@ -12,12 +12,12 @@ RUNNER = """
 import importlib, sys
 import pytest
 from densest import compat
-from densest.compat._sums import Sum
+from densest.compat._sums import KernelDensitySum
 
 package, name, *arguments = sys.argv[1:]
 setattr(importlib.import_module(package), name, getattr(compat, name))
-calls, evaluate = [], Sum.__call__
-Sum.__call__ = lambda *args: calls.append(1) or evaluate(*args)
+calls, evaluate = [], KernelDensitySum.__call__
+KernelDensitySum.__call__ = lambda *args: calls.append(1) or evaluate(*args)
 status = pytest.main(arguments)
 print(len(calls), "sums")
 sys.exit(status)

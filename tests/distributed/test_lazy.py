@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import densest as ds
+from densest._engine.threads import thread_limit
 
 rng = np.random.default_rng(0)
 X, QUERIES = rng.normal(size=(400, 2)), rng.normal(size=(60, 2))
@@ -94,11 +95,10 @@ class Probe:
     """A density that answers with its thread count."""
 
     def fit(self, X):
-        self.inner = ds.KDE(1.0).fit(X)
         return self
 
     def score_samples(self, X):
-        return np.full(len(X), float(self.inner._threads or 0))
+        return np.full(len(X), float(thread_limit.get() or 0))
 
 
 def test_a_task_takes_one_thread_even_in_a_nested_model():

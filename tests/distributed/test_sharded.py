@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import densest as ds
-from densest.distributed import Sharded, _gather, _neighbours
+from densest.distributed import Sharded, _neighbours, _summary
 
 rng = np.random.default_rng(0)
 # Sorted, with empty and tiny shards, and more of them than are merged at once.
@@ -181,7 +181,7 @@ def test_frames(model):
 
 @pytest.mark.parametrize("weighted", [False, True])
 def test_rules_on_a_part_are_close_and_do_not_depend_on_the_chunks(weighted, monkeypatch):
-    monkeypatch.setattr(_gather, "MOST_ROWS", 5000)
+    monkeypatch.setattr(_summary, "MOST_ROWS", 5000)
     x = np.sort(np.random.default_rng(1).normal(size=100_000))
     weights = np.exp(x / 2) if weighted else None
 

@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from densest._base.contours import coverage_levels
+from densest._stats.levels import coverage_levels
 from densest._stats.modes import local_maxima
 from densest._stats.quantiles import invert_tails
 

@@ -5,14 +5,18 @@
 
 import math
 import os
+from collections import Counter
 
+import image_reference
 import numpy as np
 import pytest
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights
+from engine_setup import grid_small_inputs
 
 import densest as ds
 from densest._engine import costs, threads
+from densest._engine.sums.planner import trace_routes
 
 FIRST, LAST = map(int, os.environ.get("DENSEST_CAMPAIGN", "0:400").split(":"))
 
@@ -21,26 +25,24 @@ def pick(rng, *choices):
     return choices[rng.integers(len(choices))]
 
 
-def force_routes(rng, monkeypatch):
-    """Let small inputs reach the routes that are meant for large ones."""
+def shrink_sizes(rng, monkeypatch):
+    """Let small inputs have the deep trees, blocks and threads of large ones."""
     leaf_size, block_size = pick(rng, 1, 5, 24, 130, 10**6), pick(rng, 1, 3, 17, 64)
     for name in ("sum_leaf_size", "window_leaf_size", "search_leaf_size"):
         monkeypatch.setattr(costs, name, lambda *_: leaf_size)
+    monkeypatch.setattr(costs, "OCTAVE_LEAF_SIZE", leaf_size)
     monkeypatch.setattr(costs, "block_size", lambda *_: block_size)
     monkeypatch.setattr(costs, "FEW_BALLS", pick(rng, 0, 1000))
+    monkeypatch.setattr(costs, "SMALLEST_CLUSTER", 2)
     monkeypatch.setattr(threads, "THREAD_START_NS", pick(rng, 1, 10**9))
-    if rng.random() < 0.5:
-        monkeypatch.setattr(costs, "SMALLEST_GRID_MODEL", 0)
-        monkeypatch.setattr(costs, "nominal_queries", lambda *_: 10**12)
-        monkeypatch.setattr(costs, "MANY_QUERIES", 10**9)
-        monkeypatch.setattr(costs, "GRID_CELLS", 400_000)
-        monkeypatch.setattr(costs, "SMALLEST_CLUSTER", pick(rng, 2, 1000))
-        monkeypatch.setattr(costs, "TILTED_GRID_NS", {1: 0, 2: 0, 3: math.inf})
-        monkeypatch.setattr(costs, "tilted_grid_ns", lambda _: 0)
-        monkeypatch.setattr(costs, "SMALLEST_OCTAVE", pick(rng, 1, 16))
-        monkeypatch.setattr(costs, "OCTAVE_LEAF_SIZE", leaf_size)
-        monkeypatch.setattr(costs, "octave_query_ns", lambda _: 0)
-        monkeypatch.setattr(costs, "most_nodes", lambda _: 20_000)
+    grid_small_inputs(monkeypatch, 300_000)
+
+
+def pick_routes(rng):
+    """Some routes to force, and the exact one that finishes what they leave."""
+    names = ["adaptive_grid", "grid", "underflow", "product"]
+    forced = [name for name in names if rng.random() < 0.5]
+    return [*forced, *pick(rng, ["direct"], ["tree"], ["tree"], ["tilted_grid", "tree"])]
 
 
 def laid_out(array, rng):
@@ -82,6 +84,27 @@ def check_kde(rng, samples, queries, weights, unit, n_threads):
         reference.assert_sum_within(sums, rtol, samples, samples[rows], whitening, kernel, *terms)
 
 
+def check_domain(rng, samples, queries, weights, unit, n_threads):
+    """Bounds, periods and logarithms, against the sum over a block of images."""
+    samples, queries = samples[:40, :3], queries[:6, :3]
+    n, d = samples.shape
+    weights = None if weights is None else np.maximum(weights[:n], 1e-30)
+    kinds = [pick(rng, *image_reference.COLUMNS) for _ in range(d)]
+    # Any data becomes rows between 1 and 3, with its ties, and with values on the lower bound.
+    samples, queries = (1 + np.abs(rows / unit) % 1.99 for rows in (samples, queries))
+    samples[0] = 1
+    kernel = pick(rng, "gaussian", "gaussian", "epanechnikov", "tricube")
+    rtol = pick(rng, 1e-10, 1e-6, 1e-6, 1e-3)
+    covariance = pick(rng, 0.03, 0.3) ** 2 * (np.eye(d) + pick(rng, 0, 0.5))
+    adaptive = kernel == "gaussian" and rng.random() < 0.3
+    model = image_reference.model_of(
+        kinds, covariance, kernel, adaptive=adaptive, rtol=rtol, n_threads=n_threads
+    ).fit(samples, sample_weight=weights)
+    turns = 8 if adaptive and covariance[0, 0] > 0.01 else 3
+    expected = image_reference.direct(model, kinds, samples, queries, weights, turns)
+    reference.assert_logs_within(model.logpdf(queries), expected, rtol)
+
+
 def check_window(rng, samples, queries, weights, unit, n_threads):
     width = unit * rng.choice([0.2, 1, 2, 6], samples.shape[1])
     model = ds.ParzenWindow(width, n_threads=n_threads)
@@ -109,15 +132,31 @@ def check_neighbours(rng, samples, queries, weights, unit, n_threads):
     exact = np.sort(exact if weights is None else exact[:, weights > 0])
     np.testing.assert_allclose(distances, exact[:, :k], 1e-14)
     assert all(len(set(row)) == k for row in rows.tolist())
-    blur = 1e-15 * (np.abs(queries) / (1 if scale is None else scale)).sum(axis=1)
-    assert (model.radius(queries) + blur >= distances[:, -1]).all()
+    tolerance = 1e-15 * (np.abs(queries) / (1 if scale is None else scale)).sum(axis=1)
+    assert (model.radius(queries) + tolerance >= distances[:, -1]).all()
     assert (model.count(queries) >= (exact <= exact[:, [k - 1]]).sum(axis=1)).all()
-    assert not np.isnan(model.logpdf(queries)).any()
+    logs = model.logpdf(queries)
+    assert not np.isnan(logs).any()
+    # Where no other distance is near the k-th, the textbook formula holds exactly.
+    radius, d = exact[:, k - 1], samples.shape[1]
+    is_near = np.abs(exact - radius[:, None]) <= (100 * tolerance + 1e-12 * radius)[:, None]
+    is_untied = (is_near.sum(axis=1) == 1) & (radius > 100 * tolerance)
+    np.testing.assert_allclose(model.radius(queries)[is_untied], radius[is_untied], 1e-14)
+    assert (model.count(queries)[is_untied] == k).all()
+    mass = k / len(kept) if weights is None else weights[rows].sum(axis=1) / weights.sum()
+    log_unit_ball = {
+        "euclidean": d / 2 * math.log(math.pi) - math.lgamma(d / 2 + 1),
+        "chebyshev": d * math.log(2),
+        "manhattan": d * math.log(2) - math.lgamma(d + 1),
+    }[metric] + (0 if scale is None else np.log(scale).sum())
+    with np.errstate(divide="ignore"):
+        expected = np.log(mass) - log_unit_ball - d * np.log(radius)
+    np.testing.assert_allclose(logs[is_untied], expected[is_untied], 1e-12, 1e-10)
 
 
 def check_case(seed, monkeypatch):
     rng = np.random.default_rng(seed)
-    force_routes(rng, monkeypatch)
+    shrink_sizes(rng, monkeypatch)
     n = int(np.exp(rng.uniform(0, math.log(700))))
     d = pick(rng, 1, 1, 2, 2, 2, 3, 3, 4, 6, 11, 37)
     samples = draw(pick(rng, *SHAPES), n, d, rng)
@@ -129,18 +168,23 @@ def check_case(seed, monkeypatch):
         weights[1:] *= rng.random(n - 1) < 0.5
     unit = pick(rng, 1.0, 0.1, 10 ** rng.uniform(-150, 150))
     offset = pick(rng, 0, 0, 1e4, -1.7e9)
-    check = pick(rng, check_kde, check_kde, check_kde, check_window, check_neighbours)
-    check(
-        rng, (samples + offset) * unit, (queries + offset) * unit, weights, unit, pick(rng, 1, 2, 3)
-    )
+    check = pick(rng, check_kde, check_kde, check_kde, check_domain, check_window, check_neighbours)
+    samples, queries = (samples + offset) * unit, (queries + offset) * unit
+    with trace_routes(*pick_routes(rng)) as resolved:
+        check(rng, samples, queries, weights, unit, pick(rng, 1, 2, 3))
+    return resolved
 
 
-@pytest.mark.parametrize("first", range(FIRST, LAST, 100))
+@pytest.mark.parametrize("first", range(FIRST, LAST, 200))
 def test_campaign(first):
-    for seed in range(first, min(first + 100, LAST)):
+    seeds, resolved = range(first, min(first + 200, LAST)), Counter()
+    for seed in seeds:
         with pytest.MonkeyPatch.context() as monkeypatch:
             try:
-                check_case(seed, monkeypatch)
+                resolved += check_case(seed, monkeypatch)
             except Exception as error:
                 error.add_note(f"DENSEST_CAMPAIGN={seed}:{seed + 1}")
                 raise
+    if seeds == range(200):
+        routes = {"adaptive_grid", "grid", "tilted_grid", "direct", "tree", "images", "product"}
+        assert routes <= set(resolved)

@@ -2,48 +2,38 @@ import numpy as np
 import pytest
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
+from engine_setup import grid_small_inputs, mixture_of, sum_of, threads
 from scipy.interpolate import BSpline
-from scipy.special import ndtr
+from scipy.special import ndtr, softmax
 
-from densest._engine import costs
-from densest._engine.kernels import KERNELS
-from densest._engine.sums.grid.layout import choose_resolution
 from densest._engine.sums.grid.local_grid import GridRegion, LocalGrid
-from densest._engine.sums.grid.stencil import design
-from densest._engine.sums.grid.tilted import TiltedGridRoute
-from densest._engine.sums.mixture import Request, Terms
-from densest._engine.sums.planner import KernelSum
-from densest._engine.sums.tree_sum import TreeSum
+from densest._engine.sums.grid.resolution import choose_resolution
+from densest._engine.sums.planner import trace_routes
+from densest._engine.sums.route import Quantity, Request
 
-GAUSSIAN = KERNELS["gaussian"]
 TOLERANCES = [0.5, 1e-2, 1e-3, 1e-4, 1e-6, 1e-8, 1e-10]
 
 
 @pytest.fixture
-def always_grid(monkeypatch):
-    monkeypatch.setattr(costs, "nominal_queries", lambda m, n: 10**12)
-    monkeypatch.setattr(costs, "MANY_QUERIES", 10**9)
-    monkeypatch.setattr(costs, "GRID_CELLS", 2_000_000)
+def small_inputs(monkeypatch):
+    grid_small_inputs(monkeypatch, 2_000_000)
 
 
-def patch_on(samples, box, tolerance, weights=None, level=0):
+def logs_on_one_grid(samples, half_width, tolerance, queries, weights=None):
+    """NaN where the query is unresolved."""
     d = samples.shape[1]
-    fine = choose_resolution(tolerance, d, len(samples), level)
-    block = GridRegion(
-        np.zeros(d), np.repeat([[-box], [box]], d, 1) * 1.0, design(fine.spacing, fine.reach)
-    )
-    return LocalGrid(samples, weights, np.eye(d), block, tolerance, 2)
-
-
-def logs_from(patch, queries):
-    return patch.evaluate(queries, True, GAUSSIAN.log_peak(queries.shape[1]), 0.0, None, None, 2)[0]
+    box = np.repeat([[-half_width], [half_width]], d, 1) * 1.0
+    region = GridRegion(np.zeros(d), box, choose_resolution(tolerance, d, len(samples)).stencil())
+    mixture = mixture_of(samples, np.eye(d), weights=weights)
+    request = Request(Quantity.SUM, queries, log=True)
+    return LocalGrid(mixture, region, tolerance).evaluate(request, mixture.log_peak, None)[0]
 
 
 @pytest.mark.parametrize("tolerance", TOLERANCES)
 @pytest.mark.parametrize("level", [0, 5, 10])
 def test_the_envelope_bounds_the_stencil_between_its_nodes(tolerance, level):
-    fine = choose_resolution(tolerance, 1, 10**6, level)
-    stencil, rng = design(fine.spacing, fine.reach), np.random.default_rng(0)
+    resolution = choose_resolution(tolerance, 1, 10**6, level)
+    stencil, rng = resolution.stencil(), np.random.default_rng(0)
     spline = BSpline.basis_element(np.arange(9) - 4, extrapolate=False)
     x, y = rng.uniform(0, stencil.reach + 10, 3000), rng.random(3000)
     i, j = (np.floor(z)[:, None] + np.arange(-3, 5) for z in (x, y))
@@ -57,8 +47,8 @@ def test_the_envelope_bounds_the_stencil_between_its_nodes(tolerance, level):
         )
         for taps in stencil.taps
     )
-    exact = np.exp(-(((reference.LONG(x) - y) * fine.spacing) ** 2) / 2)
-    assert (np.abs(value - exact) <= upper - value + stencil.beyond + 1e-13 * exact).all()
+    exact = np.exp(-(((reference.LONG(x) - y) * resolution.spacing) ** 2) / 2)
+    assert (np.abs(value - exact) <= upper - value + stencil.beyond_reach + 1e-13 * exact).all()
 
 
 @pytest.mark.parametrize("tolerance", TOLERANCES)
@@ -69,24 +59,27 @@ def test_one_sample_on_either_side_of_the_threshold(tolerance, d):
     sample = rng.uniform(-0.5, 0.5, (1, d))
     queries = rng.standard_normal((400, d))
     queries *= rng.uniform(0, 10, (400, 1)) / np.linalg.norm(queries, axis=1, keepdims=True)
-    logs = logs_from(patch_on(sample, 10, tolerance), queries)
-    accepted = ~np.isnan(logs)
-    assert 40 < accepted.sum() < 400
+    logs = logs_on_one_grid(sample, 10, tolerance, queries)
+    resolved = ~np.isnan(logs)
+    assert 40 < resolved.sum() < 400
     expected = reference.log_kernel_sum(sample, queries, np.eye(d))
-    assert np.abs(np.expm1(logs - expected)[accepted]).max() <= tolerance
+    assert np.abs(np.expm1(logs - expected)[resolved]).max() <= tolerance
 
 
 @pytest.mark.parametrize("distance", [7, 8, 9, 10, 12, 14, 30])
 @pytest.mark.parametrize("weight", [1e3, 1e9, 1e17])
-def test_a_heavy_sample_beyond_the_reach_or_the_block_is_not_forgotten(distance, weight):
+def test_a_heavy_sample_beyond_the_reach_or_the_region_is_not_forgotten(distance, weight):
     samples, weights = np.array([[0.0], [distance]]), np.array([1, weight])
     queries = np.linspace(-13, 13, 200)[:, None]
-    logs = logs_from(patch_on(samples, 13, 1e-6, weights), queries)
+    logs = logs_on_one_grid(samples, 13, 1e-6, queries, weights)
     errors = np.abs(logs - reference.log_kernel_sum(samples, queries, np.eye(1), weights=weights))
-    assert not (errors > 1e-6).any()
+    is_resolved = ~np.isnan(logs)
+    assert (errors[is_resolved] <= 1e-6).all()
+    # A weight of 1e17 outside the region leaves no query within the bound.
+    assert is_resolved.any() or (distance > 13 and weight > 1e3)
 
 
-@pytest.mark.usefixtures("always_grid")
+@pytest.mark.usefixtures("small_inputs")
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
     ("d", "rtol"), [(1, 1e-10), (1, 1e-6), (2, 1e-2), (2, 1e-6), (2, 1e-10), (3, 1e-4)]
@@ -96,51 +89,50 @@ def test_awkward_data(shape, d, rtol):
     samples, whitening = draw(shape, 3001, d, rng), whitening_for(d, 0.3, rng)
     queries, rows = queries_for(samples, 61, rng), np.append(rng.permutation(3001)[:60], -1)
     for weights, n_threads in [(None, 1), (uneven_weights(3001, rng), 2)]:
-        total = KernelSum(samples, whitening, GAUSSIAN, rtol, weights=weights)
+        total = sum_of(samples, whitening, rtol, weights=weights)
         for points, out in [(queries, None), (samples[rows], rows), (samples[rows] + 0.1, rows)]:
             expected = reference.log_kernel_sum(
                 samples, points, whitening, "gaussian", weights, None, out
             )
-            actual = total.evaluate(points, leave_out=out, n_threads=n_threads)
-            reference.assert_logs_within(actual, expected, rtol)
-        np.testing.assert_allclose(
-            total.evaluate(points, leave_out=out, log=False), np.exp(actual), 1e-12
-        )
-        assert total._grid.value._patches.value
+            with threads(n_threads), trace_routes("grid") as resolved:
+                logs = total.evaluate(points, leave_out=out)
+                values = total.evaluate(points, leave_out=out, log=False)
+            reference.assert_logs_within(logs, expected, rtol)
+            np.testing.assert_allclose(values, np.exp(expected), rtol, 1e-320)
+            assert resolved["grid"] >= 20
 
 
-@pytest.mark.usefixtures("always_grid")
+@pytest.mark.usefixtures("small_inputs")
 @pytest.mark.parametrize("d", [1, 2])
-def test_distant_clusters_get_a_block_each(d):
+def test_distant_clusters_get_a_region_each(d):
     rng = np.random.default_rng(0)
     samples = draw("blob", 6000, d, rng) + rng.choice([0, 1e4, 1e12], (6000, 1))
-    total = KernelSum(samples, np.eye(d) * 3, GAUSSIAN, 1e-6)
+    with trace_routes("grid") as resolved:
+        logs = sum_of(samples, np.eye(d) * 3, 1e-6).evaluate(samples)
     expected = reference.log_kernel_sum(samples, samples[:50], np.eye(d) * 3)
-    reference.assert_logs_within(total.evaluate(samples)[:50], expected, 1e-6)
-    assert total._grid.value.evaluate(Request(samples, True, 0.0, None, None, 1))[1] < 60
+    reference.assert_logs_within(logs[:50], expected, 1e-6)
+    assert resolved["grid"] > 5940
 
 
 @pytest.mark.parametrize(("d", "rtol"), [(1, 1e-6), (1, 1e-8), (2, 1e-6), (2, 1e-3), (3, 1e-3)])
 @pytest.mark.parametrize("distance", [0, 5, 20, 500])
-def test_tilted_grids_serve_crowds_in_the_tails(monkeypatch, d, rtol, distance):
-    monkeypatch.setattr(costs, "TILTED_GRID_NS", {d: 0})
-    monkeypatch.setattr(costs, "tilted_grid_ns", lambda _: 0)
+def test_tilted_grids_resolve_clusters_in_the_tails(monkeypatch, d, rtol, distance):
+    grid_small_inputs(monkeypatch, 11_000_000)
     rng = np.random.default_rng(d)
     samples, weights = draw("cube", 4000, d, rng) * 3, rng.random(4000) * 7
     queries, rows = 8 + rng.random((3000, d)) * 2, rng.integers(4000, size=3000)
     queries[:, 0] += distance
-    terms = Terms(samples, whitening_for(d, 1, rng), GAUSSIAN, rtol, weights, None)
-    logs = TiltedGridRoute(terms, TreeSum(terms, 64, 1), 2).logs(queries, rows, None)
-    accepted = np.flatnonzero(~np.isnan(logs))
-    assert len(accepted) > 1500
-    chosen = accepted[:: 1 + len(accepted) // 50]
+    whitening = whitening_for(d, 1, rng)
+    with trace_routes("tilted_grid") as resolved:
+        logs = sum_of(samples, whitening, rtol, weights=weights).evaluate(queries, leave_out=rows)
+    assert resolved["tilted_grid"] > 1500
     expected = reference.log_kernel_sum(
-        samples, queries[chosen], terms.whitening, "gaussian", weights, None, rows[chosen]
+        samples, queries[::30], whitening, "gaussian", weights, None, rows[::30]
     )
-    reference.assert_logs_within(logs[chosen], expected, rtol)
+    reference.assert_logs_within(logs[::30], expected, rtol)
 
 
-@pytest.mark.usefixtures("always_grid")
+@pytest.mark.usefixtures("small_inputs")
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("rtol", [1e-3, 1e-6, 1e-10])
 def test_cumulative_sums(shape, rtol):
@@ -149,61 +141,81 @@ def test_cumulative_sums(shape, rtol):
     queries = np.vstack(
         [queries_for(samples, 200, rng), samples.min() - np.linspace(0, 2, 30)[:, None]]
     )
-    total = KernelSum(samples, np.eye(1) * 16, GAUSSIAN, rtol, weights=weights)
+    total = sum_of(samples, np.eye(1) * 16, rtol, weights=weights)
     expected = ndtr((queries - samples.T) * 16) @ weights
-    np.testing.assert_allclose(total.below(queries), expected, rtol, 1e-300)
-    assert total._grid.value.below(samples, 1)[1] < 400
+    with trace_routes("grid"):
+        np.testing.assert_allclose(total.cdf(queries), expected, rtol, 1e-300)
+    with trace_routes("grid") as resolved:
+        total.cdf(samples)
+    assert resolved["grid"] > 3600
 
 
 def test_a_large_grid_is_visited_by_tiles_and_gives_the_same_bits_again():
     rng = np.random.default_rng(0)
     samples, queries = draw("blob", 200_000, 3, rng), draw("blob", 150_001, 3, rng)
-    total = KernelSum(samples, np.eye(3) * 3, GAUSSIAN, 1e-6)
-    first_small, logs = total.evaluate(queries[:3]), total.evaluate(queries)
+    total = sum_of(samples, np.eye(3) * 3, 1e-6)
+    with trace_routes() as resolved:
+        first_small, logs = total.evaluate(queries[:3]), total.evaluate(queries)
+    assert resolved["grid"] > 150_000 * 0.99
     chosen = np.r_[np.argsort(logs)[:5], -5:0]
     reference.assert_logs_within(
         logs[chosen], reference.log_kernel_sum(samples, queries[chosen], np.eye(3) * 3), 1e-6
     )
     np.testing.assert_array_equal(total.evaluate(queries[:3]), first_small)
-    one_thread = KernelSum(samples, np.eye(3) * 3, GAUSSIAN, 1e-6).evaluate(queries, n_threads=1)
+    with threads(1):
+        one_thread = sum_of(samples, np.eye(3) * 3, 1e-6).evaluate(queries)
     np.testing.assert_allclose(one_thread, logs, atol=1e-12)
 
 
 def test_a_left_out_term_that_underflows_is_still_left_out():
     rng = np.random.default_rng(0)
     samples, queries = np.r_[rng.random((100_000, 1)), [[1.05]]], 60 + rng.random((20_000, 1)) / 10
-    rows = np.full(20_000, 100_000)
-    logs = KernelSum(samples, np.eye(1), GAUSSIAN, 1e-6).evaluate(queries, leave_out=rows)
+    with trace_routes("tilted_grid") as resolved:
+        logs = sum_of(samples, np.eye(1), 1e-6).evaluate(
+            queries, leave_out=np.full(20_000, 100_000)
+        )
+    assert resolved["tilted_grid"] == 20_000
     reference.assert_logs_within(
         logs[:3], reference.log_kernel_sum(samples[:-1], queries[:3], np.eye(1)), 1e-6
     )
 
 
-@pytest.mark.parametrize("shape", ["clusters", "offset", "wild values"])
+@pytest.mark.usefixtures("small_inputs")
+@pytest.mark.parametrize("shape", ["clusters", "offset", "cube"])
 @pytest.mark.parametrize("d", [1, 2])
-def test_gradients_on_grids_agree_with_the_tree(monkeypatch, shape, d):
+def test_gradients_on_grids(shape, d):
     rng = np.random.default_rng(d)
-    samples, whitening = draw(shape, 5000, d, rng), whitening_for(d, 0.3, rng)
-    queries, weights = np.vstack([queries_for(samples, 2000, rng), [[1e7] * d]]), rng.random(5000)
-    exact = TreeSum(Terms(samples, whitening, GAUSSIAN, 0, weights, None), 64, 1).gradient(
-        queries, 1
-    )
-    monkeypatch.setattr(costs, "gradient_pays_on_grids", lambda *_: True)
-    total = KernelSum(samples, whitening, GAUSSIAN, 1e-6, weights=weights)
-    for actual, expected in zip(total.gradient(queries), exact, strict=True):
-        np.testing.assert_allclose(actual, expected, 1e-6, 5e-6)
+    samples, whitening = draw(shape, 3000, d, rng), whitening_for(d, 0.3, rng)
+    queries, weights = np.vstack([queries_for(samples, 300, rng), [[1e7] * d]]), rng.random(3000)
+    with trace_routes("gradient_grid", "grid") as resolved:
+        logs, gradients = sum_of(samples, whitening, 1e-6, weights=weights).gradient(queries)
+    assert 250 < resolved["gradient_grid"] <= 300
+    assert resolved["grid"] > 150 * (d + 1)
+    steps = (samples - queries[:, None]) @ whitening.T
+    fractions = softmax(np.log(weights) - (steps**2).sum(axis=2) / 2, axis=1)
+    expected = np.einsum("qn,qnj->qj", fractions, steps) @ whitening
+    np.testing.assert_allclose(gradients, expected, 1e-6, 5e-6)
+    expected = reference.log_kernel_sum(samples, queries[-30:], whitening, weights=weights)
+    reference.assert_logs_within(logs[-30:], expected, 1e-6)
+
+
+def test_a_gradient_beside_a_wild_value_is_left_to_the_tree():
+    samples = draw("wild values", 3000, 2, np.random.default_rng(0))
+    with trace_routes("gradient_grid") as resolved:
+        sum_of(samples, np.eye(2) * 3, 1e-6).gradient(samples[:100])
+    assert resolved == {"tree": 100}
 
 
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize("log_scale", [0.0, 300.0])
-def test_only_what_underflows_is_answered_without_a_sum(always_grid, d, log_scale):
+def test_only_what_underflows_is_answered_without_a_sum(d, log_scale):
     rng = np.random.default_rng(d)
     samples, whitening = rng.standard_normal((300, d)), whitening_for(d, 0.5, rng)
     queries = rng.standard_normal((3000, d))
     queries *= rng.uniform(10, 50, (3000, 1)) / np.linalg.norm(queries, axis=1, keepdims=True)
-    box = np.array([samples.min(axis=0), samples.max(axis=0)])
-    total = KernelSum(samples, whitening, GAUSSIAN, 1e-6, box=box)
     expected = np.exp(reference.log_kernel_sum(samples, queries, whitening) + log_scale)
-    values = total.evaluate(queries, log=False, log_scale=log_scale)
+    with trace_routes("underflow") as resolved:
+        values = sum_of(samples, whitening, 1e-6).evaluate(queries, log=False, log_scale=log_scale)
     np.testing.assert_allclose(values, expected.astype(float), rtol=1e-6, atol=1e-323)
-    assert 0 < np.count_nonzero(values) < 3000
+    assert resolved["underflow"] > 500
+    assert np.count_nonzero(values) > 0

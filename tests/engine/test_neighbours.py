@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import reference
 from awkward_data import draw, queries_for, uneven_weights
+from engine_setup import threads
 
 from densest._engine.neighbours.search import METRICS, Balls, NeighbourSearch
 from densest._engine.neighbours.votes import NeighbourVotes
@@ -21,7 +22,7 @@ def balls_of(search, *arguments):
     def read(balls):
         return np.column_stack(np.broadcast_arrays(*balls))
 
-    return Balls(*search.read_balls(read, *arguments).T)
+    return Balls(*search.map_balls(read, *arguments).T)
 
 
 def case(shape, n, d, metric):
@@ -46,10 +47,11 @@ def test_balls_and_lists(metric, shape, n, d, k):
     inside, surface = distances < nearest[:, -1:], distances == nearest[:, -1:]
     for given, n_threads in [(None, 1), (weights, 2)]:
         search = NeighbourSearch(samples, metric, scales, given)
-        balls = balls_of(search, queries, k, None, n_threads)
+        with threads(n_threads):
+            balls = balls_of(search, queries, k)
         expected = [nearest[:, -1].astype(float), inside.sum(axis=1), surface.sum(axis=1)]
         expected += expected[1:] if given is None else [inside @ weights, surface @ weights]
-        for result in (balls, search.tally(queries, balls.radius)):
+        for result in (balls, search.balls_of_radii(queries, balls.radius)):
             for actual, value in zip(result, expected, strict=False):
                 np.testing.assert_allclose(np.broadcast_to(actual, 2 * n)[:120], value, 1e-13)
     listed, rows = search.nearest(queries, k)
@@ -93,7 +95,9 @@ def test_one_far_query_among_near_ones():
 
 def test_spacing():
     samples = np.repeat([[0.3], [0.1 + 0.2], [1.0], [5.0]], [100, 3, 2, 1], axis=0)
-    copies, distances = NeighbourSearch(samples, "euclidean").spacing(np.array([[0.3], [1], [4]]))
+    copies, distances = NeighbourSearch(samples, "euclidean").duplicates_and_spacing(
+        np.array([[0.3], [1], [4]])
+    )
     np.testing.assert_array_equal(copies, [103, 2, 0])
     np.testing.assert_allclose(distances, [0.7, 0.7, 1])
 

@@ -3,20 +3,21 @@ import numpy as np
 import pytest
 import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights, whitening_for
+from engine_setup import mixture_of, sum_of, threads
 from scipy.special import ndtr
 
 import densest as ds
-from densest._engine.kernels import KERNELS
-from densest._engine.sums.mixture import Terms
-from densest._engine.sums.planner import KernelSum
+from densest._engine.sums.route import Quantity, Request
 from densest._engine.sums.tree_sum import TreeSum
 
 
 def check(
     samples, queries, whitening, kernel, rtol, leaf_size, weights=None, factors=None, out=None
 ):
-    terms = Terms(samples, whitening, KERNELS[kernel], rtol, weights, factors)
-    actual = TreeSum(terms, leaf_size, 2).evaluate(queries, True, 0.0, out, None, 2)
+    mixture = mixture_of(samples, whitening, kernel, weights, factors)
+    with threads(2):
+        tree_sum = TreeSum(mixture, max(rtol, 1e-12), leaf_size)
+        actual = tree_sum.answer(Request(Quantity.SUM, queries, log=True, leave_out=out)).values
     reference.assert_sum_within(
         actual, rtol, samples, queries, whitening, kernel, weights, factors, out
     )
@@ -104,7 +105,7 @@ def test_extreme_queries_and_samples(kernel):
     samples = np.vstack([draw("blob", 2000, 2, np.random.default_rng(0)), [1e200, 0], [-1e308, 1]])
     queries = np.array([[1e200, 0.5], [1e308, -1e308], [0, 1e200], [1e100, 0], [0, 0], [1e15, 1]])
     whitening = np.array([[3.0, 0], [1, 2]])
-    actual = KernelSum(samples, whitening, KERNELS[kernel], 1e-6).evaluate(queries)
+    actual = sum_of(samples, whitening, 1e-6, kernel).evaluate(queries)
     expected = reference.log_kernel_sum(samples, queries, whitening, kernel)
     reference.assert_logs_within(actual, expected, 1e-6)
 
@@ -116,7 +117,7 @@ def test_an_error_below_the_floor_is_allowed_and_no_other(shape):
     queries = queries_for(samples, 60, rng)
     expected = reference.log_kernel_sum(samples, queries, np.eye(2) * 3)
     floors = expected + rng.choice([-np.inf, -1e308, -900, -3, 5, 40], 60)
-    total = KernelSum(samples, np.eye(2) * 3, KERNELS["gaussian"], 1e-6)
+    total = sum_of(samples, np.eye(2) * 3, 1e-6)
     actual, unit = total.evaluate(queries, log_floor=floors), np.maximum(expected, floors)
     assert np.abs(np.exp(actual - unit) - np.exp(expected - unit)).max() <= 1e-6
 
@@ -128,14 +129,7 @@ def test_gradient(shape, adaptive):
     samples, whitening = draw(shape, 2500, 2, rng), whitening_for(2, 0.4, rng)
     queries, weights = queries_for(samples, 30, rng), rng.random(2500)
     factors = np.exp(np.sin(samples[:, 1])) if adaptive else np.ones(2500)
-    total = KernelSum(
-        samples,
-        whitening,
-        KERNELS["gaussian"],
-        0,
-        weights=weights,
-        factors=factors if adaptive else None,
-    )
+    total = sum_of(samples, whitening, 0, weights=weights, factors=factors if adaptive else None)
     steps = (samples - queries[:, None]) @ whitening.T
     logs = np.log(weights / factors**2) - (steps**2).sum(axis=2) / factors**2 / 2
     terms = np.exp(logs - logs.max(axis=1, keepdims=True))
@@ -169,10 +163,10 @@ def test_cumulative_sums_keep_their_relative_accuracy(kernel, shape, adaptive):
     samples, weights = draw(shape, 1100, 1, rng), 5 * rng.random(1100)
     queries = np.vstack([queries_for(samples, 15, rng), samples.min() - [[0.3], [4], [1e200]]])
     factors = np.exp(np.sin(samples[:, 0])) if adaptive else None
-    total = KernelSum(samples, np.eye(1) * 3, KERNELS[kernel], 0, weights=weights, factors=factors)
+    total = sum_of(samples, np.eye(1) * 3, 0, kernel, weights, factors)
     units = (queries - samples.T) * 3 / (factors if adaptive else 1)
     expected = distribution_function(kernel)(units) @ weights
-    np.testing.assert_allclose(total.below(queries), expected, rtol=1e-11, atol=1e-300)
+    np.testing.assert_allclose(total.cdf(queries), expected, rtol=1e-11, atol=1e-300)
 
 
 def test_weights_near_underflow_beside_an_exponential():
@@ -186,7 +180,7 @@ def test_widely_spread_samples_and_sentinels_are_pruned(kernel, d):
     # Without pruning, this would take minutes.
     samples = np.random.default_rng(0).uniform(0, 1e6 ** (1 / d), (500_000, d))
     samples[:200_000, 0] = 1e20
-    logs = KernelSum(samples, np.eye(d), KERNELS[kernel], 0).evaluate(samples)
+    logs = sum_of(samples, np.eye(d), 0, kernel).evaluate(samples)
     expected = reference.log_kernel_sum(samples, samples[[0, -1]], np.eye(d), kernel)
     reference.assert_logs_within(logs[[0, -1]], expected, 0)
 

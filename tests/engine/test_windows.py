@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from awkward_data import SHAPES, draw, queries_for, uneven_weights
+from engine_setup import threads
 
 from densest._engine.neighbours.windows import WindowSum
 
@@ -17,14 +18,16 @@ def test_counts_and_weights(shape, n, d, n_threads):
     samples, weights = draw(shape, n, d, rng), uneven_weights(n, rng)
     queries, widths = queries_for(samples, 301, rng), rng.choice([0.5, 2.0, 4.0], d)
     windows, expected = WindowSum(samples, widths, weights), inside(samples, queries, widths)
-    np.testing.assert_array_equal(windows.count(queries, n_threads), expected.sum(axis=1))
-    np.testing.assert_allclose(windows.weight(queries, None, n_threads), expected @ weights, 1e-12)
+    with threads(n_threads):
+        np.testing.assert_array_equal(windows.count(queries), expected.sum(axis=1))
+        np.testing.assert_allclose(windows.weight(queries), expected @ weights, 1e-12)
 
     rows = rng.permutation(n)[:200]
     weights[rows[0]] = 1e17
     others = inside(samples, samples[rows], widths) & (np.arange(n) != rows[:, None])
     for given, expected in [(None, others.sum(axis=1)), (weights, others @ weights)]:
-        actual = WindowSum(samples, widths, given).weight(samples[rows], rows, n_threads)
+        with threads(n_threads):
+            actual = WindowSum(samples, widths, given).weight(samples[rows], rows)
         np.testing.assert_allclose(actual, expected, 1e-12)
 
 

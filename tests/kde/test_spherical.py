@@ -126,5 +126,4 @@ def test_bad_input(settings, X, message):
 
 
 def test_a_sphere_has_no_quantiles():
-    with pytest.raises(ValueError, match="no meaning"):
-        ds.SphericalKDE(10).fit([[0, 0]]).ppf(0.5)
+    assert not {"cdf", "sf", "ppf"} & set(dir(ds.SphericalKDE))

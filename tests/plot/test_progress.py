@@ -10,7 +10,6 @@ import pytest
 
 import densest as ds
 from densest._base.density import Density
-from densest._base.estimator import public
 from densest._compiled import progress_listener
 
 X = np.random.default_rng(0).normal(size=(300, 2))
@@ -38,14 +37,12 @@ class Screen(io.StringIO):
         return [line for line in shown if line]
 
 
-@public
 class Scripted(Density):
     def __init__(self, script):
         self.script = script
 
-    def _fit(self, samples):
+    def _make_fit(self, X, sample_weight):
         self.script()
-        return {}
 
 
 def test_a_call_of_several_loops_has_one_bar():

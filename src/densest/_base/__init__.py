@@ -1,1 +1,1 @@
-"""What the estimators share: input checks, the scikit-learn protocol and base classes."""
+"""What the estimators share: parameters, pickling, scikit-learn's hooks and the common methods."""

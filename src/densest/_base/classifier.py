@@ -1,20 +1,27 @@
 """The base class of the classifiers."""
 
-from typing import Any, Self
+from abc import abstractmethod
+from typing import Self, TypeVar
 
 import numpy as np
 
-from densest._base.estimator import Estimator
+from densest._base.calls import CallScope
+from densest._base.estimator import Estimator, fit_of, fitted
+from densest._fits.base import ClassifierFit
+from densest._stats.samples import Samples, read_samples
 from densest._types import Data, Floats, Ints
-from densest._validation.arrays import Samples, read_samples, read_weights
 from densest._validation.labels import Labels, encode, read_labels
+from densest._validation.weights import read_weights
+
+FitType = TypeVar("FitType", bound=ClassifierFit, covariant=True)
 
 
-class Classifier(Estimator):
-    """A subclass writes `_fit`, `_posterior` and `_decide`."""
+class Classifier(Estimator[FitType]):
+    """A subclass writes `_make_fit`."""
 
     _estimator_type = "classifier"
-    classes_: Labels
+
+    classes_ = fitted[Labels]("classes")
 
     def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
         """Fit to the samples `X`, of shape `(n, d)` or `(n,)`, and their labels `y`.
@@ -22,23 +29,24 @@ class Classifier(Estimator):
         Labels are of any sortable type. `sample_weight` is relative, and a zero drops its row: a
         class with no other rows is not in `classes_`. Returns the model.
         """
-        samples = read_samples(X, sample_weight, self._threads)
-        labels = read_labels(y, samples.n_rows, stacklevel=4)  # `public` wraps this method
-        classes, codes = encode(labels if samples.kept is None else labels[samples.kept])
-        state = {"classes_": classes, **self._fit(samples, codes, classes)}
-        return self._set_fitted(samples.points.shape[1], samples.names, state)
+        with CallScope(self, "fit"):
+            samples = read_samples(X, sample_weight)
+            labels = read_labels(y, samples.n_input_rows)
+            classes, codes = encode(labels if samples.kept is None else labels[samples.kept])
+            self._fit = self._make_fit(samples, codes, classes)
+        return self
 
     def predict(self, X: Data) -> Labels:
         """The class decided at queries of shape `(..., d)`, with shape `(...)`."""
-        return self._answer(X, self._labels)
+        return self._answer(X, fit_of(self).labels)
 
     def predict_proba(self, X: Data) -> Floats:
         """P(class | x), with shape `(..., n_classes)` in the order of `classes_`. Rows sum to 1."""
-        return self._answer(X, self._posterior, False)
+        return self._answer(X, fit_of(self).posterior, False)
 
     def predict_log_proba(self, X: Data) -> Floats:
         """The logarithm of `predict_proba`; -inf for a class that is ruled out."""
-        return self._answer(X, self._posterior, True)
+        return self._answer(X, fit_of(self).posterior, True)
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy: the share of the rows, by `sample_weight`, where `predict` gives `y`."""
@@ -56,49 +64,9 @@ class Classifier(Estimator):
         weights = read_weights(sample_weight, decided.size)
         return float(np.average(decided == labels, weights=weights))
 
-    def _labels(self, queries: Floats) -> Labels:
-        return self.classes_.take(self._decide(queries))
-
-    def _fit(self, samples: Samples, codes: Ints, classes: Labels) -> dict[str, Any]:
-        """Check the parameters and return the fitted attributes, without changing `self`.
+    @abstractmethod
+    def _make_fit(self, samples: Samples, codes: Ints, classes: Labels) -> FitType:
+        """Check the parameters and build a fit, without changing `self`.
 
         `codes` holds each sample's position in `classes`.
         """
-        raise NotImplementedError
-
-    def _posterior(self, queries: Floats, log: bool) -> Floats:
-        """The `(m, n_classes)` posterior, or its logarithm, at finite queries; m may be 0."""
-        raise NotImplementedError
-
-    def _decide(self, queries: Floats) -> Ints:
-        """The position in `classes_` of each query's class."""
-        raise NotImplementedError
-
-
-def weight_by_code(codes: Ints, weights: Floats | None) -> Floats:
-    """The sum of the weights, or the count, of the rows with each code."""
-    return np.bincount(codes, weights).astype(np.float64, copy=False)
-
-
-def systematic_sample(samples: Samples, codes: Ints, most: int) -> tuple[Ints, Floats]:
-    """At most `most` rows to leave out in turn, and the share of the total weight each stands for.
-
-    Rows are taken evenly along their distance from their class's mean. Unlike a random choice,
-    this does not depend on the order of rows or columns, on units, or on the classes' names.
-    """
-    n = len(codes)
-    weights = np.ones(n) if samples.weights is None else samples.weights
-    if n <= most:
-        return np.arange(n), weights / weights.sum()
-    class_weights = np.maximum(weight_by_code(codes, weights), 5e-324)  # a class may be absent
-    key = weights.copy()  # so that copies of a row with different weights have an order
-    for column, low, high in zip(samples.points.T, *samples.box, strict=True):
-        if low < high:
-            unit = (column / 2 - low / 2) / (high / 2 - low / 2)
-            unit -= (weight_by_code(codes, unit * weights) / class_weights).take(codes)
-            key += np.square(unit, out=unit)
-    order = key.argsort()
-    reached = weights.take(order).cumsum()
-    picks = reached.searchsorted((np.arange(most) + 0.5) / most * reached[-1])
-    rows, repeats = np.unique(order.take(picks), return_counts=True)
-    return rows, repeats / most

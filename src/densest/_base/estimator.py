@@ -1,65 +1,69 @@
-"""Parameters, fitted state and pickling, as every estimator has them."""
+"""Parameters and the fit, as every estimator has them."""
 
 import re
 from collections.abc import Callable
 from functools import cache
 from inspect import signature
-from typing import Any, Generic, Self, TypeVar
+from operator import attrgetter
+from typing import Any, Generic, Protocol, Self, TypeVar
 
 import numpy as np
 
-from densest._base import scikit_learn
-from densest._base.calls import call_watcher, default_threads, watched
-from densest._types import Data, Floats
+from densest._base import pickling
+from densest._base.calls import CallScope, thread_count
+from densest._base.scikit_learn import SklearnHooks
+from densest._types import Data
 from densest._validation import parameters
-from densest._validation.arrays import Names, Samples, read_queries
+from densest._validation.arrays import read_queries, with_query_shape
+from densest._validation.columns import Columns, Names
+from densest._validation.errors import NotFittedError, own_or_sklearn
 
-PICKLE_FORMAT = 1
-# The methods that can take long, beside those that go through `Estimator._answer`.
-WATCHED = ("fit", "loo_logpdf", "kneighbors", "cdf", "sf", "ppf", "grid", "levels", "modes")
 
-Class = TypeVar("Class", bound=type)
+class HasColumns(Protocol):
+    @property
+    def columns(self) -> Columns: ...
+
+
+FitType = TypeVar("FitType", bound=HasColumns, covariant=True)
+Model = TypeVar("Model", bound="Estimator[Any]")
 Value = TypeVar("Value")
 
 
-def public(cls: Class) -> Class:
-    """Name a class `densest.<name>` in pickles and messages, and let `progress` see its calls."""
-    cls.__module__ = "densest"
-    for name in WATCHED:
-        if hasattr(cls, name):
-            setattr(cls, name, watched(getattr(cls, name)))
-    return cls
+class fitted(Generic[Value]):
+    """A read-only attribute of a fitted model: the one at `path` in its fit, if not None."""
 
+    def __init__(self, path: str) -> None:
+        self._read = attrgetter(path)
 
-class derived(Generic[Value]):
-    """A property that is computed from the fitted state on first use, and never pickled."""
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
 
-    def __init__(self, compute: Callable[[Any], Value]) -> None:
-        self.compute = compute
-        self.__doc__ = compute.__doc__
-
-    def __get__(self, model: "Estimator | None", owner: type | None = None) -> Value:
+    def __get__(self, model: "Estimator[Any] | None", owner: type | None = None) -> Value:
         if model is None:
             return self  # type: ignore[return-value]
-        try:
-            return model._cache[self]
-        except KeyError:
-            pass
-        # Threads that race here all get the value that was stored first.
-        return model._cache.setdefault(self, self.compute(model))
+        value = self._read(fit_of(model))
+        if value is None:
+            raise AttributeError(f"This {type(model).__name__} has no attribute {self._name!r}.")
+        return value
+
+    def __set__(self, model: object, value: object) -> None:
+        raise AttributeError(
+            f"{self._name} is read-only, since the rest of the fit depends on it. Change the "
+            "parameters or the data, and call fit again."
+        )
 
 
-class Estimator(scikit_learn.Protocol):
-    """`__init__` only stores the parameters; `fit` checks them and ends with `_set_fitted`.
+class Estimator(SklearnHooks, pickling.PickledByName, Generic[FitType]):
+    """`__init__` only stores the parameters. `fit` checks them, and stores one frozen fit.
 
-    A fitted model answers from its fitted state alone, so that changing a parameter (other than
-    `n_threads`) has no effect until the next `fit`.
+    Every other call reads that fit once and answers from it alone. So a changed parameter has no
+    effect until the next `fit`, and a refit on another thread cannot disturb a call.
     """
 
-    n_features_in_: int
-    feature_names_in_: Names
-    _fitted: tuple[str, ...] = ()
-    _cache: dict[object, Any]
+    _fit: FitType | None = None
+
+    n_features_in_ = fitted[int]("columns.count")
+    feature_names_in_ = fitted[Names]("columns.names")
 
     @classmethod
     @cache
@@ -95,6 +99,33 @@ class Estimator(scikit_learn.Protocol):
             raise ValueError(f"{name} is {getattr(self, name)!r}, which has no parameters to set.")
         return getattr(self, name)
 
+    def _parameters_of(self, fit: Any) -> dict[str, Any]:
+        """The parameters that differ in the model of a marginal or conditional `fit`."""
+        return {}
+
+    def _answer(self, X: Data, method: Callable[..., Any], *arguments: Any) -> Any:
+        """Check the queries, and give `method(queries, *arguments)` their shape.
+
+        `method` is a bound method of a fit, and returns one array with a row for each query. Dask
+        queries give a lazy Dask array.
+        """
+        columns = method.__self__.columns  # type: ignore[attr-defined]
+        if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
+            return self._answer_lazily(X, method, arguments)
+        with CallScope(self) as scope:
+            queries, shape = read_queries(X, columns, type(self).__name__)
+            scope.show_progress(" at {:,} points", len(queries))
+            return with_query_shape(method(queries, *arguments), shape)
+
+    def _answer_lazily(self, X: Data, method: Any, arguments: tuple[Any, ...]) -> Any:
+        from densest._base import lazy
+
+        queries = lazy.lazy_queries(X, method.__self__.columns, type(self).__name__)
+        return lazy.map_queries(queries, method, arguments, thread_count(self))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._fit is not None
+
     def __repr__(self) -> str:
         with np.printoptions(threshold=16, precision=6):
             shown = {name: _brief(getattr(self, name)) for name in self._defaults()}
@@ -105,84 +136,28 @@ class Estimator(scikit_learn.Protocol):
         )
         return f"{type(self).__name__}({', '.join(changed)})"
 
-    def _set_fitted(self, d: int, names: Names | None, state: dict[str, Any]) -> Self:
-        """Replace all that an earlier fit left. `state` holds only what a pickle may hold:
-        arrays, numbers, text, containers of those, `Samples`, and other estimators.
-        """
-        state["n_features_in_"] = d
-        if names is not None:
-            state["feature_names_in_"] = names
-        kept = {name: value for name, value in vars(self).items() if name not in self._fitted}
-        self.__dict__ = {**kept, **state, "_fitted": tuple(state), "_cache": {}}
-        return self
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return bool(self._fitted)
-
-    def _require_fitted(self) -> None:
-        if not self._fitted:
-            raise scikit_learn.not_fitted_error(self)
-
-    @property
-    def _names(self) -> Names | None:
-        return self.__dict__.get("feature_names_in_")
-
-    @property
-    def _threads(self) -> int | None:
-        value = self.__dict__.get("n_threads")
-        return default_threads.get() if value is None else parameters.thread_count(value)
-
-    def _answer(self, X: Data, method: Callable[..., Any], *arguments: Any) -> Any:
-        """Check the queries, and give `method(queries, *arguments)` their shape.
-
-        `method` is a method of this model that returns one array, with a row for each query.
-        Dask queries give a lazy Dask array.
-        """
-        if not self._fitted:
-            raise scikit_learn.not_fitted_error(self)
-        if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
-            return self._answer_lazily(X, method, arguments)
-        queries, shape = read_queries(
-            X, self.n_features_in_, self._names, type(self).__name__, self._threads
-        )
-        watch = call_watcher.get()
-        if watch is None:
-            return shaped(method(queries, *arguments), shape)
-        with watch(f"{type(self).__name__} at {len(queries):,} points"):
-            return shaped(method(queries, *arguments), shape)
-
-    def _answer_lazily(self, X: Data, method: Callable[..., Any], arguments: Any) -> Any:
-        from densest._base.lazy import answer_lazily
-
-        return answer_lazily(self, X, method, arguments)
-
     def __getstate__(self) -> dict[str, Any]:
-        state = {name: value for name, value in vars(self).items() if name != "_cache"}
-        samples = {
-            name: {field: getattr(state[name], field) for field in Samples.__slots__}
-            for name in self._fitted
-            if isinstance(state[name], Samples)
-        }
-        attributes = {name: value for name, value in state.items() if name not in samples}
-        return {"format": PICKLE_FORMAT, "attributes": attributes, "samples": samples}
+        return pickling.write_state(vars(self))
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if state["format"] > PICKLE_FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was pickled in format {state['format']}, but this "
-                f"densest reads formats up to {PICKLE_FORMAT}. Upgrade densest to open it."
-            )
-        vars(self).update(state["attributes"])
-        vars(self).update({name: Samples(**fields) for name, fields in state["samples"].items()})
-        if self._fitted:
-            self._cache = {}
+        # A parameter that was added after the pickle was made takes its default.
+        vars(self).update(self._defaults() | pickling.read_state(state, type(self)))
 
 
-def shaped(rows: Floats, shape: tuple[int, ...]) -> Any:
-    """One result for each query, in the queries' shape; a scalar for a single point."""
-    if len(shape) == 1:
-        return rows
-    return rows.reshape(shape + rows.shape[1:])[()]
+def fit_of(model: Estimator[FitType]) -> FitType:
+    """The model's current fit. Read it once for each call."""
+    fit = model._fit
+    if fit is None:
+        error = own_or_sklearn(NotFittedError)
+        raise error(f"This {type(model).__name__} is not fitted yet; call fit first.")
+    return fit
+
+
+def with_fit(model: Model, fit: Any) -> Model:
+    """A new model of the same class, for a fit that was derived from this model's."""
+    derived = type(model)(**model.get_params(deep=False) | model._parameters_of(fit))
+    derived._fit = fit
+    return derived
 
 
 def _brief(value: Any) -> str:

@@ -1,13 +1,11 @@
 """Dask queries: the same answers, one chunk at a time. Imported only when Dask data arrives."""
 
 import math
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from types import MethodType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import uuid4
 
 import dask
@@ -15,43 +13,35 @@ import dask.array as da
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._base.calls import call_watcher, default_threads
+from densest._base.calls import call_watcher
 from densest._compiled import progress_listener
+from densest._engine.threads import thread_limit
 from densest._types import Data, Floats
-from densest._validation.arrays import Names, as_floats, column_ranges, read_queries
-
-if TYPE_CHECKING:
-    from densest._base.estimator import Estimator
-
-
-def answer_lazily(
-    model: "Estimator", X: Data, method: Callable[..., Any], arguments: tuple[Any, ...]
-) -> Any:
-    """`Estimator._answer` for a Dask array or frame."""
-    queries = lazy_queries(X, model.n_features_in_, model._names, type(model).__name__)
-    # A later `fit` must not change an answer that is yet to be computed.
-    frozen = object.__new__(type(model))
-    vars(frozen).update(vars(model))
-    if isinstance(method, MethodType) and method.__self__ is model:
-        method = MethodType(method.__func__, frozen)
-    return map_queries(queries, method, arguments)
-
-
-def map_queries(queries: Any, method: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-    """`method(rows, *arguments)` for each chunk of `lazy_queries`, in the queries' shape."""
-    example = method(np.empty((0, queries.shape[-1])), *arguments)
-    question = shared(_Question(method, arguments), "model")
-    return map_rows(_answer, example, queries, question)
+from densest._validation.arrays import as_floats, checked_box, read_queries
+from densest._validation.columns import Columns, Names
+from densest._validation.errors import DataError
 
 
 @dataclass
-class _Question:
+class _Call:
+    """A bound method of a fit, and so the fit itself, as it travels to the workers."""
+
     method: Callable[..., Any]
     arguments: tuple[Any, ...]
+    n_threads: int | None
 
 
-def _answer(rows: Floats, question: _Question) -> Any:
-    return question.method(rows, *question.arguments)
+def map_queries(
+    queries: Any, method: Callable[..., Any], arguments: tuple[Any, ...], n_threads: int | None
+) -> Any:
+    """`method(rows, *arguments)` for each chunk of `lazy_queries`, in the queries' shape."""
+    example = method(np.empty((0, queries.shape[-1])), *arguments)
+    return map_rows(_answer, example, queries, shared(_Call(method, arguments, n_threads), "model"))
+
+
+def _answer(rows: Floats, call: _Call) -> Any:
+    with as_task(call.n_threads):
+        return call.method(rows, *call.arguments)
 
 
 def map_rows(function: Callable[..., Any], example: NDArray[Any], *arguments: Any) -> Any:
@@ -60,7 +50,7 @@ def map_rows(function: Callable[..., Any], example: NDArray[Any], *arguments: An
     The first argument is an array. The others are arrays that differ from it in their last axis
     alone, or are `shared`.
     """
-    # Were the last axis summed over, as it is in effect, Dask would copy each chunk.
+    # The last axis stays in the output, because Dask copies a chunk whose axis is contracted.
     axes = tuple(range(arguments[0].ndim))
     width = math.prod(example.shape[1:])
     rows = da.blockwise(
@@ -92,9 +82,9 @@ def shared(value: object, name: str) -> Any:
 
 
 @contextmanager
-def as_task() -> Iterator[None]:
+def as_task(n_threads: int | None = None) -> Iterator[None]:
     """Dask runs one task on each core, so a task takes one thread unless `n_threads` says more."""
-    threads = default_threads.set(1)
+    threads = thread_limit.set(n_threads or 1)
     # Tasks inherit the context of the thread that computes them, but must not draw on its bar.
     watcher, listener = call_watcher.set(None), progress_listener.set(None)
     try:
@@ -102,7 +92,7 @@ def as_task() -> Iterator[None]:
     finally:
         progress_listener.reset(listener)
         call_watcher.reset(watcher)
-        default_threads.reset(threads)
+        thread_limit.reset(threads)
 
 
 def lazy_table(X: Data, argument: str = "X") -> tuple[Any, Names | None]:
@@ -115,11 +105,11 @@ def lazy_table(X: Data, argument: str = "X") -> tuple[Any, Names | None]:
     return X.to_dask_array(), as_floats(X._meta, argument)[1]
 
 
-def lazy_queries(X: Data, d: int, names: Names | None, model: str) -> Any:
+def lazy_queries(X: Data, columns: Columns, model: str) -> Any:
     """Queries as a Dask array of shape `(..., d)` whose chunks are whole rows of finite floats."""
-    array, _ = lazy_table(X)
+    array, d = lazy_table(X)[0], columns.count
     if hasattr(X._meta, "columns"):
-        read_queries(X._meta, d, names, model)
+        read_queries(X._meta, columns, model)
     elif d == 1 and array.shape[1:] != (1,):
         array = array[..., None]
     elif array.shape[-1:] != (d,):
@@ -129,16 +119,16 @@ def lazy_queries(X: Data, d: int, names: Names | None, model: str) -> Any:
         )
     if array.numblocks[-1] > 1:
         array = array.rechunk({-1: -1})
-    return array.map_blocks(_check_chunk, meta=np.empty((0,) * array.ndim), columns=names)
+    return array.map_blocks(_check_chunk, meta=np.empty((0,) * array.ndim), columns=columns)
 
 
-def _check_chunk(chunk: Any, columns: Names | None, block_info: Any) -> Floats:
+def _check_chunk(chunk: Any, columns: Columns, block_info: Any) -> Floats:
     where = block_info[0]
     first_row = where["array-location"][0][0] if chunk.ndim == 2 else math.nan
-    with counting_rows_from(first_row, where["chunk-location"][:-1]):
+    with as_task(), counting_rows_from(first_row, where["chunk-location"][:-1]):
         floats = as_floats(chunk, "X")[0].reshape(-1, chunk.shape[-1])
         if len(floats):
-            column_ranges(floats, columns, 1)
+            checked_box(floats, columns)
     return floats.reshape(chunk.shape)
 
 
@@ -146,13 +136,9 @@ def _check_chunk(chunk: Any, columns: Names | None, block_info: Any) -> Floats:
 def counting_rows_from(first_row: float, chunk: tuple[int, ...] = ()) -> Iterator[None]:
     """Make an error about a chunk's row name the row of the whole array, or else the chunk."""
 
-    def relocated(match: re.Match[str]) -> str:
-        if math.isnan(first_row):
-            return f"{match[0]} of chunk {list(chunk)}"
-        return f"row {int(match[1]) + int(first_row)}"
-
     try:
         yield
-    except (TypeError, ValueError) as error:
-        error.args = (re.sub(r"\brow (\d+)", relocated, str(error), count=1),)
-        raise
+    except DataError as error:
+        if math.isnan(first_row):
+            raise error.relocated(error.row, chunk) from None
+        raise error.relocated(error.row + int(first_row)) from None

@@ -1,43 +1,21 @@
-"""scikit-learn's protocol, spoken without importing scikit-learn until it asks."""
+"""scikit-learn's estimator protocol. scikit-learn is imported only when it calls a hook."""
 
-import sys
+from abc import ABC, abstractmethod
 from typing import Any, Self
 
 # The value of `sklearn.utils.metadata_routing.UNCHANGED`.
 UNCHANGED = "$UNCHANGED$"
 
 
-class NotFittedError(ValueError, AttributeError):
-    """Stands in for scikit-learn's class of this name in programs that have not imported it."""
-
-
-class DataConversionWarning(UserWarning):
-    """Stands in for scikit-learn's class of this name in programs that have not imported it."""
-
-
-class ConvergenceWarning(UserWarning):
-    """Stands in for scikit-learn's class of this name in programs that have not imported it."""
-
-
-def own_or_sklearn(stand_in: type[Exception]) -> Any:
-    """scikit-learn's class of the same name if it is loaded: only then can anyone catch it."""
-    return getattr(sys.modules.get("sklearn.exceptions"), stand_in.__name__, stand_in)
-
-
-def not_fitted_error(model: object) -> Exception:
-    error = own_or_sklearn(NotFittedError)
-    return error(f"This {type(model).__name__} is not fitted yet; call fit first.")
-
-
-class Protocol:
+class SklearnHooks(ABC):
     """The hooks that scikit-learn looks for, beside `get_params` and `set_params`."""
 
     _estimator_type = "density_estimator"
     # (method, request) pairs. They are plain values, so a pickle opens without scikit-learn.
     _weight_requests: tuple[tuple[str, bool | str | None], ...] = ()
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        raise NotImplementedError
+    @abstractmethod
+    def get_params(self, deep: bool = True) -> dict[str, Any]: ...
 
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags

@@ -1,16 +1,21 @@
 from densest._compiled.tree import Tree
-from densest._engine.neighbours.search import Space
-from densest._engine.tree import Plan
+from densest._engine.neighbours.search import SearchMetric
+from densest._engine.tree import QueryBlocks
 from densest._types import Floats, Ints
 
 def nearest(
-    tree: Tree, space: Space, queries: Floats, plan: Plan, distances: Floats, indices: Ints
+    tree: Tree,
+    space: SearchMetric,
+    queries: Floats,
+    plan: QueryBlocks,
+    distances: Floats,
+    indices: Ints,
 ) -> None: ...
 def votes(
     tree: Tree,
-    space: Space,
+    space: SearchMetric,
     queries: Floats,
-    plan: Plan,
+    plan: QueryBlocks,
     ks: Ints,
     by_distance: bool,
     labels: Ints,

@@ -1,6 +1,6 @@
 from densest._compiled.tree import Tree
 from densest._engine.sums.expansion import KernelExpansion
-from densest._engine.tree import Plan
+from densest._engine.tree import QueryBlocks
 from densest._types import Floats
 
 class TreeSum:
@@ -19,7 +19,7 @@ class TreeSum:
     def evaluate(
         self,
         queries: Floats,
-        plan: Plan,
+        plan: QueryBlocks,
         out: Floats,
         log: bool = False,
         log_unit: float = 0.0,

@@ -1,5 +1,5 @@
 from densest._compiled.tree import Tree
-from densest._engine.tree import Plan
+from densest._engine.tree import QueryBlocks
 from densest._types import Floats
 
 def window_sums(
@@ -8,6 +8,6 @@ def window_sums(
     weights: Floats | None,
     masses: Floats | None,
     queries: Floats,
-    plan: Plan,
+    plan: QueryBlocks,
     out: Floats,
 ) -> None: ...

@@ -1,131 +1,140 @@
-"""The cost model and the engine's tuning constants. Times are nanoseconds on one core.
+"""The cost model: estimates of time, in nanoseconds on one core, and sizes tuned for speed.
 
-Each names the rows of `benchmarks.compare`, or the script, that set it.
+These choose routes and thread counts. They never decide whether a route is valid or a buffer large
+enough, and no statistical choice reads them. `benchmarks/route_sweep.py` checks the choices.
 """
 
 import math
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
 from densest._types import Floats
 
-# A thread must have at least this much work to be worth waking (threads-small-*).
+Amount = TypeVar("Amount", float, Floats)
+
+# A thread must have at least this much work to be worth waking.
 THREAD_START_NS = 40_000
 
-# Parametric models and histograms; these only set the number of threads (C1, C2).
 
-COMPONENT_NS = 0.6  # one Gaussian at one row, beside its products
-PRODUCT_NS = 0.015
-BIN_NS = 1.0
+# Gaussian mixtures and histograms.
+
+COMPONENT_NS = 0.6  # one Gaussian at one row, beside its multiplications
+MULTIPLICATION_NS = 0.015
+BIN_NS = 1.0  # finding one value's bin
+
 
 # The tree.
 
-BLOCK = 64  # queries that walk the tree together; fixed by `walk.pxd`
-SMALLEST_TREE = 512  # fewer samples are summed directly (route_sweep)
-WALK_NS = 60  # what the tree costs for each point, before any pair (A5)
-FEW_BALLS = 2000  # so few are measured in one pass, ties or not (threads-small-knn)
-RANK_NS = 20  # one query in a sorted column (B6)
+LARGEST_BLOCK = 64  # queries that walk the tree together
+SMALLEST_TREE = 512  # fewer samples are summed directly
+WALK_NS = 60  # the tree's cost for each point, before any pair
+FEW_BALLS = 2000  # up to this many balls are measured in one pass, tied or not
+RANK_NS = 20  # one query in a sorted column
 
 
 def pair_ns(d: int) -> float:
-    """One term of a kernel sum (A1, A2)."""
+    """One term of a kernel sum."""
     return 0.25 + 0.02 * d
 
 
 def tree_ns(n: int, d: int) -> float:
-    """Building a tree (A5)."""
+    """Building a tree."""
     return n * (d + 1) * 0.25 * math.log2(n + 1)
 
 
-def sum_leaf_size(n: int, d: int, compact: bool, width: float) -> int:
-    """`width` is the samples' diameter in bandwidths; a wide kernel skips nothing (route_sweep)."""
-    if n <= SMALLEST_TREE or width < 12:
-        return n
-    return 64 if compact and d <= 3 else 128 if d <= 4 else 512
+def sum_leaf_size(d: int, is_compact: bool) -> int:
+    return 64 if is_compact and d <= 3 else 128 if d <= 4 else 512
 
 
-def dots_pay(d: int, tolerance: float) -> bool:
-    """Whether dot products, in floats where they may be, beat differences (A2, B4)."""
+def tree_can_prune(diameter: float) -> bool:
+    """Whether a Gaussian sum skips enough of samples that span this many bandwidths."""
+    return diameter >= 12
+
+
+def dot_products_pay(d: int, tolerance: float) -> bool:
+    """Whether distances from dot products, in float32 where allowed, beat plain differences."""
     return d >= 4 or tolerance >= 1e-4
 
 
 def direct_beats_tree(m: int, n: int, d: int) -> bool:
-    """For the few queries that a grid refuses (cliffs)."""
+    """Whether summing every pair for m queries costs less than building the tree."""
     return m * n * pair_ns(d) < tree_ns(n, d) * 0.7
 
 
 def block_size(m: int, n: int, query_ns: float) -> int:
     """Few queries still make several tasks, and no task is long enough to delay Ctrl-C."""
-    return max(1, min(BLOCK, max(m // 8, 50_000 // n), int(6e7 / query_ns)))
+    return max(1, min(LARGEST_BLOCK, max(m // 8, 50_000 // n), int(6e7 / query_ns)))
 
 
 def window_leaf_size(d: int) -> int:
-    """(A3, A4)"""
     return 64 if d == 1 else 256
 
 
 def window_ns(n: int, d: int) -> float:
-    """One query's count, roughly; it only sets the number of threads."""
+    """Counting the samples in one window."""
     return 20 + min(n * d / 16, 4 * n ** (1 - 1 / d))
 
 
 def search_leaf_size(d: int) -> int:
-    """(A5, A6, B7)"""
     return 80 if d <= 3 else 128
 
 
 def search_ns(n: int, d: int, k: int) -> float:
-    """One query's neighbours, roughly; it only sets the number of threads."""
+    """Finding one query's k nearest neighbours."""
     return WALK_NS + k + min(n, k * 3.0 ** min(d, 20)) * d / 16
 
 
 def search_block_size(k: int) -> int:
     """Each query of a block holds about 3 k distances, and a thread at most 24 MB of them."""
-    return max(1, min(BLOCK, 1_000_000 // k))
+    return max(1, min(LARGEST_BLOCK, 1_000_000 // k))
 
 
-# The grid (B1 to B3, cliffs, route_sweep).
+# The grid. Tuples have one entry for each of d = 1, 2 and 3.
 
-GRID_CELLS = 11_000_000  # a cell takes 17 bytes
+GRID_CELLS = 11_000_000  # a cell takes 17 bytes, so this is 187 MB
 SMALLEST_GRID_MODEL = 200
-LOCAL_GRID_NS = 200_000  # the fixed cost of a patch
-PLANNING_NS = 700_000  # finding blocks, when one box does not serve
-LAYOUT_SAMPLES = 2048
-MANY_QUERIES = 100_000
-LEVELS = {1: (10, 7, 4, 0), 2: (5, 3, 1, 0), 3: (1, 0)}  # each four levels halve the spacing
-REFINE_NS = {1: 0.2, 2: 2.0, 3: 10.0}  # for each sample: what a finer grid may cost
+LOCAL_GRID_NS = 200_000  # the fixed cost of one local grid
+PLANNING_NS = 700_000  # finding regions, where one box around all samples is too large
+LAYOUT_SAMPLES = 2048  # the most samples that the search for regions looks at
+MANY_QUERIES = 100_000  # what even a small model may be asked over its life
+REFINEMENTS = ((10, 7, 4, 0), (5, 3, 1, 0), (1, 0))  # to try; each four halve the spacing
+REFINEMENT_NS = (0.2, 2.0, 10.0)  # what a finer grid may cost for each sample
 
 
-def grid_is_possible(n: int, d: int, tolerance: float) -> bool:
-    return d <= 3 and tolerance >= 3e-11 and n >= SMALLEST_GRID_MODEL
-
-
-def nominal_queries(m: int, n: int) -> int:
-    """A grid is kept, so a large model builds it even for a few queries."""
+def amortised_queries(m: int, n: int) -> int:
+    """A grid is kept for later calls, so a large model builds it even for a few queries."""
     return max(m, n // 16)
 
 
+def lifetime_queries(n: int) -> int:
+    """The queries that a grid is laid out for. It depends on the model, and not on any call."""
+    return max(n, MANY_QUERIES)
+
+
 def grid_is_worth_planning(m: int, n: int, d: int) -> bool:
-    return m > 0 and nominal_queries(m, n) * n * pair_ns(d) > 2 * LOCAL_GRID_NS
+    all_pairs_ns = amortised_queries(m, n) * n * pair_ns(d)
+    return n >= SMALLEST_GRID_MODEL and all_pairs_ns > 2 * LOCAL_GRID_NS
 
 
 def gradient_pays_on_grids(m: int, n: int, d: int) -> bool:
-    """It takes d + 1 fine grids; the tree visits about a tenth of the pairs."""
-    return m * n * pair_ns(d) / 10 > (d + 1) * (n * 2 * grid_point_ns(d) + (1e6, 1e7, 3e8)[d - 1])
+    """It takes d + 1 fine grids, while the tree visits about a tenth of the pairs."""
+    grids_ns = (d + 1) * (n * 2 * grid_point_ns(d) + (1e6, 1e7, 3e8)[d - 1])
+    return n >= SMALLEST_GRID_MODEL and m * n * pair_ns(d) / 10 > grids_ns
 
 
 def most_grid_cells(n: int, d: int) -> float:
-    """The cells that a model's grid may have: 187 MB, and as much again as its samples take."""
+    """A model's grids may take `GRID_CELLS`, and as much memory again as its samples do."""
     return min(GRID_CELLS + n * d / 2, 2**30)
 
 
 def grid_point_ns(d: int) -> float:
-    """Spreading a sample, or gathering at a query."""
+    """Spreading one sample, or interpolating at one query."""
     return (3, 10, 50)[d - 1]
 
 
 def grid_cell_ns(d: int, taps: float) -> float:
+    """Clearing and convolving one cell."""
     return 6 + d * taps * 0.08
 
 
@@ -134,37 +143,51 @@ def grid_copies(cells: int, n: int) -> int:
     return max(2, min(2 * GRID_CELLS, 8 * n) // cells)
 
 
-def sum_window(d: int, tolerance: float) -> float:
-    """The edge of a cube, in standard deviations, that holds what the tree visits for a query."""
+def visited_width(d: int, tolerance: float) -> float:
+    """The edge, in bandwidths, of a cube that holds the samples the tree visits for a query."""
     return (2.0, 1.9, 1.8)[d - 1] * math.sqrt(2 * (3 - math.log(tolerance)))
 
 
 def grid_saving_ns(d: int, neighbours: Floats) -> Floats:
-    """At a query with so many samples in its `sum_window`."""
+    """What a grid saves over the tree at queries with this many samples in that cube."""
     return 2 * WALK_NS + neighbours * pair_ns(d) * (1 + d / 2)
 
 
-# Lattices for adaptive kernels (adaptive-*).
+# Tilted grids.
 
-SMALLEST_OCTAVE = 16
+SMALLEST_CLUSTER = 256  # of queries
+CLUSTER_WIDTH = 1.3  # over the distance from the samples at which a grid resolves queries
+TILTED_GRID_NS = (700_000, 2_000_000, 10_000_000)  # the least that one costs
+
+
+def tilted_grid_ns(d: int, cells_ns: float) -> float:
+    """Spreading the samples again costs about as much as the cells."""
+    return max(TILTED_GRID_NS[d - 1], 2 * cells_ns)
+
+
+def tail_query_ns(d: int, log_dominant: Floats, n: int) -> Floats:
+    """A tail query on the tree, given the logarithm of the number of terms near its largest."""
+    return np.minimum(n, np.exp(np.minimum(log_dominant, 40)) * (20, 100, 400)[d - 1]) * pair_ns(d)
+
+
+# Adaptive kernels on quadrature nodes.
+
+SMALLEST_OCTAVE = 16  # samples
 OCTAVE_LEAF_SIZE = 256
-
-
-def octave_grids_are_possible(n: int, d: int, tolerance: float) -> bool:
-    return d <= 2 and tolerance >= 1e-9 and n >= SMALLEST_GRID_MODEL
+OCTAVE_LEAF_WIDTH = 96.0  # in nodes
 
 
 def adaptive_pair_ns(d: int) -> float:
     return 1.5 * pair_ns(d)
 
 
-def nodes_ns(d: int, nodes: Any, samples: Any) -> Any:
-    """Filling a lattice, and giving its nodes a grid."""
+def quadrature_ns(d: int, nodes: Amount, samples: Amount) -> Amount:
+    """Spreading samples onto nodes, and building the nodes' own grid."""
     return nodes * 40 + samples * (15, 100)[d - 1]
 
 
 def most_nodes(n: int) -> float:
-    """The nodes of all of a model's lattices; with its share of a grid, one takes 150 bytes."""
+    """Over all of a model's octaves. With its part of a grid, a node takes 150 bytes."""
     return 1_000_000 + n / 4
 
 
@@ -172,32 +195,17 @@ def octave_query_ns(d: int) -> float:
     return 6 + grid_point_ns(d)
 
 
-# Bounds and periods: a query's images against one pass over its pairs (bounds-d10).
+# Bounds and periods.
 
-FEW_IMAGES = 4  # of a query; so few are never worth a choice
+FEW_IMAGES = 4  # of one query; so few are summed without weighing another route
+PRODUCT_TASK_NS = 1e6
 
 
 def product_pair_ns(d: int, n_terms: float) -> float:
+    """One pair of the product route, whose columns have `n_terms` images in all."""
     return 1 + 0.1 * d + 0.2 * n_terms
 
 
-def image_ns(n: int, d: int, share_in_reach: float) -> float:
-    """An image lies outside the samples and has a floor, so it visits less than its reach."""
-    return 200 + (0.3 * n * share_in_reach * pair_ns(d) if d > 3 else 0)
-
-
-# Tilted grids (cliffs: far, outside, cauchy).
-
-SMALLEST_CLUSTER = 256
-CLUSTER_WIDTH = 1.3  # over the distance at which a grid still accepts
-TILTED_GRID_NS = {1: 700_000, 2: 2_000_000, 3: 10_000_000}  # the least that a tilted grid costs
-
-
-def tilted_grid_ns(cells_ns: float) -> float:
-    """Spreading the samples again costs about as much as the cells."""
-    return 2 * cells_ns
-
-
-def tail_query_ns(d: int, log_dominant: Floats, n: int) -> Floats:
-    """A tail query by the tree, given the logarithm of the number of terms near its largest."""
-    return np.minimum(n, np.exp(np.minimum(log_dominant, 40)) * (20, 100, 400)[d - 1]) * pair_ns(d)
+def image_ns(n: int, d: int, fraction_in_reach: float) -> float:
+    """An image lies outside the samples and needs less accuracy, so it visits fewer of them."""
+    return 200 + (0.3 * n * fraction_in_reach * pair_ns(d) if d > 3 else 0)

@@ -17,8 +17,8 @@ from densest._types import Flags, Floats, Ints
 _CONSTRAINTS = {"full": 0, "diag": 0, "tied": 1, "spherical": 2, "means": 3}
 
 
-class Progress(NamedTuple):
-    """What EM made of each start."""
+class EMResult(NamedTuple):
+    """One entry for each start."""
 
     likelihood: Floats  # a lower bound on the mean log-likelihood
     steps: Ints
@@ -26,42 +26,36 @@ class Progress(NamedTuple):
     log_peaks: Floats  # (starts, k): the log of each component's weight times its highest density
 
 
-def step_nanoseconds(n: int, k: int, stride: int) -> float:
-    """The cost of one step of one start."""
-    return 2 * n * k * (costs.COMPONENT_NS + stride * costs.PRODUCT_NS)
-
-
-def improve(
+def run_em(
     points: Floats,
     weights: Floats | None,
     states: Floats,
-    floor: Floats,
+    least_stds: Floats,
     constraint: str,
     max_steps: int,
     tolerance: float,
-    n_threads: int | None,
-) -> Progress:
+) -> EMResult:
     """Run EM in place on `states` `(starts, k, stride)`; a tolerance of 0 takes plain steps.
 
-    `covariance - diag(floor²)` stays semidefinite. The thread count does not change the result.
+    `covariance - diag(least_stds²)` stays semidefinite. Threads do not change the result.
     """
     starts, k, stride = states.shape
-    threads = threads_for(starts * step_nanoseconds(len(points), k, stride), n_threads)
+    component_ns = costs.COMPONENT_NS + stride * costs.MULTIPLICATION_NS
+    threads = threads_for(2 * starts * len(points) * k * component_ns)
     code = _CONSTRAINTS[constraint]
-    return Progress(
-        *em.improve(points, weights, states, floor, code, max_steps, tolerance, threads)
+    return EMResult(
+        *em.improve(points, weights, states, least_stds, code, max_steps, tolerance, threads)
     )
 
 
-def spread_seeds(
+def kmeans_plus_plus(
     points: Floats,
     weights: Floats,
     starts: int,
     k: int,
     generator: np.random.Generator,
-    n_threads: int | None,
 ) -> Ints:
-    """`(starts, k)` rows that lie far apart, by greedy k-means++."""
+    """`(starts, k)` rows far apart, by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
     draws = generator.random((starts, k, 1 + k.bit_length()))
-    threads = threads_for(draws[:, 0].size * points.size / 4, n_threads)
+    threads = threads_for(draws[:, 0].size * points.size / 4)
     return seeding.spread_seeds(np.ascontiguousarray(points.T), weights, draws, threads)

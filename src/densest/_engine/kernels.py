@@ -8,8 +8,6 @@ from functools import cache
 
 import numpy as np
 
-from densest._types import Floats
-
 
 class Form(IntEnum):
     """How the compiled loops evaluate a profile at radius r; mirrors `sum_state.pxd`."""
@@ -34,12 +32,6 @@ class Kernel:
     @property
     def is_compact(self) -> bool:
         return bool(self.edge_polynomial)
-
-    def profile(self, r: Floats) -> Floats:
-        """The kernel's shape, which is 1 at r = 0."""
-        if not self.is_compact:
-            return np.exp2(-(r**2) if self.form == Form.GAUSSIAN else -r)
-        return np.where(r <= 1, np.polyval(self.edge_polynomial[::-1], 1 - np.minimum(r, 1)), 0)
 
     def radius(self, d: int) -> float:
         """The profile's unit of length in standard deviations; a compact kernel ends there."""
@@ -105,3 +97,4 @@ KERNELS = {
         Kernel("exponential", Form.EXPONENTIAL),
     )
 }
+GAUSSIAN = KERNELS["gaussian"]

@@ -2,6 +2,7 @@
 
 import math
 import os
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from densest._compiled import runtime
 from densest._engine.costs import THREAD_START_NS
 
 CORES = os.cpu_count() or 1
+# The user's `n_threads`, for the length of a public call. None allows every available core.
+thread_limit: ContextVar[int | None] = ContextVar("thread_limit", default=None)
 _is_unsafe_child = False
 
 
@@ -22,15 +25,13 @@ if runtime.openmp == "libomp" and hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_note_fork)
 
 
-def threads_for(nanoseconds: float, n_threads: int | None) -> int:
-    """The threads for work of about this length on one core, given the user's `n_threads`."""
+def threads_for(nanoseconds: float, limit: int | None = None) -> int:
+    """The threads for work of about this length on one core; `limit` overrides `thread_limit`."""
     useful = int(nanoseconds / THREAD_START_NS)
     if useful < 2 or _is_unsafe_child:
         return 1
-    if n_threads is None:
-        return min(useful, available_threads())
     # OpenMP ends the process if it cannot start a thread, so an absurd request is capped.
-    return min(useful, n_threads, 4 * CORES)
+    return min(useful, limit or thread_limit.get() or available_threads(), 4 * CORES)
 
 
 def available_threads() -> int:

@@ -1,1 +1,1 @@
-"""The classes that users call; the statistics live here."""
+"""The public classes: their parameters, and the steps of `fit`."""

@@ -1,35 +1,24 @@
-"""Conjugate priors for a Gaussian, and the estimates that follow from them."""
+"""Conjugate priors for a Gaussian."""
 
 import math
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 
-from densest._base.estimator import public
-from densest._compiled import moments
-from densest._stats.components import whitening_of
+from densest._base.pickling import PickledByName
+from densest._selection import gaussian
+from densest._selection.gaussian import Estimate
+from densest._stats.covariance import checked_covariance
+from densest._stats.moments import Moments
+from densest._stats.samples import Summary
 from densest._types import Data, Floats
 from densest._validation import parameters
 from densest._validation.arrays import as_floats
 
-# A column with less than this share of its variance to itself is collinear with the others.
-LEAST_SHARE = 1e-12
-# Relative to the two standard deviations; a matrix from float32 or an inverse is this far off.
-_ASYMMETRY = 1e-7
 
-
-class Estimate(NamedTuple):
-    """Student's t, or with infinite `dof` the Gaussian whose covariance is `scale`."""
-
-    mean: Floats
-    scale: Floats
-    dof: float = math.inf
-
-
-@public
 @dataclass(frozen=True)
-class NormalPrior:
+class NormalPrior(PickledByName):
     """A Gaussian prior on the mean of data whose covariance is known, for `Gaussian(prior=...)`.
 
     A covariance is a `(d, d)` matrix, one variance for each column, or one for all.
@@ -37,9 +26,9 @@ class NormalPrior:
     Parameters
     ----------
     mean : float or array of shape (d,)
-        The best prior_mean of the data's mean.
+        The best guess of the data's mean.
     covariance : float or array
-        The uncertainty of that mean.
+        The uncertainty of that guess.
     data_covariance : float or array
         The known covariance of the data about their mean.
     """
@@ -48,22 +37,9 @@ class NormalPrior:
     covariance: Data
     data_covariance: Data
 
-    def _estimate(self, size: float, mean: Floats, _: Floats, predictive: bool) -> Estimate:
-        d = len(mean)
-        prior_mean = _read_mean(self.mean, d)
-        prior_covariance = _read_covariance(self.covariance, "covariance", d)
-        known = _read_covariance(self.data_covariance, "data_covariance", d)
-        whitening = whitening_of(prior_covariance + known / size)
-        pull = (known / size) @ whitening.T @ whitening  # the prior's share of the mean
-        if predictive:
-            posterior_covariance = pull @ prior_covariance
-            known = known + (posterior_covariance + posterior_covariance.T) / 2
-        return Estimate(mean + pull @ (prior_mean - mean), known)
 
-
-@public
 @dataclass(frozen=True)
-class NormalInverseWishart:
+class NormalInverseWishart(PickledByName):
     """The conjugate prior on both the mean and the covariance, for `Gaussian(prior=...)`.
 
     The covariance Σ is inverse Wishart with `dof` and `scale`. Given Σ, the mean is Gaussian about
@@ -72,9 +48,9 @@ class NormalInverseWishart:
     Parameters
     ----------
     mean : float or array of shape (d,)
-        The best prior_mean of the data's mean.
+        The best guess of the data's mean.
     kappa : float
-        How many rows that mean is worth; positive.
+        How many rows that guess is worth; positive.
     dof : float
         The degrees of freedom, above d - 1.
     scale : float or array
@@ -87,36 +63,32 @@ class NormalInverseWishart:
     dof: float
     scale: Data
 
-    def _estimate(
-        self, size: float, mean: Floats, covariance: Floats, predictive: bool
-    ) -> Estimate:
-        d = len(mean)
-        offset = _read_mean(self.mean, d) - mean
-        kappa = parameters.positive(self.kappa, "The prior's kappa")
-        dof = parameters.number(self.dof, "The prior's dof")
+
+def posterior(prior: Any, summary: Summary, form: str, predictive: bool) -> Estimate:
+    """Check a user's `prior`, and give the MAP estimate or the posterior predictive density."""
+    data, size, d = summary.moments(), summary.effective_size, summary.columns.count
+    if isinstance(prior, NormalPrior):
+        of_mean = Moments(
+            _read_mean(prior.mean, d), _read_covariance(prior.covariance, "covariance", d)
+        )
+        known = _read_covariance(prior.data_covariance, "data_covariance", d)
+        return gaussian.normal_posterior(data, size, of_mean, known, predictive)
+    if isinstance(prior, NormalInverseWishart):
+        mean = _read_mean(prior.mean, d)
+        kappa = parameters.positive(prior.kappa, "The prior's kappa")
+        dof = parameters.number(prior.dof, "The prior's dof")
         if not d - 1 < dof < math.inf:
             raise ValueError(f"The prior's dof must be finite and above d - 1 = {d - 1}: {dof}.")
-        pull = kappa / (kappa + size)
-        scale = _read_covariance(self.scale, "scale", d)
-        scale += size * (covariance + pull * np.outer(offset, offset))
-        mean, kappa, dof = mean + pull * offset, kappa + size, dof + size
-        if predictive:
-            return Estimate(mean, scale * ((1 + 1 / kappa) / (dof - d + 1)), dof - d + 1)
-        return Estimate(mean, scale / (dof + d + 2))
-
-
-def weak_estimate(size: float, mean: Floats, covariance: Floats, predictive: bool) -> Estimate:
-    """Under a prior worth d rows that have the data's variances and no correlation.
-
-    The point estimate is the posterior mode of the precision matrix. The joint mode would shrink
-    every variance, and most where rows are few.
-    """
-    d = len(mean)
-    scale = d * np.diag(covariance.diagonal())
-    if predictive:
-        prior = NormalInverseWishart(mean, 0.01, 2 * d + 1, scale)
-        return prior._estimate(size, mean, covariance, predictive)
-    return Estimate(mean, (size * covariance + scale) / (size + d))
+        checked = Estimate(mean, _read_covariance(prior.scale, "scale", d), dof)
+        return gaussian.inverse_wishart_posterior(data, size, checked, kappa, predictive)
+    if not isinstance(prior, str):
+        raise TypeError(
+            f"prior must be None, 'weak', a NormalPrior or a NormalInverseWishart, not {prior!r}."
+        )
+    parameters.choice(prior, "prior", ("weak",))
+    variances = data.covariance.diagonal()
+    gaussian.check_gaussian_spread(summary, variances, form, gaussian.PRIOR_ALTERNATIVE)
+    return gaussian.weak_posterior(data, size, predictive)
 
 
 def _read_finite(value: Data, name: str, shapes: tuple[tuple[int, ...], ...]) -> Floats:
@@ -136,22 +108,6 @@ def _read_mean(value: Data, d: int) -> Floats:
 
 
 def _read_covariance(value: Data, name: str, d: int) -> Floats:
-    """A new symmetric, positive definite `(d, d)` matrix."""
     matrix = _read_finite(value, name, ((), (d,), (d, d)))
-    if matrix.ndim < 2:
-        matrix = np.diag(np.full(d, matrix))
-    scales = np.sqrt(np.abs(matrix.diagonal()))
-    is_uneven = np.abs(matrix - matrix.T) > _ASYMMETRY * np.outer(scales, scales)
-    if is_uneven.any():
-        row, column = np.argwhere(is_uneven)[0]
-        raise ValueError(
-            f"The prior's {name} is not symmetric: [{row}, {column}] is {matrix[row, column]} but "
-            f"[{column}, {row}] is {matrix[column, row]}. Give a covariance matrix."
-        )
-    matrix = np.ascontiguousarray(matrix / 2 + matrix.T / 2)
-    if moments.whitening(matrix, LEAST_SHARE) is None:
-        raise ValueError(
-            f"The prior's {name} is not positive definite. Give positive variances, and "
-            "correlations under which no column is determined by the others."
-        )
-    return matrix
+    matrix = matrix if matrix.ndim == 2 else np.diag(np.full(d, matrix))
+    return checked_covariance(matrix, f"The prior's {name}")

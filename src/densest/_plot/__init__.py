@@ -4,14 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from densest._base.classifier import Classifier
-from densest._base.contours import Contours
-from densest._base.distribution import column_positions
-from densest._estimators.spherical import SphericalKDE
-from densest._plot.view import View, kept_columns
+from densest._base.calls import CallScope
+from densest._base.estimator import Estimator, fit_of
+from densest._fits.base import ClassifierFit, DensityFit
+from densest._fits.spherical import SphericalFit
+from densest._plot.view import View, used_columns
 from densest._types import Data
 from densest._validation import parameters
-from densest._validation.arrays import as_floats, column_label
+from densest._validation.arrays import as_floats
+from densest._validation.columns import Columns
 from densest._validation.extras import needs_extra
 
 __all__ = ["plot"]
@@ -60,61 +61,60 @@ def plot(
     with needs_extra("plot", "densest.plot"):
         from densest._plot import corner, densities, regions, sphere
 
-    if not isinstance(model, Contours | Classifier):
+    fit = fit_of(model) if isinstance(model, Estimator) else None
+    if not isinstance(fit, DensityFit | ClassifierFit):
         raise TypeError(
             f"plot draws a densest density or classifier, not {type(model).__name__}. For a "
             "search or a pipeline, pass the model inside, such as search.best_estimator_[-1]."
         )
-    model._require_fitted()
-    shown = _read_columns(model, columns)
+    shown = _read_columns(fit, columns)
     view = View(
         columns=shown,
-        labels=[_column_name(model, column) for column in shown],
-        limits=parameters.intervals(limits, "limits", len(shown), None),
+        labels=[_column_name(fit.columns, column) for column in shown],
+        limits=parameters.intervals(limits, "limits", Columns(len(shown))),
         coverage=_read_coverage(coverage),
         color=color,
         label=label,
         fill=parameters.flag(fill, "fill"),
         show_samples=parameters.flag(show_samples, "show_samples"),
     )
-    if isinstance(model, Classifier):
-        return regions.draw(model, ax, view)
-    if isinstance(model, SphericalKDE):
-        return sphere.draw(model, ax, view)
-    if len(shown) > 2:
-        return corner.draw(model, ax, view)
-    return densities.draw(model, ax, view)
+    with CallScope(model, "plot"):
+        if isinstance(fit, ClassifierFit):
+            return regions.draw(fit, ax, view)
+        if isinstance(fit, SphericalFit):
+            return sphere.draw(fit, ax, view)
+        if len(shown) > 2:
+            return corner.draw(fit, ax, view)
+        return densities.draw(fit, ax, view)
 
 
-def _read_columns(model: Any, columns: Any) -> list[int]:
-    d = model.n_features_in_
-    kept = kept_columns(model)
+def _read_columns(fit: DensityFit | ClassifierFit, columns: Any) -> list[int]:
+    used = used_columns(fit)
     if columns is None:
-        return kept[:2] if isinstance(model, Classifier) else kept
-    listed = columns if np.ndim(columns) else [columns]
-    shown = column_positions(listed, "columns", d, model._names).tolist()
+        return used[:2] if isinstance(fit, ClassifierFit) else used
+    shown = parameters.column_positions(columns, "columns", fit.columns).tolist()
     for column in shown:
-        if column not in kept:
+        if column not in used:
             raise ValueError(
-                f"{column_label(column, model._names)} is constant, so scale='std' left it out. "
+                f"{fit.columns.label(column)} is constant, so scale='std' left it out. "
                 "Choose other columns."
             )
     return shown
 
 
-def _column_name(model: Any, column: int) -> str:
-    if model._names is not None:
-        return str(model._names[column])
-    return "x" if model.n_features_in_ == 1 else f"column {column}"
+def _column_name(columns: Columns, column: int) -> str:
+    if columns.names is not None:
+        return str(columns.names[column])
+    return "x" if columns.count == 1 else f"column {column}"
 
 
 def _read_coverage(coverage: Data) -> list[float] | None:
-    """The shares, largest first."""
+    """The probabilities, largest first."""
     if coverage is None:
         return None
-    shares = np.unique(as_floats(coverage, "coverage")[0])
-    if shares.size == 0 or not ((shares > 0) & (shares < 1)).all():
+    probabilities = np.unique(as_floats(coverage, "coverage")[0])
+    if probabilities.size == 0 or not ((probabilities > 0) & (probabilities < 1)).all():
         raise ValueError(
             f"coverage is {coverage!r}; give shares between 0 and 1, such as [0.5, 0.9]."
         )
-    return shares[::-1].tolist()
+    return probabilities[::-1].tolist()

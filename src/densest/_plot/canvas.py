@@ -76,7 +76,7 @@ def draw_contours(
     levels = np.maximum(levels, np.finfo(np.float64).tiny)
     widths = np.linspace(0.8, 1.6, len(levels)) if len(levels) > 1 else [1.2]
     tops = [*levels[1:], np.inf]
-    for share, level, top, shade, width in zip(
+    for probability, level, top, shade, width in zip(
         coverage, levels, tops, shades(len(levels)), widths, strict=True
     ):
         face = to_rgba(color, shade if view.fill else 0)
@@ -85,7 +85,11 @@ def draw_contours(
         if density.min() < level <= density.max():
             ax.contour(x, y, density, [level], colors=[color], linewidths=width)
         # The legend's entry is an empty mark, which needs no projection.
-        entry = {"label": share_label(share, view), "linewidth": width, "transform": ax.transAxes}
+        entry = {
+            "label": coverage_label(probability, view),
+            "linewidth": width,
+            "transform": ax.transAxes,
+        }
         if view.fill:
             ax.fill([], [], facecolor=face, edgecolor=color, **entry)
         else:
@@ -97,12 +101,12 @@ def shades(count: int) -> list[float]:
     return np.linspace(0.15, 0.45, count).tolist() if count > 1 else [0.25]
 
 
-def share_label(share: float, view: View) -> str:
-    return f"{view.label}, {100 * share:g}%" if view.label else f"{100 * share:g}%"
+def coverage_label(probability: float, view: View) -> str:
+    return f"{view.label}, {100 * probability:g}%" if view.label else f"{100 * probability:g}%"
 
 
 def keep_legend_off(ax: Any, points: Floats) -> None:
-    """matplotlib steers a legend clear of markers but not of contours, so mark them unseen."""
+    """matplotlib steers a legend clear of markers but not of contours, so add invisible markers."""
     ax.scatter(*points[:500].T, color="none", visible=False)
 
 

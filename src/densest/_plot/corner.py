@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.ticker import MaxNLocator
 
+from densest._fits.base import DensityFit
 from densest._plot import canvas, densities
 from densest._plot.marginals import marginals_of
 from densest._plot.view import View, bulk_range, dots, typical_points
@@ -14,7 +15,7 @@ PANEL_INCHES = 1.6
 PANEL_DOTS = 500
 
 
-def draw(model: Any, ax: Any, view: View) -> Any:
+def draw(fit: DensityFit, ax: Any, view: View) -> Any:
     d = len(view.columns)
     if d > MOST_COLUMNS:
         raise ValueError(
@@ -22,8 +23,8 @@ def draw(model: Any, ax: Any, view: View) -> Any:
             "with columns=[...]."
         )
     axes = _panels(ax, d)
-    marginal, samples = marginals_of(model), dots(model, view, PANEL_DOTS)
-    bulk = densities.clipped(bulk_range(typical_points(model), 0.05), model)
+    marginal, samples = marginals_of(fit), dots(fit, view, PANEL_DOTS)
+    bulk = densities.clipped(bulk_range(typical_points(fit), 0.05), fit)
     box = view.within(bulk[:, view.columns])
     if axes[0, 0].has_data():
         earlier = np.array([panel.get_xbound() for panel in axes.diagonal()]).T
@@ -37,10 +38,10 @@ def draw(model: Any, ax: Any, view: View) -> Any:
             densities.draw_curve(marginal(part.columns), panel, part, samples[:0])
         else:
             densities.draw_coverage(marginal(part.columns), panel, part, samples[:, pair])
-        _dress(panel, view.labels, row, column)
-    key = axes[0, -1]
-    key.legend(*axes[1, 0].get_legend_handles_labels(), frameon=False, loc="upper right")
-    key.figure.align_labels([*axes[-1], *axes[:, 0]])
+        _format_panel(panel, view.labels, row, column)
+    legend_panel = axes[0, -1]
+    legend_panel.legend(*axes[1, 0].get_legend_handles_labels(), frameon=False, loc="upper right")
+    legend_panel.figure.align_labels([*axes[-1], *axes[:, 0]])
     return axes
 
 
@@ -62,7 +63,7 @@ def _panels(ax: Any, d: int) -> Any:
     return axes
 
 
-def _dress(panel: Any, labels: list[str], row: int, column: int) -> None:
+def _format_panel(panel: Any, labels: list[str], row: int, column: int) -> None:
     is_bottom, is_left = row == len(labels) - 1, column == 0 and row > 0
     panel.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
     panel.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))

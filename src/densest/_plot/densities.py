@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from densest._estimators.histogram import Histogram
+from densest._fits.base import DensityFit
+from densest._fits.histogram import HistogramFit
 from densest._plot import canvas
 from densest._plot.marginals import marginals_of
 from densest._plot.view import (
@@ -12,6 +13,7 @@ from densest._plot.view import (
     DEFAULT_COVERAGE,
     View,
     bulk_range,
+    density_at,
     dots,
     mesh,
     nodes,
@@ -24,43 +26,45 @@ CONTOUR_NODES = 240
 RUG_LINES = 300
 
 
-def draw(model: Any, ax: Any, view: View) -> Any:
-    shown = marginals_of(model)(view.columns)
+def draw(fit: DensityFit, ax: Any, view: View) -> Any:
+    shown = marginals_of(fit)(view.columns)
     if len(view.columns) == 1:
         ax = canvas.axes_for(ax, canvas.CURVE_SIZE)
-        draw_curve(shown, ax, view, dots(model, view, RUG_LINES))
+        draw_curve(shown, ax, view, dots(fit, view, RUG_LINES))
         canvas.name_axes(ax, view.labels[0], "density")
     else:
         ax = canvas.axes_for(ax, canvas.PLANE_SIZE)
-        draw_coverage(shown, ax, view, dots(model, view))
+        draw_coverage(shown, ax, view, dots(fit, view))
         canvas.name_axes(ax, *view.labels)
     canvas.draw_legend(ax)
     return ax
 
 
-def clipped(box: Floats, model: Any) -> Floats:
+def clipped(box: Floats, fit: DensityFit) -> Floats:
     """`box`, less what lies past the model's bounds."""
-    extent = model._extent()
+    extent = fit.extent()
     # A histogram's outermost edges are part of its outline.
-    low, high = padded_range(extent, 0.02) if isinstance(model, Histogram) else extent
+    low, high = padded_range(extent, 0.02) if isinstance(fit, HistogramFit) else extent
     inside = np.clip(box, low, high)
     return np.where(inside[0] < inside[1], inside, [low, high])
 
 
-def draw_curve(model: Any, ax: Any, view: View, rug: Floats) -> None:
+def draw_curve(fit: DensityFit, ax: Any, view: View, rug: Floats) -> None:
     is_first, color = not ax.has_data(), canvas.color_for(ax, view)
-    typical = typical_points(model)
-    box = view.within(clipped(bulk_range(typical, 0.08), model))
+    typical = typical_points(fit)
+    box = view.within(clipped(bulk_range(typical, 0.08), fit))
     x = nodes(box[:, 0], CURVE_NODES, typical)
-    if isinstance(model, Histogram):  # nodes on both sides of each edge make the steps upright
-        edges = model.edges_[0]
+    if isinstance(fit, HistogramFit):  # nodes on both sides of each edge make the steps upright
+        edges = fit.edges[0]
         sides = np.concatenate([np.nextafter(edges, -np.inf), np.nextafter(edges, np.inf)])
         x = np.union1d(box, sides[(sides > box[0]) & (sides < box[1])])
-    density = model.pdf(x)
+    density = density_at(fit, x[:, None])
     density[np.isinf(density)] = np.nan
     ax.plot(x, density, color=color, linewidth=1.5, label=view.label)
     if view.coverage:
-        _shade_coverage(ax, x, density, view.coverage, model.levels(view.coverage), color, view)
+        _shade_coverage(
+            ax, x, density, view.coverage, fit.levels(np.array(view.coverage)), color, view
+        )
     elif view.fill:
         ax.fill_between(x, density, color=color, alpha=0.12, linewidth=0)
     canvas.draw_rug(ax, rug[:, 0], color)
@@ -78,28 +82,30 @@ def _shade_coverage(
     view: View,
 ) -> None:
     depth = np.searchsorted(levels, density, "right")  # how many of the regions hold each node
-    for place, (share, shade) in enumerate(zip(coverage, canvas.shades(len(levels)), strict=True)):
+    for place, (probability, shade) in enumerate(
+        zip(coverage, canvas.shades(len(levels)), strict=True)
+    ):
         inside = depth == place + 1
         inside[1:] |= inside[:-1]  # reach the next node, so that the bands meet
-        name = canvas.share_label(share, view)
+        name = canvas.coverage_label(probability, view)
         ax.fill_between(x, density, where=inside, color=color, alpha=shade, lw=0, label=name)
 
 
-def draw_coverage(model: Any, ax: Any, view: View, samples: Floats) -> None:
+def draw_coverage(fit: DensityFit, ax: Any, view: View, samples: Floats) -> None:
     is_first, color = not ax.has_data(), canvas.color_for(ax, view)
     coverage = view.coverage or DEFAULT_COVERAGE
-    levels = model.levels(coverage)
-    typical = typical_points(model)
-    covered = covered_points(model, typical, levels[0])
-    box = view.within(clipped(padded_range(covered, 0.15), model))
+    levels = fit.levels(np.array(coverage))
+    typical = typical_points(fit)
+    covered = covered_points(fit, typical, levels[0])
+    box = view.within(clipped(padded_range(covered, 0.15), fit))
     x, y = (nodes(box[:, axis], CONTOUR_NODES, covered[:, axis]) for axis in (0, 1))
-    canvas.draw_contours(ax, x, y, model.pdf(mesh(x, y)), coverage, levels, color, view)
+    canvas.draw_contours(ax, x, y, density_at(fit, mesh(x, y)), coverage, levels, color, view)
     canvas.keep_legend_off(ax, covered)
     canvas.draw_dots(ax, samples, color if view.label else canvas.INK)
     canvas.show_range(ax, box, view, is_first)
 
 
-def covered_points(model: Any, typical: Floats, level: float) -> Floats:
+def covered_points(fit: DensityFit, typical: Floats, level: float) -> Floats:
     """The points inside the widest contour, which set the range to draw."""
-    density = model.pdf(typical)
+    density = density_at(fit, typical)
     return typical[density >= min(level, np.median(density))]

@@ -6,8 +6,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.colors import is_color_like, to_rgba
 
-from densest._base.contours import Contours
-from densest._estimators.bayes_classifier import BayesClassifier
+from densest._base.density import Density
+from densest._base.estimator import fit_of
+from densest._fits.base import ClassifierFit
+from densest._fits.bayes_classifier import BayesFit
 from densest._plot import canvas
 from densest._plot.view import (
     CURVE_NODES,
@@ -15,9 +17,9 @@ from densest._plot.view import (
     View,
     bulk_range,
     chosen_rows,
-    kept_columns,
     mesh,
     typical_points,
+    used_columns,
 )
 from densest._types import Floats
 
@@ -25,12 +27,12 @@ REGION_NODES = 400
 MARKERS = "o^sDvP<X>"
 
 
-def draw(model: Any, ax: Any, view: View) -> Any:
+def draw(fit: ClassifierFit, ax: Any, view: View) -> Any:
     if view.coverage is not None or len(view.columns) > 2:
         raise ValueError("A classifier's regions take one or two columns, and no coverage.")
-    colors = _class_colors(view.color, len(model.classes_))
-    typical, samples = _class_points(model)
-    is_slice = len(view.columns) < model.n_features_in_
+    colors = _class_colors(view.color, len(fit.classes))
+    typical, samples = _class_points(fit)
+    is_slice = len(view.columns) < fit.columns.count
     if len(typical):
         box = view.within(bulk_range(typical[:, view.columns], 0.1))
     elif is_slice or np.isinf(view.limits).any():
@@ -42,7 +44,7 @@ def draw(model: Any, ax: Any, view: View) -> Any:
         box = view.limits
 
     def placed(points: Floats) -> Floats:
-        queries = np.empty((*points.shape[:-1], model.n_features_in_))
+        queries = np.empty((*points.shape[:-1], fit.columns.count))
         if is_slice:
             queries[...] = np.median(typical, axis=0)
         queries[..., view.columns] = points
@@ -53,10 +55,10 @@ def draw(model: Any, ax: Any, view: View) -> Any:
     shown = [points[: None if view.show_samples else 0, view.columns] for points in samples]
     if len(view.columns) == 1:
         x = np.linspace(box[0, 0], box[1, 0], CURVE_NODES)
-        _draw_posteriors(model, ax, view, x, placed(x[:, None]), shown, colors)
+        _draw_posteriors(fit, ax, view, x, placed(x[:, None]), shown, colors)
     else:
         x, y = np.linspace(box[0], box[1], REGION_NODES).T
-        _draw_regions(model, ax, view, x, y, placed(mesh(x, y)), shown, colors)
+        _draw_regions(fit, ax, view, x, y, placed(mesh(x, y)), shown, colors)
     canvas.show_range(ax, box, view, is_first)
     if is_slice:
         ax.set_title("other columns at their medians", loc="right", fontsize="small")
@@ -65,10 +67,16 @@ def draw(model: Any, ax: Any, view: View) -> Any:
 
 
 def _draw_posteriors(
-    model: Any, ax: Any, view: View, x: Floats, queries: Floats, samples: list[Floats], colors: Any
+    fit: ClassifierFit,
+    ax: Any,
+    view: View,
+    x: Floats,
+    queries: Floats,
+    samples: list[Floats],
+    colors: Any,
 ) -> None:
-    posterior, decided = model.predict_proba(queries), model._decide(queries)
-    for code, (name, color) in enumerate(zip(model.classes_, colors, strict=True)):
+    posterior, decided = fit.posterior(queries, False), fit.decide(queries)
+    for code, (name, color) in enumerate(zip(fit.classes, colors, strict=True)):
         ax.plot(x, posterior[:, code], color=color, linewidth=1.5, label=_legend_entry(name))
         if view.fill:
             inside = decided == code
@@ -80,7 +88,7 @@ def _draw_posteriors(
 
 
 def _draw_regions(
-    model: Any,
+    fit: ClassifierFit,
     ax: Any,
     view: View,
     x: Floats,
@@ -91,9 +99,9 @@ def _draw_regions(
 ) -> None:
     from scipy.ndimage import uniform_filter
 
-    decided = model._decide(queries.reshape(-1, queries.shape[-1])).reshape(len(y), len(x))
+    decided = fit.decide(queries.reshape(-1, queries.shape[-1])).reshape(len(y), len(x))
     size = float(np.clip(300 / np.sqrt(1 + sum(map(len, samples))), 4, 20))
-    for code, (name, color) in enumerate(zip(model.classes_, colors, strict=True)):
+    for code, (name, color) in enumerate(zip(fit.classes, colors, strict=True)):
         # The mean over neighbouring nodes turns a staircase into a line, within a node of it.
         inside = uniform_filter((decided == code).astype(float), 3, mode="nearest")
         if view.fill and inside.max() > 0.5:
@@ -128,21 +136,22 @@ def _class_colors(color: Any, n_classes: int) -> Any:
     return color
 
 
-def _class_points(model: Any) -> tuple[Floats, list[Floats]]:
+def _class_points(fit: Any) -> tuple[Floats, list[Floats]]:
     """Points that are spread as all the data is, and the samples to draw for each class."""
-    none = np.empty((0, model.n_features_in_))
-    if not isinstance(model, BayesClassifier):
-        rows = chosen_rows(model._samples, MOST_DOTS)
-        points, codes = np.zeros((len(rows), model.n_features_in_)), model._codes[rows]
-        points[:, kept_columns(model)] = model._samples.points[rows]
-        return points, [points[codes == code] for code in range(len(model.classes_))]
-    typical, samples = [none], []
-    for density, prior in zip(model.densities_, model.priors_, strict=True):
+    d = fit.columns.count
+    if not isinstance(fit, BayesFit):
+        rows = chosen_rows(fit.samples, MOST_DOTS)
+        points, codes = np.zeros((len(rows), d)), fit.codes[rows]
+        points[:, used_columns(fit)] = fit.samples.points[rows]
+        return points, [points[codes == code] for code in range(len(fit.classes))]
+    typical, samples = [np.empty((0, d))], []
+    for density, prior in zip(fit.densities, fit.priors, strict=True):
         count = max(20, round(prior * MOST_DOTS))
-        kept = getattr(density, "_samples", None)
-        samples.append(none if kept is None else kept.points[chosen_rows(kept, count)])
+        class_fit = fit_of(density) if isinstance(density, Density) else None
+        kept = getattr(class_fit, "samples", None)
+        samples.append(np.empty((0, d)) if kept is None else kept.points[chosen_rows(kept, count)])
         if kept is not None:
             typical.append(samples[-1])
-        elif isinstance(density, Contours):
-            typical.append(typical_points(density)[:count])
+        elif class_fit is not None:
+            typical.append(typical_points(class_fit)[:count])
     return np.concatenate(typical), samples

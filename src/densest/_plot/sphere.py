@@ -8,11 +8,13 @@ from matplotlib.projections.geo import GeoAxes
 from matplotlib.projections.polar import PolarAxes
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from densest._fits.base import DensityFit
 from densest._plot import canvas
 from densest._plot.densities import covered_points
 from densest._plot.view import (
     DEFAULT_COVERAGE,
     View,
+    density_at,
     dots,
     mesh,
     nodes,
@@ -29,13 +31,13 @@ MAP_NODES = (720, 360)
 FIGURE_SIZES = {None: (5.8, 4.4), "mollweide": (7.5, 4.2), "polar": (4.8, 5.0)}
 
 
-def draw(model: Any, ax: Any, view: View) -> Any:
+def draw(fit: DensityFit, ax: Any, view: View) -> Any:
     if view.columns != [0, 1]:
         raise ValueError("A map shows both latitude and longitude; leave columns out.")
     view = replace(view.part([1, 0]), labels=["longitude", "latitude"])
     coverage = view.coverage or DEFAULT_COVERAGE
-    levels = model.levels(coverage)
-    covered = covered_points(model, typical_points(model), levels[0])[:, ::-1]
+    levels = fit.levels(np.array(coverage))
+    covered = covered_points(fit, typical_points(fit), levels[0])[:, ::-1]
     west = _western_edge(covered[:, 0], ax, view)
     region = padded_range(_east_of(west, covered), 0.15)
     is_wide = region[1, 0] - region[0, 0] > WIDEST_REGION
@@ -51,7 +53,7 @@ def draw(model: Any, ax: Any, view: View) -> Any:
     box[:, 1] = np.clip(box[:, 1], -90, 90)
     covered = _east_of(west, covered)
     x, y = (nodes(box[:, axis], MAP_NODES[axis], covered[:, axis]) for axis in (0, 1))
-    density = model.pdf(mesh(x, y)[..., ::-1])
+    density = density_at(fit, mesh(x, y)[..., ::-1])
 
     ax = canvas.axes_for(ax, FIGURE_SIZES[projection], projection)
     is_first, color = not ax.has_data(), canvas.color_for(ax, view)
@@ -59,18 +61,18 @@ def draw(model: Any, ax: Any, view: View) -> Any:
     unit = np.where([projection is not None, projection == "mollweide"], np.pi / 180, 1)
     canvas.draw_contours(ax, x * unit[0], y * unit[1], density, coverage, levels, color, view)
     canvas.keep_legend_off(ax, covered * unit)
-    samples = _east_of(west, dots(model, view)) * unit
+    samples = _east_of(west, dots(fit, view)) * unit
     canvas.draw_dots(ax, samples, color if view.label else canvas.INK)
     ax.grid(True, linewidth=0.4, color="0.8")
     ax.set_axisbelow(True)
     if projection is None:
         canvas.show_range(ax, box, view, is_first)
-        _dress_region(ax)
+        _format_region(ax)
         return ax
     if projection == "polar":
-        _dress_cap(ax, pole, box[int(pole < 0), 1])
+        _format_cap(ax, pole, box[int(pole < 0), 1])
     else:
-        _dress_globe(ax)
+        _format_globe(ax)
     ax.tick_params(labelsize="small", labelcolor="0.35")
     canvas.draw_legend(ax, loc="upper center", bbox_to_anchor=(0.5, -0.04), ncols=4)
     return ax
@@ -118,7 +120,7 @@ def _east_of(west: float, points: Floats) -> Floats:
     return np.column_stack([west + (points[:, 0] - west) % 360, points[:, 1]])
 
 
-def _dress_globe(ax: Any) -> None:
+def _format_globe(ax: Any) -> None:
     ax.set_longitude_grid(60)
     ax.set_latitude_grid(30)
     ax.set_longitude_grid_ends(90)
@@ -129,7 +131,7 @@ def _dress_globe(ax: Any) -> None:
     ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _latitude(np.degrees(y))))
 
 
-def _dress_cap(ax: Any, pole: float, edge: float) -> None:
+def _format_cap(ax: Any, pole: float, edge: float) -> None:
     ax.set_rlim(pole, edge)
     # As seen from above: east runs anticlockwise around the north pole.
     ax.set_theta_zero_location("S" if pole > 0 else "N")
@@ -139,7 +141,7 @@ def _dress_cap(ax: Any, pole: float, edge: float) -> None:
     ax.yaxis.set_major_locator(MaxNLocator(4))
 
 
-def _dress_region(ax: Any) -> None:
+def _format_region(ax: Any) -> None:
     ax.set_aspect(_stretch(ax.get_ybound()))
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: _longitude(x)))
     ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _latitude(y)))

@@ -5,9 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from densest._estimators.knn_classifier import KNNClassifier
+from densest._fits.base import DensityFit, Fit
+from densest._fits.knn_classifier import KNNClassifierFit
+from densest._stats.samples import Samples
+from densest._stats.subsample import draw_rows
 from densest._types import Floats, Ints
-from densest._validation.arrays import Samples
 
 DEFAULT_COVERAGE = [0.9, 0.5]
 TYPICAL_POINTS = 20_000
@@ -47,35 +49,42 @@ class View:
         return box
 
 
-def kept_columns(model: Any) -> list[int]:
-    """The columns that a model knows of: a k-NN classifier may have left out constant ones."""
-    if isinstance(model, KNNClassifier) and model._columns is not None:
-        return list(model._columns)
-    return list(range(model.n_features_in_))
+def used_columns(fit: Fit) -> list[int]:
+    """The columns that a fit knows of: a k-NN classifier may have left out constant ones."""
+    if isinstance(fit, KNNClassifierFit) and fit.used_columns is not None:
+        return list(fit.used_columns)
+    return list(range(fit.columns.count))
 
 
 def chosen_rows(samples: Samples, most: int) -> Ints:
     """Up to `most` rows that are spread as the weighted samples are."""
-    n, generator = len(samples.points), np.random.default_rng(0)
+    generator = np.random.default_rng(0)
     if samples.weights is None:
-        return generator.choice(n, min(n, most), replace=False)
-    size = min(most, round(samples.effective_size))
-    return generator.choice(n, size, p=samples.weights / samples.total_weight)
+        return generator.choice(samples.n, min(samples.n, most), replace=False)
+    return draw_rows(
+        samples.n, samples.weights, min(most, round(samples.effective_size)), generator
+    )
 
 
-def dots(model: Any, view: View, most: int = MOST_DOTS) -> Floats:
+def dots(fit: Fit, view: View, most: int = MOST_DOTS) -> Floats:
     """The samples to draw, in the view's columns."""
-    samples = getattr(model, "_samples", None)
+    samples = getattr(fit, "samples", None)
     if samples is None or not view.show_samples:
         return np.empty((0, len(view.columns)))
     return samples.points[chosen_rows(samples, most)][:, view.columns]
 
 
-def typical_points(model: Any) -> Floats:
+def typical_points(fit: Any) -> Floats:
     """Draws from a density, or its samples if it has no draws."""
-    if hasattr(model, "sample"):
-        return model.sample(TYPICAL_POINTS, random_state=0)
-    return model._samples.points[chosen_rows(model._samples, TYPICAL_POINTS)]
+    if hasattr(fit, "draw"):
+        return fit.draw(TYPICAL_POINTS, np.random.default_rng(0))
+    return fit.samples.points[chosen_rows(fit.samples, TYPICAL_POINTS)]
+
+
+def density_at(fit: DensityFit, points: Floats) -> Floats:
+    """At points of shape `(..., d)`."""
+    queries = np.ascontiguousarray(points).reshape(-1, fit.columns.count)
+    return fit.density(queries, False).reshape(points.shape[:-1])
 
 
 def padded_range(points: Floats, margin: float) -> Floats:

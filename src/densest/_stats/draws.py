@@ -1,36 +1,27 @@
-"""Random draws from a sum of bumps."""
+"""Random draws from a kernel mixture."""
 
 import math
 
 import numpy as np
 
 from densest._engine.kernels import Form, Kernel
-from densest._engine.sums.bumps import Bumps
-from densest._types import Floats, Ints
+from densest._engine.sums.mixture import KernelMixture
+from densest._stats.subsample import draw_rows
+from densest._types import Floats
 
 # (a, b) of the profile (1 - r^a)^b; for the cosine kernel, of one that lies just above it.
 _BETA_PROFILES = {"triangular": (1, 1), "tricube": (3, 3), "cosine": (2, 1)}
 
 
-def draw_rows(size: int, weights: Floats | None, n: int, generator: np.random.Generator) -> Ints:
-    """n independent picks among `size` rows."""
-    if weights is None:
-        return generator.integers(size, size=n)
-    cumulative = np.cumsum(weights)
-    # Searching in order and shuffling afterwards is several times kinder to the cache.
-    rows = np.searchsorted(cumulative[:-1], np.sort(generator.random(n)) * cumulative[-1], "right")
-    generator.shuffle(rows)
-    return rows
-
-
-def draw_bumps(bumps: Bumps, n: int, generator: np.random.Generator) -> Floats:
-    """`(n, d)` draws in the kernel's coordinates."""
-    rows = draw_rows(len(bumps.points), bumps.weights, n, generator)
-    noise = _draw_kernel(bumps.kernel, n, len(bumps.covariance), generator)
-    if bumps.factors is not None:
-        noise *= bumps.factors[rows, None]
-    draws = np.dot(noise, bumps.root().T)
-    draws += bumps.points.take(rows, axis=0)
+def draw_from_mixture(mixture: KernelMixture, n: int, generator: np.random.Generator) -> Floats:
+    """`(n, d)` draws, before any folding into a boundary."""
+    size, d = mixture.centres.shape
+    rows = draw_rows(size, mixture.weights, n, generator)
+    noise = _draw_kernel(mixture.kernel, n, d, generator)
+    if mixture.factors is not None:
+        noise *= mixture.factors[rows, None]
+    draws = np.dot(noise, mixture.bandwidth.root.T)
+    draws += mixture.centres.take(rows, axis=0)
     return draws
 
 
@@ -50,6 +41,6 @@ def _draw_radii(kernel: Kernel, n: int, d: int, generator: np.random.Generator) 
     a, b = (2, kernel.power) if kernel.form == Form.QUADRATIC else _BETA_PROFILES[kernel.name]
     radii = generator.beta(d / a, b + 1, n) ** (1 / a)
     if kernel.name == "cosine" and n:  # rejection, which keeps at least π/4 of the draws
-        is_refused = generator.random(n) * (1 - radii**2) > np.cos(np.pi / 2 * radii)
-        radii[is_refused] = _draw_radii(kernel, int(is_refused.sum()), d, generator)
+        is_rejected = generator.random(n) * (1 - radii**2) > np.cos(np.pi / 2 * radii)
+        radii[is_rejected] = _draw_radii(kernel, int(is_rejected.sum()), d, generator)
     return radii

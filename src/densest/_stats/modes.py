@@ -1,4 +1,4 @@
-"""The local maxima of a smooth log-density, climbed to from many starts at once."""
+"""The local maxima of a smooth log-density, found by ascent from many starts at once."""
 
 from collections.abc import Callable
 from functools import partial
@@ -12,10 +12,10 @@ Task = Callable[[Floats, Floats], Floats]  # points and their scales, to one row
 
 # Lengths are in units of a start's scale.
 CONVERGED = 1e-8
-ROUGH_LIMITS = (1e-5, 1e-4)  # the noise in heights, and the step that ends a climb
+ROUGH_LIMITS = (1e-5, 1e-4)  # the error of a rough log-density, and the step that ends its ascent
 SAME_POINT = 0.01
-PROBE = 0.03  # the step that tests a summit
-CAREFUL_STEPS = 16  # these are short, so that a climb keeps to the hill that it starts on
+PROBE = 0.03  # the step that tells a maximum from a saddle
+CAREFUL_STEPS = 16  # these are short, so that an ascent stays in the basin where it starts
 MAX_STEPS = 400
 MAX_RESTARTS = 8
 BATCH_VALUES = 1 << 21
@@ -30,55 +30,59 @@ def local_maxima(
     canonical: Callable[[Floats], Floats] = lambda points: points,
     rough: LogGradient | None = None,
 ) -> Floats:
-    """The distinct maxima `(k, d)` that climbs from `starts` reach; saddles are climbed past.
+    """The distinct maxima `(k, d)` that ascents from `starts` reach. One restarts beside a saddle.
 
     `log_gradient` maps `(m, d)` points to the log-density `(m,)`, with an error up to `noise`,
     and its gradient `(m, d)`. `scales` is `(d, d)`, or one such for each start: a factor L of the
-    covariance L Lᵀ of a bump there. `canonical` maps points that a symmetry equates to one.
-    `rough` is a cheaper stand-in for `log_gradient`, good to about 1e-5, that thins the starts.
-    A level plateau gives one point.
+    covariance L Lᵀ of a kernel there. `canonical` maps points that a symmetry equates to one.
+    `rough` is a cheaper stand-in for `log_gradient`, good to about 1e-5, whose ascents merge most
+    starts first. A level plateau gives one point.
     """
     d = starts.shape[1]
     log_gradient = partial(_on_contiguous, log_gradient)
     scales = scales.reshape(-1, d, d)
-    origins = np.arange(len(starts)) % len(scales)  # the scale of each point
+    scale_rows = np.arange(len(starts)) % len(scales)  # the scale of each point
     widths = np.sqrt(np.einsum("kij,kij->ki", scales, scales))
     batch = max(1, BATCH_VALUES // d**2)
 
-    def in_batches(task: Task, points: Floats, origins: Ints) -> Floats:
+    def in_batches(task: Task, points: Floats, scale_rows: Ints) -> Floats:
         parts = (slice(start, start + batch) for start in range(0, len(points), batch))
-        return np.concatenate([task(points[part], scales[origins[part]]) for part in parts])
+        return np.concatenate([task(points[part], scales[scale_rows[part]]) for part in parts])
 
-    def ascend(climb: Task, starts: Floats, origins: Ints) -> tuple[Floats, Ints]:
-        points = canonical(in_batches(climb, starts, origins))
-        distinct = _distinct(points, widths[origins])
-        return points[distinct], origins[distinct]
+    def distinct_results(task: Task, starts: Floats, scale_rows: Ints) -> tuple[Floats, Ints]:
+        points = canonical(in_batches(task, starts, scale_rows))
+        distinct = _distinct(points, widths[scale_rows])
+        return points[distinct], scale_rows[distinct]
 
     if rough is not None:
-        starts, origins = ascend(partial(_ascend, rough, *ROUGH_LIMITS), starts, origins)
+        starts, scale_rows = distinct_results(
+            partial(_ascend, rough, *ROUGH_LIMITS), starts, scale_rows
+        )
     found: list[tuple[Floats, Ints]] = []
     plateaus = np.empty(0)
     for restart in range(MAX_RESTARTS + 1):
-        points, origins = ascend(partial(_ascend, log_gradient, noise, CONVERGED), starts, origins)
-        offsets = in_batches(partial(_least_curved, log_gradient), points, origins)
+        points, scale_rows = distinct_results(
+            partial(_ascend, log_gradient, noise, CONVERGED), starts, scale_rows
+        )
+        offsets = in_batches(partial(_least_curved, log_gradient), points, scale_rows)
         probes = np.stack([points + offsets, points - offsets])
-        heights = log_gradient(points)[0]
-        rise = log_gradient(probes.reshape(-1, d))[0].reshape(2, -1) - heights
-        margin = noise + 1e-15 * np.abs(heights)
+        logs = log_gradient(points)[0]
+        rise = log_gradient(probes.reshape(-1, d))[0].reshape(2, -1) - logs
+        margin = noise + 1e-15 * np.abs(logs)
         is_maximum = rise.max(axis=0) <= margin
         for row in np.flatnonzero(is_maximum & (rise.min(axis=0) >= -margin)):
-            is_maximum[row] = not (np.abs(plateaus - heights[row]) <= 4 * margin[row]).any()
+            is_maximum[row] = not (np.abs(plateaus - logs[row]) <= 4 * margin[row]).any()
             if is_maximum[row]:
-                plateaus = np.append(plateaus, heights[row])
+                plateaus = np.append(plateaus, logs[row])
         if restart == MAX_RESTARTS and not any(len(maxima) for maxima, _ in found):
-            is_maximum[heights.argmax()] = True
-        found.append((points[is_maximum], origins[is_maximum]))
+            is_maximum[logs.argmax()] = True
+        found.append((points[is_maximum], scale_rows[is_maximum]))
         sides, rows = np.nonzero(rise > margin)
         if rows.size == 0:
             break
-        starts, origins = probes[sides, rows], origins[rows]
-    points, origins = (np.concatenate(parts) for parts in zip(*found, strict=True))
-    return points[_distinct(points, widths[origins])]
+        starts, scale_rows = probes[sides, rows], scale_rows[rows]
+    points, scale_rows = (np.concatenate(parts) for parts in zip(*found, strict=True))
+    return points[_distinct(points, widths[scale_rows])]
 
 
 def _ascend(
@@ -86,7 +90,7 @@ def _ascend(
 ) -> Floats:
     """BFGS in a trust region. Its first step, on a Gaussian kernel sum, is the mean shift."""
     result, rows = starts.copy(), np.arange(len(starts))
-    points, (height, slope) = starts, _scaled(log_gradient, starts, scales)
+    points, (log, slope) = starts, _scaled(log_gradient, starts, scales)
     inverse = np.tile(np.eye(starts.shape[1]), (len(starts), 1, 1))
     radius = np.full(len(starts), 0.5)
     for count in range(MAX_STEPS):
@@ -94,18 +98,18 @@ def _ascend(
         length = np.minimum(np.linalg.norm(step, axis=1), radius)
         active = length > least_step
         if not active.all():
-            rows, points, height, slope, inverse, radius, scales, step, length = (
+            rows, points, log, slope, inverse, radius, scales, step, length = (
                 array[active]
-                for array in (rows, points, height, slope, inverse, radius, scales, step, length)
+                for array in (rows, points, log, slope, inverse, radius, scales, step, length)
             )
         if rows.size == 0:
             break
         step *= (length / np.linalg.norm(step, axis=1))[:, None]
         trial = points + _times(scales, step)
-        trial_height, trial_slope = _scaled(log_gradient, trial, scales)
-        # Where heights cannot tell, the slopes at both ends of the step still can.
-        is_level = np.abs(trial_height - height) <= noise + 1e-15 * np.abs(height)
-        is_better = np.where(is_level, _dot(slope + trial_slope, step) > 0, trial_height > height)
+        trial_log, trial_slope = _scaled(log_gradient, trial, scales)
+        # Where the values differ only by noise, the slopes at both ends of the step decide.
+        is_level = np.abs(trial_log - log) <= noise + 1e-15 * np.abs(log)
+        is_better = np.where(is_level, _dot(slope + trial_slope, step) > 0, trial_log > log)
         is_better &= (trial != points).any(axis=1)
         _update_inverse(inverse, step, slope - trial_slope)
         grown = np.maximum(radius, 2 * length)
@@ -114,7 +118,7 @@ def _ascend(
             radius = np.minimum(radius, 0.5)
         points = np.where(is_better[:, None], trial, points)
         slope = np.where(is_better[:, None], trial_slope, slope)
-        height = np.where(is_better, trial_height, height)
+        log = np.where(is_better, trial_log, log)
         result[rows] = points
     return result
 
@@ -162,8 +166,8 @@ def _on_contiguous(log_gradient: LogGradient, points: Floats) -> tuple[Floats, F
 
 
 def _scaled(log_gradient: LogGradient, points: Floats, scales: Floats) -> tuple[Floats, Floats]:
-    height, gradient = log_gradient(points)
-    return height, np.einsum("kji,kj->ki", scales, gradient)
+    log, gradient = log_gradient(points)
+    return log, np.einsum("kji,kj->ki", scales, gradient)
 
 
 def _times(matrices: Floats, vectors: Floats) -> Floats:

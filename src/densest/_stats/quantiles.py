@@ -16,13 +16,13 @@ _LARGEST = float(np.finfo(np.float64).max)
 
 
 def invert_tails(
-    shares: Floats,
+    probabilities: Floats,
     tail: Callable[[Floats, bool], Floats],
     pdf: Function,
     nodes: Floats,
     support: tuple[float, float],
 ) -> Floats:
-    """The x with `tail(x, False) = share`, for shares strictly between 0 and 1.
+    """The x with `tail(x, False) = probability`, for probabilities strictly between 0 and 1.
 
     `nodes` increase and span the bulk. The functions are only called inside the `support`.
     """
@@ -31,24 +31,24 @@ def invert_tails(
         beyond = (nodes[-1] - nodes[0]) * 4.0 ** np.arange(-2, 6)
         nodes = np.concatenate([nodes[0] - beyond[::-1], nodes, nodes[-1] + beyond])
     nodes = np.concatenate([[low], nodes[(nodes > low) & (nodes < high)], [high]])
-    result = np.empty_like(shares)
-    lower = shares <= 0.5
+    result = np.empty_like(probabilities)
+    lower = probabilities <= 0.5
     if lower.any():
-        result[lower] = _invert(shares[lower], lambda x: tail(x, False), pdf, nodes)
+        result[lower] = _invert(probabilities[lower], lambda x: tail(x, False), pdf, nodes)
     if not lower.all():  # the upper tail is the lower tail of -x
-        mirrored = partial(_invert, 1 - shares[~lower], lambda x: tail(-x, True))
+        mirrored = partial(_invert, 1 - probabilities[~lower], lambda x: tail(-x, True))
         result[~lower] = -mirrored(lambda x: pdf(-x), -nodes[::-1])
     return result
 
 
-def _invert(shares: Floats, cdf: Function, pdf: Function, nodes: Floats) -> Floats:
+def _invert(probabilities: Floats, cdf: Function, pdf: Function, nodes: Floats) -> Floats:
     """Newton's method on log cdf, inside brackets that start between two `nodes`."""
     table = np.maximum.accumulate(np.concatenate([[0], np.minimum(cdf(nodes[1:-1]), 1), [1]]))
-    cell = np.searchsorted(table, shares)
+    cell = np.searchsorted(table, probabilities)
     low, high = nodes[cell - 1], nodes[cell]
-    part = (shares - table[cell - 1]) / (table[cell] - table[cell - 1])
-    x = low * (1 - part) + high * part
-    result, rows = np.empty_like(shares), np.arange(len(shares))
+    fraction = (probabilities - table[cell - 1]) / (table[cell] - table[cell - 1])
+    x = low * (1 - fraction) + high * fraction
+    result, rows = np.empty_like(probabilities), np.arange(len(probabilities))
     for step in range(NEWTON_STEPS + 66):
         middle = _middle_float(low, high)
         is_open = (middle > low) & (middle < high)
@@ -57,13 +57,15 @@ def _invert(shares: Floats, cdf: Function, pdf: Function, nodes: Floats) -> Floa
             halved = low / 2 + high / 2
             middle = np.where((halved > low) & (halved < high), halved, middle)
             middle = np.where((x > low) & (x < high), x, middle)
-        x, low, high, shares = (array[is_open] for array in (middle, low, high, shares))
+        x, low, high, probabilities = (
+            array[is_open] for array in (middle, low, high, probabilities)
+        )
         rows = rows[is_open]
         if rows.size == 0:
             break
         mass, density = cdf(x), pdf(x)
         with np.errstate(all="ignore"):  # a step that is not finite leaves its bracket
-            excess = np.log(mass / shares)
+            excess = np.log(mass / probabilities)
             following = x - excess * (mass / density)
         is_root = (np.abs(excess) <= TOLERANCE) | ((following == x) & (density < np.inf))
         low = np.where((excess < 0) | is_root, x, low)

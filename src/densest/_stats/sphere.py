@@ -36,12 +36,12 @@ def onto_surface(points: Floats) -> tuple[Floats, Floats]:
     return points / lengths[:, None], lengths
 
 
-def travel(places: Floats, drops: Floats, bearings: Floats) -> Floats:
-    """Where an arc θ with 1 - cos θ = `drops` leads, at `bearings` in radians from north."""
-    latitudes, sines = np.radians(places[:, 0]), np.sqrt(drops * (2 - drops))
+def destination(places: Floats, versines: Floats, bearings: Floats) -> Floats:
+    """Where an arc θ with 1 - cos θ = `versines` leads, at `bearings` in radians from north."""
+    latitudes, sines = np.radians(places[:, 0]), np.sqrt(versines * (2 - versines))
     up, across = np.sin(latitudes), np.cos(latitudes)
     north, east = sines * np.cos(bearings), sines * np.sin(bearings)
-    x, z = (1 - drops) * across - north * up, (1 - drops) * up + north * across
+    x, z = (1 - versines) * across - north * up, (1 - versines) * up + north * across
     longitudes = places[:, 1] + np.degrees(np.arctan2(east, x))
     return _places(np.arctan2(z, np.sqrt(x * x + east * east)), longitudes)
 

@@ -1,4 +1,4 @@
-"""The door for class labels: any sortable values become `classes_` and int64 positions in it."""
+"""Class labels: any sortable values become `classes_` and int64 positions in it."""
 
 import sys
 import warnings
@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._base.scikit_learn import DataConversionWarning, own_or_sklearn
 from densest._types import Data, Ints
+from densest._validation.errors import DataConversionWarning, DataError, own_or_sklearn
 
 Labels = NDArray[Any]
 
 
-def read_labels(y: Data, n_rows: int, stacklevel: int = 3) -> Labels:
+def read_labels(y: Data, n_rows: int) -> Labels:
     """`y` as an `(n_rows,)` array with no label missing. It may be the caller's own."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
@@ -29,7 +29,7 @@ def read_labels(y: Data, n_rows: int, stacklevel: int = 3) -> Labels:
         warnings.warn(
             "A column-vector y was passed when a 1d array was expected; pass y.ravel().",
             own_or_sklearn(DataConversionWarning),
-            stacklevel=stacklevel,
+            stacklevel=3,
         )
         labels = labels[:, 0]
     if labels.shape != (n_rows,):
@@ -41,10 +41,8 @@ def read_labels(y: Data, n_rows: int, stacklevel: int = 3) -> Labels:
     is_masked = hasattr(y, "mask") and isinstance(y, np.ndarray) and np.ma.is_masked(y)
     row = int(np.ma.getmaskarray(y).argmax()) if is_masked else _first_missing(labels)
     if row is not None:
-        raise ValueError(
-            f"y has a missing label ({'masked' if is_masked else labels[row]}) in row {row}. "
-            "Drop such rows, or give them a class."
-        )
+        before = f"y has a missing label ({'masked' if is_masked else labels[row]}) in"
+        raise DataError(before, row, ". Drop such rows, or give them a class.")
     return labels
 
 
@@ -81,7 +79,7 @@ def encode(labels: Labels) -> tuple[Labels, Ints]:
             f"y has only one class ({classes.tolist()[0]!r}) in the rows of positive weight; "
             "a classifier needs at least two."
         )
-    # A few fractions, such as doses, are classes; a new one in most rows is a measurement.
+    # A few non-integers, such as doses, can be classes. A new one in most rows is a measurement.
     if (
         classes.dtype.kind == "f"
         and len(classes) > max(20, len(labels) / 2)

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from densest._types import Floats
-from densest._validation.arrays import Names, as_floats, column_label
+from densest._types import Floats, Ints
+from densest._validation.arrays import as_floats
+from densest._validation.columns import Columns
 
 
 def choice(value: Any, name: str, known: Collection[str]) -> str:
@@ -47,15 +48,22 @@ def positive(value: Any, name: str) -> float:
     return float(value)
 
 
-def share(value: Any, name: str) -> float:
+def not_negative(value: Any, name: str) -> float:
+    if not 0 <= number(value, name) < math.inf:
+        raise ValueError(f"{name} must be finite and not negative, not {value}.")
+    return float(value)
+
+
+def fraction(value: Any, name: str) -> float:
     """A number in [0, 1)."""
     if not 0 <= number(value, name) < 1:
         raise ValueError(f"{name} must be at least 0 and below 1, not {value}.")
     return float(value)
 
 
-def positive_per_column(value: Any, name: str, d: int, names: Names | None = None) -> Floats:
+def positive_per_column(value: Any, name: str, columns: Columns) -> Floats:
     """A positive number, or one for each column, as a new `(d,)` array."""
+    d = columns.count
     if isinstance(value, float | Real):
         return np.full(d, positive(value, name))
     values, _ = as_floats(value, name)
@@ -65,12 +73,13 @@ def positive_per_column(value: Any, name: str, d: int, names: Names | None = Non
         )
     values = np.full(d, values)
     for index, entry in enumerate(values.tolist()):
-        positive(entry, f"{name} for {column_label(index, names)}")
+        positive(entry, f"{name} for {columns.label(index)}")
     return values
 
 
-def intervals(value: Any, name: str, d: int, names: Names | None) -> Floats:
+def intervals(value: Any, name: str, columns: Columns) -> Floats:
     """None, `(low, high)` or one such pair for each column, as `(2, d)`; None becomes ±inf."""
+    d = columns.count
     ends = np.array([[-np.inf] * d, [np.inf] * d])
     if value is None:
         return ends
@@ -86,7 +95,7 @@ def intervals(value: Any, name: str, d: int, names: Names | None) -> Floats:
             continue
         if not is_sequence(pair) or len(pair) != 2:
             raise ValueError(f"{usage}.")
-        label = f"{name} for {column_label(column, names)}"
+        label = f"{name} for {columns.label(column)}"
         for side, end in enumerate(pair):
             if end is not None:
                 ends[side, column] = number(end, f"Each of the {label}")
@@ -96,6 +105,51 @@ def intervals(value: Any, name: str, d: int, names: Names | None) -> Floats:
                 "Give (low, high), with None for an open side."
             )
     return ends
+
+
+def per_column(value: Any, name: str, columns: Columns) -> list[Any]:
+    """One value, or one for each column, as a list."""
+    d = columns.count
+    if not is_sequence(value):
+        return [value] * d
+    if len(value) != d:
+        raise ValueError(
+            f"{name} has {len(value)} entries; give one value, or one for each of {d} column(s)."
+        )
+    return list(value)
+
+
+def column_positions(given: Any, name: str, columns: Columns) -> Ints:
+    """The positions of one or more distinct columns, given by position or name."""
+    positions, d = [], columns.count
+    given = given if is_sequence(given) else [given]
+    for column in given:
+        if not isinstance(column, str):
+            position = integer(column, "A column's position", -d)
+            if position >= d:
+                raise ValueError(f"There is no column {column}; positions go up to {d - 1}.")
+            positions.append(position % d)
+        elif columns.names is None:
+            raise ValueError(f"The data had no column names; give {column!r} by its position.")
+        else:
+            names = list(columns.names)
+            positions.append(names.index(choice(column, "column", names)))
+    if not positions or len(set(positions)) < len(positions):
+        raise ValueError(f"{name} needs at least one column, and each once: got {given}.")
+    return np.array(positions, np.int64)
+
+
+def generator(random_state: Any) -> "np.random.Generator":
+    """The generator for a `random_state`; one that the caller passes is advanced."""
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(1 << 32, size=4, dtype=np.uint32)
+    try:
+        return np.random.default_rng(random_state)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            "random_state must be None, an integer that is not negative, or a NumPy Generator, "
+            f"not {random_state!r}."
+        ) from None
 
 
 def is_sequence(value: Any) -> bool:

@@ -12,17 +12,18 @@ except ModuleNotFoundError as error:
     raise
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
+from densest._base.pickling import PickledByName
 from densest._engine.kernels import KERNELS
+from densest._stats.samples import read_samples
 from densest._types import Data, Floats
-from densest._validation.arrays import read_samples
-from densest.compat._sums import RTOL, LastSum, Sum
+from densest.compat._sums import RTOL, KernelDensitySum, LastSum
 
 # A sample at exactly one bandwidth is outside scikit-learn's kernels and inside the engine's.
-# Shrinking the support by this share leaves it out, whatever the rounding of its distance.
+# Shrinking the support by this fraction leaves it out, whatever the rounding of its distance.
 OPEN_EDGE = 1e-12
 
 
-class KernelDensity(Parent):  # type: ignore[misc]
+class KernelDensity(PickledByName, Parent):  # type: ignore[misc]
     """`sklearn.neighbors.KernelDensity`, with a bounded relative error at every point.
 
     Parameters, attributes, methods and exceptions are scikit-learn's.
@@ -48,8 +49,7 @@ class KernelDensity(Parent):  # type: ignore[misc]
     feature_names_in_ : array of shape (d,)
     """
 
-    __module__ = "densest.compat"
-    _data: tuple[Floats, Floats | None] | None  # None where the parent's code serves the metric
+    _data: tuple[Floats, Floats | None] | None  # None where the parent's code handles the metric
 
     def fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
         """Fit to the samples `X`, of shape `(n, d)`, and return the model. `y` is ignored."""
@@ -95,13 +95,15 @@ class KernelDensity(Parent):  # type: ignore[misc]
             return self.metric_params in (None, {}, {"p": 2})
         return self.metric in ("euclidean", "l2") and not self.metric_params
 
-    def _new_sum(self) -> Sum:
+    def _new_sum(self) -> KernelDensitySum:
         assert self._data is not None
         name = "triangular" if self.kernel == "linear" else self.kernel
         kernel, d = KERNELS[name], self.n_features_in_
         if kernel.is_compact:
-            deviations = kernel.radius(d) * (1 + OPEN_EDGE * (name == "tophat"))
+            radius_in_stds = kernel.radius(d) * (1 + OPEN_EDGE * (name == "tophat"))
         else:
-            deviations = {"gaussian": 1.0, "exponential": (d + 1) ** -0.5}[name]
-        whitening = np.identity(d) * (deviations / float(self.bandwidth_))
-        return Sum(read_samples(*self._data), whitening, name, min(self.rtol or RTOL, 0.1))
+            radius_in_stds = {"gaussian": 1.0, "exponential": (d + 1) ** -0.5}[name]
+        whitening = np.identity(d) * (radius_in_stds / float(self.bandwidth_))
+        return KernelDensitySum(
+            read_samples(*self._data), whitening, name, min(self.rtol or RTOL, 0.1)
+        )

@@ -9,20 +9,21 @@ import numpy as np
 from scipy import special, stats
 from scipy.linalg.lapack import dtrtri
 
-from densest._compiled import moments, tables
+from densest._base.pickling import PickledByName
+from densest._compiled import tables
+from densest._stats.covariance import SINGULAR, has_full_rank
+from densest._stats.rounding import differ_only_by_rounding
+from densest._stats.samples import read_samples
 from densest._types import Data, Floats
-from densest._validation.arrays import LAST_BITS, read_samples
-from densest.compat._sums import RTOL, LastSum, Sum
+from densest.compat._sums import RTOL, KernelDensitySum, LastSum
 
 # On this few pairs SciPy's own loop is quick, and gives SciPy's last bits. It subtracts whitened
 # coordinates, so it is accurate only at points within so many bandwidths of the origin.
 FEW_PAIRS = 2048
 NEAR_ORIGIN = 1000
-# The share of a column's variance that rounding alone can leave when it is collinear with others.
-ROUNDING_SHARE = 1e-14
 
 
-class gaussian_kde(stats.gaussian_kde):
+class gaussian_kde(PickledByName, stats.gaussian_kde):
     """`scipy.stats.gaussian_kde`, to a relative error of 1e-10 at every point.
 
     Parameters, attributes, methods and exceptions are SciPy's.
@@ -36,7 +37,6 @@ class gaussian_kde(stats.gaussian_kde):
     weights : array of shape (n,)
     """
 
-    __module__ = "densest.compat"
     cho_cov: Floats
 
     def evaluate(self, points: Data) -> Any:
@@ -53,8 +53,8 @@ class gaussian_kde(stats.gaussian_kde):
         """The mass between `low` and `high`, as accurate in the upper tail as in the lower."""
         if self.d != 1:
             return super().integrate_box_1d(low, high)
-        deviation = np.sqrt(self.covariance[0, 0])
-        low, high = (np.ravel(end - self.dataset) / deviation for end in (low, high))
+        std = np.sqrt(self.covariance[0, 0])
+        low, high = (np.ravel(end - self.dataset) / std for end in (low, high))
         # Above a kernel's centre, both values of its cdf would round to 1: use the mirror image.
         sign = np.where(low > -high, -1.0, 1.0)
         return np.sum(self.weights * sign * (special.ndtr(sign * high) - special.ndtr(sign * low)))
@@ -93,21 +93,21 @@ class gaussian_kde(stats.gaussian_kde):
         for row, variance in enumerate(covariance.diagonal().tolist()):
             if math.sqrt(abs(variance)) <= 1e-5 * abs(values[row]):
                 data = self.dataset[row, self.weights > 0].tolist()
-                if max(data) - min(data) <= LAST_BITS * abs(max(data)):
+                if differ_only_by_rounding(min(data), max(data)):
                     return True
-        return self.d > 1 and moments.whitening(covariance, ROUNDING_SHARE) is None
+        return self.d > 1 and not has_full_rank(covariance, SINGULAR)
 
     def _queries(self, points: Data) -> Floats | None:
         """The points as `(m, d)` queries, or None where SciPy's code must answer or refuse."""
         points = np.atleast_2d(np.asarray(points))
-        is_served = (
+        is_supported = (
             points.ndim == 2
             and points.dtype.kind in "iuf"
             and points.dtype.itemsize <= 8
             and self.covariance.dtype == np.float64
             and all(0 < entry < np.inf for entry in self.cho_cov.diagonal().tolist())
         )
-        if not is_served or not (len(points) == self.d or points.shape == (1, self.d)):
+        if not is_supported or not (len(points) == self.d or points.shape == (1, self.d)):
             return None
         queries = np.array(points.T if len(points) == self.d else points, np.float64, order="C")
         return queries if tables.all_finite(queries) else None
@@ -130,8 +130,8 @@ class gaussian_kde(stats.gaussian_kde):
         settings = (self.dataset.strides, *(array.tobytes("A") for array in arrays))
         return self._last.get(settings, lambda: self._new_sum(self.cho_cov))(queries, log)
 
-    def _new_sum(self, cholesky_factor: Floats) -> Sum:
+    def _new_sum(self, cholesky_factor: Floats) -> KernelDensitySum:
         whitening = np.ascontiguousarray(dtrtri(cholesky_factor, lower=1)[0])
-        density = Sum(read_samples(self.dataset.T, self.weights), whitening, "gaussian", RTOL)
-        density.log_scale += math.log(self.weights.sum())  # 1, unless a program has edited them
-        return density
+        samples = read_samples(self.dataset.T, self.weights)
+        mass = self.weights.sum()  # 1, unless a program has edited them
+        return KernelDensitySum(samples, whitening, "gaussian", RTOL, mass)

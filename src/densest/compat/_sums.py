@@ -5,42 +5,42 @@ from collections.abc import Callable
 from typing import Any
 
 from densest._engine.kernels import KERNELS
-from densest._engine.sums.planner import KernelSum
+from densest._engine.sums.bandwidth import Bandwidth
+from densest._engine.sums.mixture import KernelMixture
+from densest._engine.sums.unbounded import unbounded_sum
+from densest._stats.samples import Samples
 from densest._types import Floats
-from densest._validation.arrays import Samples
 
 RTOL = 1e-10
 
 
-class Sum:
-    """The density of `samples` under a kernel with the lower-triangular `whitening`."""
+class KernelDensitySum:
+    """A density of the given `mass`, under a kernel with the lower-triangular `whitening`."""
 
-    def __init__(self, samples: Samples, whitening: Floats, kernel: str, rtol: float) -> None:
-        self.engine = KernelSum(
-            samples.points,
-            whitening,
-            KERNELS[kernel],
-            rtol,
-            weights=samples.weights,
-            box=samples.box,
+    def __init__(
+        self, samples: Samples, whitening: Floats, kernel: str, rtol: float, mass: float = 1.0
+    ) -> None:
+        mixture = KernelMixture(
+            samples.points, samples.box, Bandwidth(whitening), KERNELS[kernel], samples.weights
         )
-        log_determinant = sum(map(math.log, whitening.diagonal().tolist()))
-        self.log_scale = log_determinant - math.log(samples.total_weight)
+        self._sum = unbounded_sum(mixture, rtol)
+        self._log_scale = mixture.log_normaliser + math.log(mass)
 
     def __call__(self, queries: Floats, log: bool) -> Floats:
-        return self.engine.evaluate(queries, log=log, log_scale=self.log_scale)
+        return self._sum.evaluate(queries, log=log, log_scale=self._log_scale)
 
 
 class LastSum:
-    """Keeps one `Sum`, and so its index, until the settings change. Copies start empty.
+    """Keeps one sum, and so its index, until the settings change. Copies start empty.
 
-    The parents read their attributes anew on each call, and programs rely on that.
+    The parents read their attributes anew on each call, and programs rely on that. Pickles of the
+    drop-in classes name this class, so it must keep its name and module.
     """
 
     def __init__(self) -> None:
-        self.entry: tuple[object, Sum] | None = None
+        self.entry: tuple[object, KernelDensitySum] | None = None
 
-    def get(self, settings: object, build: Callable[[], Sum]) -> Sum:
+    def get(self, settings: object, build: Callable[[], KernelDensitySum]) -> KernelDensitySum:
         entry = self.entry
         if entry is None or entry[0] != settings:
             entry = self.entry = (settings, build())

@@ -1,8 +1,11 @@
 """The k-NN density over shards, in up to three rounds.
 
-Merging each shard's nearest distances gives the radius. A shard first sends only as many as it is
-likely to have among the k nearest of all, and sends more for a query where it may have had more.
-The last round adds up what lies inside and on the radius, for a query with weights or ties.
+1. Each shard sends as many of its nearest distances as it is likely to have among the k nearest of
+   all. Merging them gives the radius.
+2. For a query where a shard may have had more, each sends k + 1.
+3. For a query with weights or ties, each adds up what lies inside and on the radius.
+
+Dask passes plain arrays between the rounds, so each kind of row below has named columns.
 """
 
 import math
@@ -12,122 +15,74 @@ from typing import Any
 
 import numpy as np
 
+from densest._base.calls import thread_count
 from densest._base.lazy import map_rows
-from densest._engine.neighbours.search import Balls, untied_measures
+from densest._engine.neighbours.search import Balls
 from densest._engine.numbers import exp_in_place
-from densest._estimators.knn_density import KNNDensity, ball_log_density
+from densest._estimators.knn_density import KNNDensity
+from densest._fits.knn_density import KNNFit, KNNSettings
+from densest._selection.neighbours import choose_density_settings
 from densest._types import Floats
-from densest.distributed._shards import Combined, Settings, Shard, Shards, in_chunks
+from densest.distributed._parts import Part
+from densest.distributed._shards import Shard, ShardedFit, ShardMaker, Shards, in_chunks
 from densest.distributed._source import Source, with_known_chunks
+from densest.distributed._summary import ShardedSummary
 
 # Queries are cut into chunks whose merged candidates take about this many bytes.
 CANDIDATE_BYTES = 1 << 25
-# Far wider than the engine's margin for a tie, which alone decides in the last round.
+# Relative. Far wider than the engine's tolerance for a tie, which alone decides in round 3.
 MAYBE_TIED = 1e-12
-
-# The columns of a query's finding, before the coordinates of its nearest sample.
-RADIUS, UNSURE, MAY_TIE, MAY_BE_COPIES, NEAREST = range(5)
-# The columns of the last round. All but the last add over shards.
-INSIDE, SURFACE, INSIDE_WEIGHT, SURFACE_WEIGHT, COPIES, SPACING = range(6)
-
-
-class ShardedNeighbours(Combined):
-    def __init__(self, estimator: KNNDensity, source: Source) -> None:
-        source.load()
-        state = estimator._fit(source.outline())
-        del state["_samples"]
-        self.attributes = {"k_": state["k_"]}
-        self._shards = Shards(source.kept, Settings(source, estimator, state, source.scales))
-        self._rounds = _Rounds(
-            state["k_"], source.d, source.n, source.is_mixed, source.is_weighted, state["_scales"]
-        )
-        self._log_density = partial(
-            ball_log_density,
-            d=source.d,
-            metric=state["_metric"],
-            scales=state["_scales"],
-            total_weight=source.total_weight,
-        )
-
-    def lazily(self, queries: Any, log: bool) -> Any:
-        return self._density(*self._first_round(queries), self._rounds.is_mixed, True, log)
-
-    def at_once(self, queries: Floats, log: bool) -> Floats:
-        """A round that no query needs is left out, since it would read back each spilled shard."""
-        lazy, findings = self._first_round(in_chunks(queries))
-        findings = findings.persist()
-        unsure, may_tie = findings[:, UNSURE : MAY_TIE + 1].any(axis=0).compute()
-        return self._density(lazy, findings, unsure, unsure or may_tie, log).compute()
-
-    def _first_round(self, queries: Any) -> tuple[Any, Any]:
-        rounds = self._rounds
-        most_bytes = CANDIDATE_BYTES * rounds.d // (rounds.k + 2 + rounds.d)
-        queries = _in_small_chunks(with_known_chunks(queries), most_bytes)
-        candidates = self._shards.ask(rounds.likely_candidates, rounds.merge, queries)
-        return queries, map_rows(rounds.findings, rounds.example, queries, candidates)
-
-    def _density(self, queries: Any, findings: Any, unsure: bool, may_tie: bool, log: bool) -> Any:
-        rounds = self._rounds
-        if unsure:
-            candidates = self._shards.ask(rounds.all_candidates, rounds.merge, queries, findings)
-            findings = map_rows(rounds.mended, rounds.example, queries, findings, candidates)
-        tallies = [self._shards.ask(_tally, _add_tallies, queries, findings)] if may_tie else []
-        density = partial(_density, rounds.k, self._log_density, log)
-        return map_rows(density, np.empty(0), findings, *tallies)
+# The columns of a query's radius record. The coordinates of its nearest sample start at the last.
+RADIUS, IS_UNSURE, MAY_TIE, MAY_BE_DUPLICATES, NEAREST = range(5)
+# The columns of round 3. All but the last add over shards.
+INSIDE, SURFACE, INSIDE_WEIGHT, SURFACE_WEIGHT, DUPLICATES, SPACING = range(6)
 
 
 @dataclass
-class _Rounds:
-    """The search for the radii.
+class _RadiusSearch:
+    """The steps of rounds 1 and 2.
 
-    A row of candidates is a horizon, the nearest sample, and up to k + 1 increasing distances.
-    Any of the k + 1 least distances that is left out is at least the horizon.
+    A row of *candidates* is a cutoff, the nearest sample, and up to k + 1 increasing distances. Any
+    of the k + 1 least distances that is missing from it is at least the cutoff.
     """
 
     k: int
     d: int
     n: int
-    is_mixed: bool
+    parts_overlap: bool
     is_weighted: bool
     scales: Floats | None
 
     @property
-    def example(self) -> Floats:
+    def empty_records(self) -> Floats:
         return np.empty((0, NEAREST + self.d))
 
     def likely_candidates(self, shard: Shard, queries: Floats) -> Floats:
         # Of shuffled rows, a shard holds this many of the k nearest about once in 1e8 queries.
-        share = len(shard.model._samples.points) / self.n if self.is_mixed else 1
-        mean = self.k * share
-        return self._candidates(shard, queries, int(mean + 5.5 * math.sqrt(mean * (1 - share)) + 5))
+        fraction = shard.fit.samples.n / self.n if self.parts_overlap else 1
+        mean = self.k * fraction
+        count = int(mean + 5.5 * math.sqrt(mean * (1 - fraction)) + 5)
+        return self._candidates(shard.fit, queries, count)
 
-    def all_candidates(self, shard: Shard, queries: Floats, findings: Floats) -> Floats | None:
-        rows = np.flatnonzero(findings[:, UNSURE])
+    def all_candidates(self, shard: Shard, queries: Floats, records: Floats) -> Floats | None:
+        rows = np.flatnonzero(records[:, IS_UNSURE])
         if not len(rows):
             return None
-        found = self._candidates(shard, queries[rows], self.k + 1)
+        found = self._candidates(shard.fit, queries[rows], self.k + 1)
         candidates = np.zeros((len(queries), found.shape[1]))
         candidates[rows] = found
         return candidates
 
-    def _candidates(self, shard: Shard, queries: Floats, count: int) -> Floats:
-        model = shard.model
-        points = model._samples.points
-        enough = min(self.k + 1, len(points))
-        distances, rows = model._search.nearest(queries, min(count, enough), None, model._threads)
-        horizon = distances[:, -1:] if count < enough else np.full((len(queries), 1), np.inf)
-        return np.hstack([horizon, points.take(rows[:, 0], axis=0), distances])
-
     def merge(self, candidates: list[Floats]) -> Floats:
-        first = 1 + self.d
+        first = 1 + self.d  # the column of the least distance
         distances = np.hstack([each[:, first:] for each in candidates])
         distances.sort(axis=1)
         heads = np.stack([each[:, : first + 1] for each in candidates])
         nearest = heads[heads[:, :, first].argmin(axis=0), np.arange(len(distances)), 1:first]
         return np.hstack([heads[:, :, :1].min(axis=0), nearest, distances[:, : self.k + 1]])
 
-    def findings(self, queries: Floats, candidates: Floats) -> Floats:
-        horizon, nearest, distances = np.split(candidates, [1, 1 + self.d], axis=1)
+    def records(self, queries: Floats, candidates: Floats) -> Floats:
+        cutoff, nearest, distances = np.split(candidates, [1, 1 + self.d], axis=1)
         k = self.k  # the shards' likely counts add to at least k
         radius = distances[:, k - 1 : k]
         with np.errstate(over="ignore", invalid="ignore"):
@@ -135,15 +90,85 @@ class _Rounds:
             margin = MAYBE_TIED * (size.sum(axis=1, keepdims=True) + self.d * radius)
             around = distances[:, max(k - 2, 0) : k + 1]
             n_tied = (~(np.abs(around - radius) > margin)).sum(axis=1, keepdims=True)
-            unsure = np.isfinite(horizon) & ~(horizon - radius > margin)
+            is_unsure = np.isfinite(cutoff) & ~(cutoff - radius > margin)
             may_tie = self.is_weighted | (n_tied > 1)
-            may_be_copies = may_tie & ~(radius - distances[:, :1] > margin)
-        return np.hstack([radius, unsure, may_tie, may_be_copies, nearest])
+            may_be_duplicates = may_tie & ~(radius - distances[:, :1] > margin)
+        return np.hstack([radius, is_unsure, may_tie, may_be_duplicates, nearest])
 
-    def mended(self, queries: Floats, findings: Floats, candidates: Floats | None) -> Floats:
+    def revised_records(
+        self, queries: Floats, records: Floats, candidates: Floats | None
+    ) -> Floats:
         if candidates is None:
-            return findings
-        return np.where(findings[:, [UNSURE]] > 0, self.findings(queries, candidates), findings)
+            return records
+        return np.where(records[:, [IS_UNSURE]] > 0, self.records(queries, candidates), records)
+
+    def _candidates(self, fit: KNNFit, queries: Floats, count: int) -> Floats:
+        enough = min(self.k + 1, fit.samples.n)
+        distances, rows = fit.search.nearest(queries, min(count, enough))
+        cutoff = distances[:, -1:] if count < enough else np.full((len(queries), 1), np.inf)
+        return np.hstack([cutoff, fit.samples.points.take(rows[:, 0], axis=0), distances])
+
+
+@dataclass(frozen=True, eq=False)
+class ShardedKNN(ShardedFit):
+    settings: KNNSettings
+    total_weight: float
+    search: _RadiusSearch
+    shards: Shards
+
+    def lazy_density(self, queries: Any, log: bool) -> Any:
+        return self._later_rounds(*self._first_round(queries), self.search.parts_overlap, True, log)
+
+    def density(self, queries: Floats, log: bool) -> Floats:
+        """A round that no query needs is left out, since it would read back each spilled shard."""
+        if not len(queries):
+            return np.empty(0)
+        lazy, records = self._first_round(in_chunks(queries))
+        records = records.persist()
+        is_unsure, may_tie = records[:, IS_UNSURE : MAY_TIE + 1].any(axis=0).compute()
+        return self._later_rounds(lazy, records, is_unsure, is_unsure or may_tie, log).compute()
+
+    def _first_round(self, queries: Any) -> tuple[Any, Any]:
+        search = self.search
+        most_bytes = CANDIDATE_BYTES * search.d // (search.k + 2 + search.d)
+        queries = _in_small_chunks(with_known_chunks(queries), most_bytes)
+        candidates = self.shards.ask(search.likely_candidates, search.merge, queries)
+        return queries, map_rows(search.records, search.empty_records, queries, candidates)
+
+    def _later_rounds(
+        self, queries: Any, records: Any, second: bool, third: bool, log: bool
+    ) -> Any:
+        search = self.search
+        if second:
+            candidates = self.shards.ask(search.all_candidates, search.merge, queries, records)
+            revise = search.revised_records
+            records = map_rows(revise, search.empty_records, queries, records, candidates)
+        contents = (
+            [self.shards.ask(_ball_contents, _add_contents, queries, records)] if third else []
+        )
+        density = partial(_density, self.settings, self.total_weight, log)
+        return map_rows(density, np.empty(0), records, *contents)
+
+
+def fit_knn(model: KNNDensity, source: Source) -> ShardedKNN:
+    n_threads, columns = thread_count(model), source.columns
+    summary = ShardedSummary(source, source.load(), n_threads)
+    settings = choose_density_settings(model.k, model.metric, model.scale, summary)
+    search = _RadiusSearch(
+        settings.k,
+        columns.count,
+        summary.n,
+        summary.parts_overlap,
+        source.is_weighted,
+        settings.scales,
+    )
+    maker = ShardMaker(partial(_build, settings), summary, summary.weight_scales, n_threads)
+    shards = Shards(source.kept, maker)
+    return ShardedKNN(columns, source.n_parts, settings, summary.total_weight, search, shards)
+
+
+def _build(settings: KNNSettings, part: Part) -> KNNFit:
+    return KNNFit(part.samples.columns, part.samples, settings)
 
 
 def _in_small_chunks(queries: Any, most_bytes: int) -> Any:
@@ -153,36 +178,41 @@ def _in_small_chunks(queries: Any, most_bytes: int) -> Any:
     return queries.rechunk((*outer, -1), block_size_limit=max(most_bytes, 8 * queries.shape[-1]))
 
 
-def _tally(shard: Shard, queries: Floats, findings: Floats) -> Floats | None:
-    rows = np.flatnonzero(findings[:, MAY_TIE])
+def _ball_contents(shard: Shard, queries: Floats, records: Floats) -> Floats | None:
+    rows = np.flatnonzero(records[:, MAY_TIE])
     if not len(rows):
         return None
-    search, threads = shard.model._search, shard.model._threads
-    tallies = np.zeros((len(queries), SPACING + 1))
-    balls = search.tally(queries[rows], findings[rows, RADIUS], threads)
-    tallies[rows, INSIDE], tallies[rows, SURFACE] = balls.inside, balls.surface
-    tallies[rows, INSIDE_WEIGHT] = balls.inside_weight * shard.factor
-    tallies[rows, SURFACE_WEIGHT] = balls.surface_weight * shard.factor
-    rows = np.flatnonzero(findings[:, MAY_BE_COPIES])
-    spacings = search.spacing(findings[rows, NEAREST:], threads)
-    tallies[rows, COPIES], tallies[rows, SPACING] = spacings
-    return tallies
+    search, contents = shard.fit.search, np.zeros((len(queries), SPACING + 1))
+    balls = search.balls_of_radii(queries[rows], records[rows, RADIUS])
+    contents[rows, INSIDE], contents[rows, SURFACE] = balls.inside, balls.surface
+    contents[rows, INSIDE_WEIGHT] = balls.inside_weight * shard.weight
+    contents[rows, SURFACE_WEIGHT] = balls.surface_weight * shard.weight
+    rows = np.flatnonzero(records[:, MAY_BE_DUPLICATES])
+    duplicates, spacing = search.duplicates_and_spacing(records[rows, NEAREST:])
+    contents[rows, DUPLICATES], contents[rows, SPACING] = duplicates, spacing
+    return contents
 
 
-def _add_tallies(tallies: list[Floats]) -> Floats:
-    total = np.sum(tallies, axis=0)
-    total[:, SPACING] = np.min([each[:, SPACING] for each in tallies], axis=0)
+def _add_contents(contents: list[Floats]) -> Floats:
+    total = np.sum(contents, axis=0)
+    total[:, SPACING] = np.min([each[:, SPACING] for each in contents], axis=0)
     return total
 
 
 def _density(
-    k: int, log_density: Any, log: bool, findings: Floats, tallies: Floats | None = None
+    settings: KNNSettings,
+    total_weight: float,
+    log: bool,
+    records: Floats,
+    contents: Floats | None = None,
 ) -> Floats:
-    measures: Any = untied_measures(k)
-    if tallies is not None:
-        *counts, copies, spacing = tallies.T
-        are_copies = (counts[INSIDE] == 0) & (counts[SURFACE] > 1) & (copies == counts[SURFACE])
-        spacing = np.where(are_copies & np.isfinite(spacing), spacing, 0.0)
-        measures = np.where(findings[:, MAY_TIE] > 0, [*counts, spacing], np.c_[list(measures)])
-    logs = log_density(Balls(findings[:, RADIUS], *measures))
+    balls = Balls.untied(records[:, RADIUS], settings.k)
+    if contents is not None:
+        inside, surface, inside_weight, surface_weight, duplicates, spacing = contents.T
+        are_duplicates = (inside == 0) & (surface > 1) & (duplicates == surface)
+        spacing = np.where(are_duplicates & np.isfinite(spacing), spacing, 0.0)
+        measured = Balls(balls.radius, inside, surface, inside_weight, surface_weight, spacing)
+        may_tie = records[:, MAY_TIE] > 0
+        balls = Balls(*(np.where(may_tie, *pair) for pair in zip(measured, balls, strict=True)))
+    logs = settings.log_density(balls, total_weight)
     return logs if log else exp_in_place(logs)

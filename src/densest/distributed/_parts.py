@@ -1,5 +1,6 @@
 """One chunk of the training data, as a worker reads and keeps it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 from uuid import uuid4
@@ -8,16 +9,12 @@ import dask
 import dask.array as da
 import numpy as np
 
-from densest._base.lazy import counting_rows_from
+from densest._base.lazy import as_task, counting_rows_from
+from densest._stats.domain import Domain
+from densest._stats.samples import Samples, read_samples
 from densest._types import Floats, Ints
-from densest._validation.arrays import (
-    NamedTable,
-    Names,
-    Samples,
-    as_floats,
-    column_ranges,
-    read_samples,
-)
+from densest._validation.arrays import as_floats, checked_box
+from densest._validation.columns import Columns, NamedTable
 
 # A shard takes about this many times the memory of its samples, once it has its index.
 BYTES_OVER_SAMPLES = 3
@@ -31,8 +28,8 @@ class Part:
     first_row: int  # the chunk's, in the whole
     rows: Ints | None  # the samples' places in the chunk, if any row was dropped
     given_weights: Floats | None  # in the caller's units
-    own_state: dict[str, Any] = field(default_factory=dict)  # what is fitted to these rows alone
-    models: dict[str, Any] = field(default_factory=dict)  # with their indexes, by their settings
+    local_factors: Floats | None = None  # of an adaptive KDE
+    fits: dict[str, Any] = field(default_factory=dict)  # with their indexes, by `ShardMaker`
 
     def __sizeof__(self) -> int:
         """Dask reads this to spill parts, and to send queries to them rather than the reverse."""
@@ -40,29 +37,34 @@ class Part:
         return BYTES_OVER_SAMPLES * (self.samples.points.nbytes + weights)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"models": {}}
+        return vars(self) | {"fits": {}}
 
 
 def read_part(
-    table: Any, weights: Any, first_row: int, names: Names | None, copy: bool, admit: Any = None
+    table: Any,
+    weights: Any,
+    first_row: int,
+    columns: Columns,
+    copy: bool,
+    domain: Domain | None = None,
 ) -> Part | None:
-    """Check a chunk; None if it has no weight. `admit` checks or wraps the copy of its samples."""
-    with counting_rows_from(first_row):
+    """Check a chunk; None if it has no weight."""
+    with as_task(), counting_rows_from(first_row):
         table = as_floats(table, "X")[0]
         weights = None if weights is None else as_floats(weights, "sample_weight")[0]
         if weights is not None and not weights.any():
-            column_ranges(table, names, 1)
+            checked_box(table, columns)
             return None
-        samples = read_samples(NamedTable(table, names), weights, 1, copy)
-        if admit is not None:
-            admit(samples)
+        samples = read_samples(NamedTable(table, columns.names), weights, copy)
+        if domain is not None:
+            samples = domain.validate(samples)
     if weights is not None and samples.kept is not None:
         weights = weights[samples.kept]
     return Part(replace(samples, kept=None, dropped=None), first_row, samples.kept, weights)
 
 
 def keep_on_workers(
-    make: Any, inputs: list[tuple[Any, ...]], report: Any
+    make: Callable[..., Part | None], inputs: list[tuple[Any, ...]], report: Callable[..., Any]
 ) -> tuple[Any, tuple[Any, ...]]:
     """An array with `make(*input)` in each chunk, and `report` of each while it is still in memory.
 

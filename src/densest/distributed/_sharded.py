@@ -1,35 +1,37 @@
 """The estimator that users call."""
 
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from densest._base.calls import watched
 from densest._base.density import Density
+from densest._base.estimator import fitted
 from densest._base.lazy import lazy_queries
 from densest._estimators.histogram import Histogram
 from densest._estimators.kde import KDE
 from densest._estimators.knn_density import KNNDensity
 from densest._estimators.parzen import ParzenWindow
 from densest._types import Data, Floats
-from densest.distributed._histogram import ShardedHistogram
-from densest.distributed._neighbours import ShardedNeighbours
-from densest.distributed._shards import Combined, unfitted
+from densest.distributed._histogram import fit_histogram
+from densest.distributed._kde import fit_kde
+from densest.distributed._neighbours import fit_knn
+from densest.distributed._parzen import fit_parzen
+from densest.distributed._shards import ShardedFit
 from densest.distributed._source import Source
-from densest.distributed._sums import ShardedKernels, ShardedWindows
 
-KINDS: dict[type, Callable[[Any, Source], Combined]] = {
-    KDE: ShardedKernels,
-    ParzenWindow: ShardedWindows,
-    KNNDensity: ShardedNeighbours,
-    Histogram: ShardedHistogram,
+_FITTERS: dict[type, Callable[[Any, Source], ShardedFit]] = {
+    KDE: fit_kde,
+    ParzenWindow: fit_parzen,
+    KNNDensity: fit_knn,
+    Histogram: fit_histogram,
 }
 
 
-class Sharded(Density):
+class Sharded(Density[ShardedFit]):
     """A density whose samples stay on Dask's workers, one shard for each chunk of rows.
+
+    `fit` takes a Dask array or frame, and weights as a Dask or NumPy array.
 
     `pdf` and `logpdf` give NumPy for NumPy queries, and a lazy Dask array for Dask queries. They
     equal the one-machine answer, under the same promise of accuracy. Automatic settings are chosen
@@ -53,43 +55,27 @@ class Sharded(Density):
         The column names, if `X` was a Dask frame.
     """
 
-    __module__ = "densest.distributed"
-
-    n_shards_: int
-    _combined: Combined
+    n_shards_ = fitted[int]("n_shards")
+    covariance_ = fitted[Floats]("settings.covariance")
+    bandwidth_ = fitted[Floats]("settings.stds")
+    width_ = fitted[Floats]("widths")
+    k_ = fitted[int]("settings.k")
+    edges_ = fitted[list[Floats]]("whole.edges")
+    counts_ = fitted[NDArray[Any]]("whole.dense_counts")
+    n_outside_ = fitted[int]("whole.n_outside")
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    @watched
-    def fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
-        """Fit to a Dask array of shape `(n, d)` or `(n,)`, or a Dask frame, and return the model.
-
-        `sample_weight` is a Dask or NumPy array; a zero drops its row. `y` is ignored. `X` is read
-        once, but up to three times for a `Histogram` with weights or with edges to choose.
-        """
-        kind = KINDS.get(type(self.estimator))
-        if kind is None:
+    def _make_fit(self, X: Data, sample_weight: Data) -> ShardedFit:
+        fitter = _FITTERS.get(type(self.estimator))
+        if fitter is None:
             raise TypeError(
                 f"estimator must be a KDE, ParzenWindow, KNNDensity or Histogram, not "
                 f"{self.estimator!r}. Other models take Dask queries after a fit on one machine."
             )
-        source = Source(X, sample_weight)
-        # The copy goes to the workers, so it must not carry the samples of an earlier fit.
-        combined = kind(unfitted(self.estimator), source)
-        state = {**combined.attributes, "n_shards_": source.n_parts, "_combined": combined}
-        return self._set_fitted(source.d, source.names, state)
+        return fitter(self.estimator, Source(X, sample_weight))
 
-    @property
-    def counts_(self) -> NDArray[Any]:
-        self._require_fitted()
-        if not isinstance(self._combined, ShardedHistogram):
-            raise AttributeError("Only a sharded Histogram has counts_.")
-        return self._combined.whole.counts_
-
-    def _answer_lazily(self, X: Data, method: Callable[..., Any], arguments: Any) -> Any:
-        queries = lazy_queries(X, self.n_features_in_, self._names, type(self).__name__)
-        return self._combined.lazily(queries, *arguments)
-
-    def _density(self, queries: Floats, log: bool) -> Floats:
-        return self._combined.at_once(queries, log) if len(queries) else np.empty(0)
+    def _answer_lazily(self, X: Data, method: Any, arguments: tuple[Any, ...]) -> Any:
+        fit = method.__self__
+        return fit.lazy_density(lazy_queries(X, fit.columns, type(self).__name__), *arguments)

@@ -1,6 +1,8 @@
-"""Models of the parts that the workers keep, and the graph that asks every one and merges."""
+"""The fits of the parts that the workers keep, and the graph that asks every one and merges."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 from uuid import uuid4
@@ -8,11 +10,11 @@ from uuid import uuid4
 import dask.array as da
 import numpy as np
 
-from densest._base.estimator import Estimator
 from densest._base.lazy import as_task, flat, shared
+from densest._fits.base import Fit
 from densest._types import Floats
 from densest.distributed._parts import Part
-from densest.distributed._source import Source
+from densest.distributed._summary import ShardedSummary
 
 MERGED_AT_ONCE = 8
 QUERY_CHUNK_ROWS = 1 << 20
@@ -22,44 +24,46 @@ Ask = Callable[..., Floats | None]
 Merge = Callable[[list[Floats]], Floats]
 
 
-class Combined:
+@dataclass(frozen=True, eq=False)
+class ShardedFit(Fit, ABC):
     """How one kind of estimator answers from all of its shards."""
 
-    attributes: dict[str, Any]  # the fitted attributes that users see
+    n_shards: int
 
-    def lazily(self, queries: Any, log: bool) -> Any:
+    @abstractmethod
+    def lazy_density(self, queries: Any, log: bool) -> Any:
         """The lazy density at checked, lazy queries of shape `(..., d)`."""
-        raise NotImplementedError
 
-    def at_once(self, queries: Floats, log: bool) -> Floats:
-        """The density at checked queries `(m, d)`, of which there is at least one."""
-        return self.lazily(in_chunks(queries), log).compute()
+    def density(self, queries: Floats, log: bool) -> Floats:
+        return self.lazy_density(in_chunks(queries), log).compute() if len(queries) else np.empty(0)
 
 
 class Shard(NamedTuple):
-    model: Any
-    factor: float  # what multiplies the model's answer in the whole, or the logarithm of that
+    fit: Any  # to the part's own samples, with the settings of the whole
+    weight: float  # what multiplies the fit's answer in the whole, or the logarithm of that
 
 
-class Settings:
-    """What makes a `Shard` of each part: an estimator, and the state that all of them share."""
+class ShardMaker:
+    """Makes the `Shard` of a part on its worker, and keeps the fit, with its index, on the part."""
 
     def __init__(
-        self, source: Source, estimator: Estimator, state: dict[str, Any], factors: Floats
+        self,
+        build: Callable[[Part], Fit],
+        summary: ShardedSummary,
+        weights: Floats,
+        n_threads: int | None,
     ) -> None:
-        self._estimator, self._state, self._name = estimator, state, uuid4().hex
-        self._factors = dict(zip(source.first_rows.tolist(), factors.tolist(), strict=True))
+        self._build, self._name, self.n_threads = build, uuid4().hex, n_threads
+        self._weights = dict(zip(summary.first_rows.tolist(), weights.tolist(), strict=True))
 
     def shard(self, part: Part) -> Shard:
-        state = self._state | part.own_state | {"_samples": part.samples}
-        d = part.samples.points.shape[1]
-        model = unfitted(self._estimator)._set_fitted(d, part.samples.names, state)
-        return Shard(part.models.setdefault(self._name, model), self._factors[part.first_row])
+        fit = part.fits.setdefault(self._name, self._build(part))
+        return Shard(fit, self._weights[part.first_row])
 
 
 class Shards(NamedTuple):
     parts: Any  # a Dask array with a `Part`, or None, in each chunk
-    settings: Settings
+    maker: ShardMaker
 
     def ask(self, ask: Ask, merge: Merge, *rows: Any) -> Any:
         """The merged answers of all shards to lazy `rows`, for `map_rows` to read."""
@@ -67,7 +71,7 @@ class Shards(NamedTuple):
         answers = da.blockwise(
             partial(_ask, ask),
             ("shard", *axes),
-            *(self.parts, ("shard",), shared(self.settings, "settings"), None),
+            *(self.parts, ("shard",), shared(self.maker, "settings"), None),
             *(item for array in rows for item in (array, axes)),
             align_arrays=False,
             token="densest-ask",
@@ -86,18 +90,13 @@ class Shards(NamedTuple):
         )
 
 
-def unfitted(estimator: Estimator) -> Any:
-    """A new estimator with the same parameters."""
-    return type(estimator)(**estimator.get_params(deep=False))
-
-
 def in_chunks(queries: Floats) -> Any:
     return da.from_array(queries, (QUERY_CHUNK_ROWS, -1), name=False)
 
 
-def _ask(ask: Ask, part: Part | None, settings: Settings, *chunks: Floats) -> Floats | None:
-    with as_task():
-        answer = None if part is None else ask(settings.shard(part), *map(flat, chunks))
+def _ask(ask: Ask, part: Part | None, maker: ShardMaker, *chunks: Floats) -> Floats | None:
+    with as_task(maker.n_threads):
+        answer = None if part is None else ask(maker.shard(part), *map(flat, chunks))
     return None if answer is None else _like(chunks[0], answer)
 
 

@@ -1,4 +1,8 @@
-"""A kernel in the form that the compiled sums evaluate, and how they add a whole node of it."""
+"""A kernel in the form that the compiled sums evaluate, and how they add a whole node at once.
+
+Where a kernel is a polynomial or an exponential over all of a node, the node's sum follows from a
+few moments of its centres.
+"""
 
 import math
 from collections import Counter
@@ -13,16 +17,16 @@ from densest._engine.kernels import Form, Kernel
 from densest._types import Floats, Ints
 
 MAX_MOMENTS, MAX_POWER = 40, 3  # as in `sum_state.pxd`
-MOMENT_ROUNDING = 128 * 2.0**-53  # of a summary, relative to the sum of its parts' sizes
+MOMENT_ROUNDING = 128 * 2.0**-53  # of an expansion, relative to the sum of its terms' sizes
 
 
-class Summary(IntEnum):
+class ExpansionKind(IntEnum):
     """Mirrors `sum_state.pxd`."""
 
     NONE = 0
-    PRODUCTS = 1
-    POWERS = 2
-    EDGES = 3
+    PRODUCTS = 1  # (1 - r²)^p, in products of 1, x and |x|²
+    POWERS = 2  # in one column, a polynomial by Taylor's formula
+    EDGES = 3  # in one column, the exponential as one sum from each end of the node
 
 
 class KernelExpansion(NamedTuple):
@@ -32,45 +36,46 @@ class KernelExpansion(NamedTuple):
     power: int
     cumulative: bool
     polynomial: Floats | None
-    summary: Summary = Summary.NONE
+    kind: ExpansionKind = ExpansionKind.NONE
     n_moments: int = 0
     factors: Ints | None = None
 
 
 @cache
-def expansion_of(kernel: Kernel, d: int, cumulative: bool, summarise: bool) -> KernelExpansion:
+def expansion_of(kernel: Kernel, d: int, cumulative: bool, may_expand: bool) -> KernelExpansion:
+    """With `cumulative`, of the kernel's distribution function."""
     polynomial = _tail_polynomial(kernel) if cumulative else np.array(kernel.edge_polynomial)
     plain = KernelExpansion(
         kernel.form, kernel.power, cumulative, polynomial if len(polynomial) else None
     )
-    if not summarise or kernel.form == Form.GAUSSIAN:
+    if not may_expand or kernel.form == Form.GAUSSIAN:
         return plain
     if kernel.form == Form.QUADRATIC and not cumulative:
         n_moments = math.comb(d + 1 + kernel.power, kernel.power)
         if not kernel.power or n_moments > MAX_MOMENTS or d + 2 > MAX_MOMENTS:
             return plain
         factors = _product_table(d, kernel.power)
-        return plain._replace(summary=Summary.PRODUCTS, n_moments=n_moments, factors=factors)
+        return plain._replace(kind=ExpansionKind.PRODUCTS, n_moments=n_moments, factors=factors)
     if d > 1:
         return plain
     if kernel.form == Form.EXPONENTIAL:
-        return plain._replace(summary=Summary.EDGES, n_moments=2)
-    return plain._replace(summary=Summary.POWERS, n_moments=len(polynomial))
+        return plain._replace(kind=ExpansionKind.EDGES, n_moments=2)
+    return plain._replace(kind=ExpansionKind.POWERS, n_moments=len(polynomial))
 
 
-def cancellation_limit(shape: KernelExpansion, allowed: float) -> float:
-    """The ratio G of a summary's parts to its least term that keeps its error within `allowed`.
+def cancellation_limit(expansion: KernelExpansion, tolerance: float) -> float:
+    """The largest ratio G of an expansion's terms to its result that keeps within `tolerance`.
 
     A polynomial that starts at degree k magnifies rounding by at most `condition * G^k`.
     """
-    if shape.summary == Summary.PRODUCTS:
-        return max(2.0, (allowed / MOMENT_ROUNDING) ** (1 / shape.power))
-    if shape.summary != Summary.POWERS:
+    if expansion.kind == ExpansionKind.PRODUCTS:
+        return max(2.0, (tolerance / MOMENT_ROUNDING) ** (1 / expansion.power))
+    if expansion.kind != ExpansionKind.POWERS:
         return 0.0
-    assert shape.polynomial is not None
-    order = max(1, int(np.flatnonzero(shape.polynomial)[0]))
-    condition = np.abs(shape.polynomial).sum() / shape.polynomial.sum()
-    return max(2.0, float(allowed / (MOMENT_ROUNDING * condition)) ** (1 / order))
+    assert expansion.polynomial is not None
+    order = max(1, int(np.flatnonzero(expansion.polynomial)[0]))
+    condition = np.abs(expansion.polynomial).sum() / expansion.polynomial.sum()
+    return max(2.0, float(tolerance / (MOMENT_ROUNDING * condition)) ** (1 / order))
 
 
 def _product_table(d: int, power: int) -> Ints:
@@ -84,7 +89,7 @@ def _product_table(d: int, power: int) -> Ints:
 
 
 def _tail_polynomial(kernel: Kernel) -> Floats:
-    """The polynomial of `profile` in `terms.pxd`, for the kernel's mass beyond r in one column."""
+    """The coefficients from which the compiled sums find a kernel's mass beyond r in one column."""
     from numpy.polynomial import chebyshev, polynomial
 
     if kernel.is_compact:
@@ -94,6 +99,7 @@ def _tail_polynomial(kernel: Kernel) -> Floats:
         return np.empty(0)
     from scipy.special import erfcx
 
+    # The Gaussian's tail is 2^(-r²) / (2 + r) times a smooth function of y = (2 - r) / (2 + r).
     y = chebyshev.chebpts1(24)
     r = 2 * (1 - y) / (1 + y)
     smooth_part = erfcx(r * math.sqrt(math.log(2))) * (2 + r) / 2

@@ -1,114 +1,124 @@
-"""Kernel sums over the tree. docs/accuracy.md derives the shares of the tolerance used here."""
+"""A kernel sum over a k-d tree, which skips the nodes that add too little to matter.
+
+The method descends from Gray and Moore (2003). docs/error-bounds.md derives the limits set here.
+"""
 
 import math
 
 import numpy as np
 
-from densest._compiled import moments, sums
+from densest._compiled import sums
 from densest._engine import costs
-from densest._engine.kernels import Form
+from densest._engine.numbers import EPSILON, rough_median
 from densest._engine.sums.expansion import cancellation_limit, expansion_of
-from densest._engine.sums.mixture import EPSILON, Terms, robust_centre
+from densest._engine.sums.mixture import KernelMixture
+from densest._engine.sums.route import Answer, Quantity, Request
 from densest._engine.threads import threads_for
-from densest._engine.tree import Index
-from densest._types import Floats, Ints
+from densest._engine.tree import SampleTree
+from densest._types import Floats
 
 
 class TreeSum:
-    """The terms' sum, or with `cumulative` the sum of their distribution functions."""
+    """The mixture's sum, or with `cumulative` the sum of its kernels' distribution functions.
+
+    The tree's coordinates are whitened, and in units of the kernel's radius, so that a Gaussian
+    term is 2^(-r²). Amplitudes are held relative to the largest, whose logarithm is in `log_unit`.
+    """
 
     def __init__(
-        self, terms: Terms, leaf_size: int, n_threads: int | None, cumulative: bool = False
+        self, mixture: KernelMixture, tolerance: float, leaf_size: int, cumulative: bool = False
     ) -> None:
-        n, d = terms.samples.shape
-        self._to_keys = terms.whitening / terms.kernel.radius(d)
-        centre = self.centre = robust_centre(terms.samples)
-        index = self.index = Index(terms.samples, leaf_size, n_threads, None, centre, self._to_keys)
-        self._query_ns = n * costs.pair_ns(d)
-        self.log_unit = 0.0 if cumulative else terms.kernel.log_peak(d)
-
-        amplitudes = depths = stretches = least = most = None
-        deepest = 0.0
-        if terms.factors is not None:
-            stretches = index.by_position(terms.factors**-2.0, 1.0)
-            least, most = index.tree.reduce(stretches, True), -index.tree.reduce(-stretches, True)
-        if terms.weights is not None or (stretches is not None and not cumulative):
-            amplitudes, depths, log_largest = _amplitudes(terms, index, cumulative)
-            self.log_unit += log_largest
-            deepest = float(depths.max())
-        self.masses, self.depths = index.tree.reduce(amplitudes), depths
-
-        shape = expansion_of(
-            terms.kernel, d, cumulative, terms.factors is None and not index.is_flat
+        n, d = mixture.centres.shape
+        self._whitening = mixture.bandwidth.whitening / mixture.kernel.radius(d)
+        self.centre = rough_median(mixture.centres)
+        self.tree = tree = SampleTree(
+            mixture.centres, leaf_size, centre=self.centre, whitening=self._whitening
         )
-        tolerance, gain = terms.tolerance, moments.amplification(terms.whitening)
+        self._query_ns = n * costs.pair_ns(d)
+        self.log_unit = 0.0 if cumulative else mixture.log_peak
+
+        amplitudes = neg_log2_weights = inverse_sq_scales = widest = narrowest = None
+        log2_weight_range, least_factor = 0.0, 1.0
+        if mixture.factors is not None:
+            inverse_sq_scales = tree.by_position(mixture.factors**-2.0, 1.0)
+            widest = tree.nodes.reduce(inverse_sq_scales, True)
+            narrowest = -tree.nodes.reduce(-inverse_sq_scales, True)
+            least_factor = min(1.0, float(mixture.factors.min()))
+        if mixture.weights is not None or (mixture.factors is not None and not cumulative):
+            amplitudes, neg_log2_weights, log_largest = _amplitudes(mixture, tree, cumulative)
+            self.log_unit += log_largest
+            log2_weight_range = float(neg_log2_weights.max())
+        self.node_masses, self.neg_log2_weights = tree.nodes.reduce(amplitudes), neg_log2_weights
+
+        may_expand = mixture.factors is None and not tree.is_one_leaf
+        expansion = expansion_of(mixture.kernel, d, cumulative, may_expand)
         # A dot product of d terms, its two squared lengths and the shift round d + 5 times.
         dot_limit = tolerance / 2 / (math.log(2) * (d + 5) * EPSILON / 2)
-        is_plain = shape.form == Form.GAUSSIAN and not cumulative and stretches is None
-        if not (is_plain and costs.dots_pay(d, tolerance)):
+        has_one_width = mixture.is_gaussian and not cumulative and mixture.factors is None
+        if not (has_one_width and costs.dot_products_pay(d, tolerance)):
             dot_limit = 0.0
-        narrowest = 1.0 if terms.factors is None else min(1.0, float(terms.factors.min()))
-        self.largest_key = narrowest * max(256.0, math.sqrt(tolerance / (EPSILON * gain)) / (8 * d))
+        gain = mixture.bandwidth.rounding_gain
+        # Beyond this, a query's coordinates are too coarsely rounded to take differences of.
+        self.largest_coordinate = least_factor * max(
+            256.0, math.sqrt(tolerance / (EPSILON * gain)) / (8 * d)
+        )
         limits = (
             tolerance / 4,
             3 if tolerance >= 1e-3 else 5 if tolerance >= 1e-6 else 9,
-            self.largest_key,
-            4 * (d + 2) * EPSILON * gain * self.largest_key,
+            self.largest_coordinate,
+            4 * (d + 2) * EPSILON * gain * self.largest_coordinate,
             dot_limit * 2.0**-29 if tolerance >= 2e-5 else 0.0,
             dot_limit,
-            deepest + 82 / (d + 5),  # two roundings are of a shift, which may lag by 41
-            cancellation_limit(shape, tolerance / 2),
+            log2_weight_range + 82 / (d + 5),  # two roundings are of a shift that may lag by 41
+            cancellation_limit(expansion, tolerance / 2),
         )
         self._compiled = sums.TreeSum(
-            index.tree,
-            terms.samples,
-            centre,
-            self._to_keys,
-            shape,
-            (amplitudes, depths, stretches),
-            (self.masses, least, most, np.log2(self.masses)),
+            tree.nodes,
+            mixture.centres,
+            self.centre,
+            self._whitening,
+            expansion,
+            (amplitudes, neg_log2_weights, inverse_sq_scales),
+            (self.node_masses, widest, narrowest, np.log2(self.node_masses)),
             limits,
-            threads_for(n * shape.n_moments, n_threads),
+            threads_for(n * expansion.n_moments),
         )
 
-    def evaluate(
-        self,
-        queries: Floats,
-        log: bool,
-        log_scale: float,
-        leave_out: Ints | None,
-        log_floor: Floats | None,
-        n_threads: int | None,
-        pulls: Floats | None = None,
-    ) -> Floats:
+    def answer(self, request: Request) -> Answer:
+        queries = request.queries
         values = np.empty(len(queries))
-        if len(queries):
-            plan = self.index.plan(queries, leave_out, self._query_ns, n_threads)
-            self._compiled.evaluate(
-                queries, plan, values, log, self.log_unit, log_scale, log_floor, pulls
-            )
-        return values
+        mean_shifts = np.empty_like(queries) if request.quantity == Quantity.GRADIENT else None
+        self._compiled.evaluate(
+            queries,
+            self.tree.blocks(queries, request.leave_out, self._query_ns),
+            values,
+            request.log,
+            self.log_unit,
+            request.log_scale,
+            request.log_floor,
+            mean_shifts,
+        )
+        if mean_shifts is not None:
+            gradients = np.einsum("qj,jk->qk", mean_shifts, 2 * math.log(2) * self._whitening)
+            return Answer(values, gradients=gradients)
+        if request.quantity == Quantity.CDF:  # the compiled sum leaves it in units of the largest
+            values *= math.exp(self.log_unit)
+        return Answer(values)
 
-    def below(self, queries: Floats, n_threads: int | None) -> Floats:
-        return self.evaluate(queries, False, 0.0, None, None, n_threads) * math.exp(self.log_unit)
 
-    def gradient(self, queries: Floats, n_threads: int | None) -> tuple[Floats, Floats]:
-        pulls = np.empty_like(queries)
-        logs = self.evaluate(queries, True, 0.0, None, None, n_threads, pulls)
-        return logs, np.einsum("qj,jk->qk", pulls, 2 * math.log(2) * self._to_keys)
-
-
-def _amplitudes(terms: Terms, index: Index, cumulative: bool) -> tuple[Floats, Floats, float]:
+def _amplitudes(
+    mixture: KernelMixture, tree: SampleTree, cumulative: bool
+) -> tuple[Floats, Floats, float]:
     """Each term's height over the largest, -log2 of that, and the logarithm of the largest."""
-    if terms.factors is None or cumulative:
-        assert terms.weights is not None
-        largest = float(terms.weights.max())
-        amplitudes = index.by_position(terms.weights, largest)
+    if mixture.factors is None or cumulative:
+        assert mixture.weights is not None
+        largest = float(mixture.weights.max())
+        amplitudes = tree.by_position(mixture.weights, largest)
         amplitudes /= largest
         return amplitudes, -np.log2(amplitudes), math.log(largest)
-    logs = -index.d * np.log2(terms.factors)
-    if terms.weights is not None:
-        logs += np.log2(terms.weights)
+    logs = -tree.d * np.log2(mixture.factors)
+    if mixture.weights is not None:
+        logs += np.log2(mixture.weights)
     largest = float(logs.max())
-    depths = index.by_position(largest - logs)
-    return np.exp2(-np.minimum(depths, 1020)), depths, largest * math.log(2)
+    neg_log2_weights = tree.by_position(largest - logs)
+    return np.exp2(-np.minimum(neg_log2_weights, 1020)), neg_log2_weights, largest * math.log(2)

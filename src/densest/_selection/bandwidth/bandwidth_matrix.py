@@ -4,38 +4,40 @@ import math
 
 import numpy as np
 
-from densest._compiled import moments
 from densest._engine.neighbours.search import NeighbourSearch
-from densest._selection.bandwidth.checks import has_full_rank, whiten, whitening_of
+from densest._stats.covariance import has_full_rank, whiten, whitening_of
 from densest._stats.duplicates import DistinctRows
-from densest._stats.subsample import poisson_sample
+from densest._stats.moments import weighted_moments
 from densest._types import Floats
 
 _LOCAL_ROUNDS = 4
+_MOST_STEPS = 2**16  # from rows to their neighbours, in one round
 
 
 class BandwidthMatrix:
-    """A covariance up to scale, raised in each direction where it falls below the floors."""
+    """A covariance up to scale, raised in each direction where it is below the least bandwidths."""
 
-    def __init__(self, covariance: Floats, floors: Floats) -> None:
-        # Along these axes the shape is the identity and the floors are diagonal.
-        rotation, least, _ = np.linalg.svd(whitening_of(covariance) * floors)
-        self._least, self._floors = least**2, np.diag(floors**2)
+    def __init__(self, covariance: Floats, least_bandwidths: Floats) -> None:
+        # Along these axes the covariance is the identity, and diag(least_bandwidths²) is diagonal.
+        rotation, least, _ = np.linalg.svd(whitening_of(covariance) * least_bandwidths)
+        self._least_on_axes, self._least = least**2, np.diag(least_bandwidths**2)
         self._axes = np.linalg.cholesky(covariance) @ rotation
-        # Below this the floors alone decide, or rounding in the axes or the distances would.
+        # Below this scale H is diag(least_bandwidths²) in every direction, or is lost in rounding.
         self.least_log_scale = math.log(max(least[-1], 1e-10 * least[0], 1e-15))
 
     def at(self, log_scale: float) -> Floats:
-        # Adding to the floors keeps the result above them, whatever rounding did to the axes.
-        excess = np.maximum(math.exp(2 * max(log_scale, self.least_log_scale)) - self._least, 0)
-        return self._floors + (self._axes * excess) @ self._axes.T
+        # Adding to the least matrix keeps the result above it, whatever the rounding of the axes.
+        square = math.exp(2 * max(log_scale, self.least_log_scale))
+        excess = np.maximum(square - self._least_on_axes, 0)
+        return self._least + (self._axes * excess) @ self._axes.T
 
 
 def local_covariance(
-    data: DistinctRows, covariance: Floats, floors: Floats, n_threads: int | None
+    data: DistinctRows, covariance: Floats, least_bandwidths: Floats
 ) -> Floats | None:
-    """The shape within clusters, refined from `covariance`; None if they are flat."""
-    # Clusters far apart in one column hide its scale from the neighbours, but not from its gaps.
+    """The covariance within clusters, refined from `covariance`; None if it is singular."""
+    # Where clusters are far apart in one column, neighbours cannot show its scale within them. The
+    # typical span of an eighth of its values does.
     ordered = np.sort(data.points, axis=0)
     spans = ordered[1 + len(ordered) // 8 :] - ordered[: -1 - len(ordered) // 8]
     widths = np.sort(spans, axis=0)[len(spans) // 2]
@@ -44,25 +46,24 @@ def local_covariance(
         covariance = np.diag(widths**2)
     local = None
     for _ in range(_LOCAL_ROUNDS):
-        covariance = _step_covariance(data, covariance, n_threads) + np.diag(floors**2)
+        covariance = _neighbour_covariance(data, covariance) + np.diag(least_bandwidths**2)
         if not has_full_rank(covariance):
             break
         local = covariance
     return local
 
 
-def _step_covariance(data: DistinctRows, covariance: Floats, n_threads: int | None) -> Floats:
+def _neighbour_covariance(data: DistinctRows, covariance: Floats) -> Floats:
     """The second moment of the steps from rows to their nearest neighbours under `covariance`."""
     n, d = data.points.shape
     k = min(max(round(math.sqrt(n)), 2 * d), n - 1)
     whitened = whiten(data.points, covariance)
-    rows, probabilities = poisson_sample(data.weights, data.keys, max(2**16 / k, 128), draw=1)
-    search = NeighbourSearch(whitened, "euclidean")
-    distances, indices = search.nearest(whitened[rows], k, leave_out=rows, n_threads=n_threads)
-    # Neighbours fade out towards the last, so that it does not matter how ties are broken.
+    rows, row_weights = data.draw(max(_MOST_STEPS / k, 128), stream=1)
+    distances, neighbours = NeighbourSearch(whitened, "euclidean").nearest(whitened[rows], k, rows)
+    # Weights fall to nearly 0 at the last neighbour, so it does not matter how ties are broken.
     weights = 1.001 - (distances / np.maximum(distances[:, -1:], 1e-150)) ** 2
-    weights *= data.weights[indices]
-    weights *= (data.weights[rows] / probabilities / weights.sum(axis=1))[:, None]
-    steps = (data.points[indices] - data.points[rows, None]).reshape(-1, d)
-    mean, local = moments.moments(steps, weights.ravel(), 1)
+    weights *= data.weights[neighbours]
+    weights *= (row_weights / weights.sum(axis=1))[:, None]
+    steps = (data.points[neighbours] - data.points[rows, None]).reshape(-1, d)
+    mean, local = weighted_moments(steps, weights.ravel())
     return local + np.outer(mean, mean)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from densest._compiled import moments
-from densest._selection.bandwidth.checks import has_full_rank, whiten
+from densest._stats.covariance import has_full_rank, whiten
 from densest._stats.duplicates import DistinctRows
+from densest._stats.moments import weighted_moments
 from densest._types import Flags, Floats
 
 # The bulk starts from the rows within this many robust scales of the centre in every column.
@@ -24,7 +24,7 @@ class Bulk:
 
     mean: Floats
     covariance: Floats
-    steps: Floats
+    steps: Floats  # each column's rounding step
     core: float  # rows with no coordinate beyond this belong to it,
     reach: float = 0.0  # and so do those within this radius
 
@@ -52,11 +52,12 @@ def find_bulk(data: DistinctRows, steps: Floats) -> Bulk:
     d, extents = len(steps), abs(data.points).max(axis=1)
     order = np.argsort(extents)
     cumulative = np.cumsum(data.weights[order])
+    # Both factors are just off a round number, so that rounding never decides a tie.
     last = max(int(np.searchsorted(cumulative, 0.8001 * cumulative[-1])), 1)
     core = max(_CORE, 1.001 * float(extents[order[min(last, len(order) - 1)]]))
     inside = extents <= core
     for _ in range(10):
-        mean, covariance = moments.moments(data.points[inside], data.weights[inside], 1)
+        mean, covariance = weighted_moments(data.points[inside], data.weights[inside])
         # A column may vary only in rows that are outliers, or that were not drawn.
         flat = np.flatnonzero(covariance.diagonal() <= 1e-28 * (1 + mean**2))
         covariance[flat, flat] += 1 + 1e-28 * mean[flat] ** 2

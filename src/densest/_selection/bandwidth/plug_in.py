@@ -9,16 +9,18 @@ from collections.abc import Callable
 
 import numpy as np
 
-from densest._compiled import moments
+from densest._engine.sums.boundary.boundary import Boundary
 from densest._selection.bandwidth.columns import Column
 from densest._selection.bandwidth.roughness import Roughness
-from densest._stats.duplicates import DistinctRows, discount_column
-from densest._types import Floats
+from densest._stats.duplicates import DistinctRows
+from densest._stats.moments import weighted_moments
+from densest._stats.repeats import discount_column
+from densest._stats.weights import quantile
 
 Equation = Callable[[float], float]
 
 _ISJ_STAGES = 7
-# Both rules lean towards smoothing too much. Set on the Marron–Wand densities.
+# Both rules tend to smooth too much. Set on the Marron–Wand densities.
 _AUTO_FACTOR = 0.95
 # A search moves by at least this factor, so two roots closer than that may be missed.
 _LEAST_MOVE = 1.1
@@ -26,43 +28,39 @@ _LEAST_MOVE = 1.1
 _SMALLEST = 1e-15
 
 
-def plug_in_bandwidth(rule: str, column: Column, bounds: Floats | None) -> float:
+def plug_in_bandwidth(rule: str, column: Column, boundary: Boundary) -> float:
     """The standardized bandwidth by `sj`, `isj`, or `auto`, which follows the smaller one."""
     assert column.distinct is not None
     distinct = discount_column(column.distinct, column.step)
     size = max(distinct.size, 2.0)
-    spread = moments.moments(distinct.points[:, None], distinct.weights, 1)[1]
-    deviation = max(math.sqrt(spread[0, 0] * size / (size - 1)), _SMALLEST)
-    roughness = Roughness(distinct.points, distinct.weights, bounds)
-    floor = max(column.floor, _SMALLEST)
+    variance = weighted_moments(distinct.points[:, None], distinct.weights).covariance[0, 0]
+    std = max(math.sqrt(variance * size / (size - 1)), _SMALLEST)
+    roughness = Roughness(distinct.points, distinct.weights, boundary.low[0], boundary.high[0])
+    least = max(column.least_bandwidth, _SMALLEST)
     # Three times the bandwidth of the smoothest density with this variance (Terrell, 1990).
-    ceiling = max(3 * 1.144 * deviation * size**-0.2, floor)
+    most = max(3 * 1.144 * std * size**-0.2, least)
 
-    scale = min(deviation, _interquartile_range(distinct, size) / 1.349 or deviation)
-    sj = _sheather_jones(roughness, size, max(scale, _SMALLEST), floor, ceiling)
+    scale = min(std, _interquartile_range(distinct, size) / 1.349 or std)
+    sj = _sheather_jones(roughness, size, max(scale, _SMALLEST), least, most)
     if rule == "sj" or (rule == "auto" and sj is None):
-        return sj or floor
+        return sj or least
     equation = _botev_equation(roughness, size)
     # Roots of the two rules are seldom far apart, and finer binning costs more.
-    start = max((sj or floor) / 32, floor)
-    isj = _first_root(equation, start, floor, sj if sj and rule == "auto" else ceiling)
-    return max((_AUTO_FACTOR if rule == "auto" else 1) * (isj or sj or floor), floor)
+    start = max((sj or least) / 32, least)
+    isj = _first_root(equation, start, least, sj if sj and rule == "auto" else most)
+    return max((_AUTO_FACTOR if rule == "auto" else 1) * (isj or sj or least), least)
 
 
 def _interquartile_range(distinct: DistinctRows, size: float) -> float:
-    """R's and NumPy's default definition, extended to weights."""
     cumulative = np.cumsum(distinct.weights)
-    ranks, parts = np.divmod(np.array([0.25, 0.75]) * (size - 1), 1)
-    shares = np.minimum(np.array([ranks + 0.5, ranks + 1.5]) / size, 1)
-    below, above = distinct.points[np.searchsorted(cumulative, shares * cumulative[-1])]
-    low, high = below + parts * (above - below)
-    return float(high - low)
+    low, high = (quantile(distinct.points, each, cumulative, size) for each in (0.25, 0.75))
+    return high - low
 
 
 def _sheather_jones(
-    roughness: Roughness, size: float, scale: float, floor: float, ceiling: float
+    roughness: Roughness, size: float, scale: float, least: float, most: float
 ) -> float | None:
-    """The largest root above the floor."""
+    """The largest root above `least`."""
     a, b = 1.24 * scale * size ** (-1 / 7), 1.23 * scale * size ** (-1 / 9)
     pilot = 1.357 * b * (roughness(2, a) / roughness(3, b)) ** (1 / 7) * a ** (-5 / 7)
 
@@ -71,10 +69,10 @@ def _sheather_jones(
         # As in the paper, pairs are averaged over n (n - 1).
         return _best_bandwidth(roughness(2, g) * size / (size - 1), g, size)
 
-    h = max(min(ceiling, 3 * 1.144 * scale * size**-0.2), floor)
+    h = max(min(most, 3 * 1.144 * scale * size**-0.2), least)
     if equation(h) < h:
-        return _root_towards(equation, h, floor)
-    return _root_towards(equation, h, ceiling) or ceiling
+        return _root_towards(equation, h, least)
+    return _root_towards(equation, h, most) or most
 
 
 def _botev_equation(roughness: Roughness, size: float) -> Equation:
@@ -98,18 +96,18 @@ def _best_bandwidth(roughness: float, pilot: float, size: float) -> float:
     return pilot * (2 * math.sqrt(math.pi) * size * roughness) ** -0.2
 
 
-def _first_root(equation: Equation, start: float, floor: float, ceiling: float) -> float | None:
-    """The smallest root above the floor at which T(h) - h turns negative."""
+def _first_root(equation: Equation, start: float, least: float, most: float) -> float | None:
+    """The smallest root above `least` at which T(h) - h turns negative."""
     h = start
     if equation(h) < h:
-        if root := _root_towards(equation, h, floor):
+        if root := _root_towards(equation, h, least):
             return root
-        # Down to the floor the equation asks for less: it sees the rounding. Pass that stretch.
+        # T(h) < h all the way down, which rounding causes. Skip that range, and search above it.
         while equation(h) < h:
             h *= _LEAST_MOVE
-            if h >= ceiling:
+            if h >= most:
                 return None
-    return _root_towards(equation, h, ceiling)
+    return _root_towards(equation, h, most)
 
 
 def _root_towards(equation: Equation, h: float, limit: float) -> float | None:

@@ -12,15 +12,17 @@ _FEWEST_CELLS = 6
 
 
 class Roughness:
-    """Bins a sorted column anew for each factor of 4 in the pilot, so its range does not matter."""
+    """Bins a sorted column anew for each factor of 4 in the pilot, so its range does not matter.
 
-    def __init__(self, values: Floats, weights: Floats, bounds: Floats | None) -> None:
+    The samples are reflected at the bounds `low` and `high`, which may be infinite.
+    """
+
+    def __init__(self, values: Floats, weights: Floats, low: float, high: float) -> None:
         self._values, self._weights = values, weights
         self._normalizer = 1 / (float(weights.sum()) ** 2 * math.sqrt(2 * math.pi))
         self._lags: dict[int, Floats] = {}
-        low, high = (-math.inf, math.inf) if bounds is None else bounds[:, 0].tolist()
         # Mirror images meet exactly only if the bounds are nodes of every grid. Moving the origin
-        # to a distant wall would cost precision, and no pair reaches it.
+        # to a distant bound would cost precision, and no pair reaches it.
         self._low = low if low > -1e4 else None
         self._high = high if high < 1e4 else None
         self._unit = 1.0
@@ -35,16 +37,16 @@ class Roughness:
         level = math.floor(math.log2(pilot / (_FEWEST_CELLS * self._unit)) / 2)
         width = self._unit * 4.0**level
         if self._low is not None and self._high is not None and level > -2:
-            # So wide a pilot sees a flat density; holding it here keeps the equations increasing.
+            # Under so wide a pilot the density is flat; a cap keeps the equations increasing.
             return self(order, 1.49 * self._unit)
         lags = self._lags.get(level)
         if lags is None:
             lags = self._lags[level] = self._binned_pairs(width)
         cells = pilot / width
         # Linear binning has already added a variance of 1/6 cell² to each side of a pair.
-        deviation = math.sqrt(cells**2 - 1 / 3)
-        total = (-1) ** order * pair_lags.hermite_sum(lags, deviation, 2 * order)
-        total *= (cells / deviation) ** (2 * order + 1) * self._normalizer
+        std = math.sqrt(cells**2 - 1 / 3)
+        total = (-1) ** order * pair_lags.hermite_sum(lags, std, 2 * order)
+        total *= (cells / std) ** (2 * order + 1) * self._normalizer
         return max(total, 1e-14)
 
     def _binned_pairs(self, width: float) -> Floats:
@@ -53,13 +55,13 @@ class Roughness:
         if self._low is not None:
             sides.append(pair_lags.bins_from_bound(values, weights, 0.0, width))
         if self._high is not None:
-            wall = self._unit if sides else 0.0
-            sides.append(pair_lags.bins_from_bound(values[::-1], weights[::-1], wall, width))
+            bound = self._unit if sides else 0.0
+            sides.append(pair_lags.bins_from_bound(values[::-1], weights[::-1], bound, width))
         if len(sides) == 2 and (span := round(self._unit / width)) < len(sides[0]):
             return _periodic_pairs(sides[0], span)
         lags = pair_lags.lag_weights(values, weights, width)
         for nodes in sides:
-            # A sample and another's image are apart by the sum of their distances to the wall.
+            # A sample and another's image are apart by the sum of their distances to the bound.
             lags += np.convolve(nodes, nodes)[: len(lags)]
         return lags
 

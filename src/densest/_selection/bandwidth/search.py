@@ -48,17 +48,17 @@ def best_minimum(criterion: Criterion, start: float, least: float, patience: int
         if values.index(min(values)) < len(values) - patience:
             break
         lower = places[-1] - _SCAN_STEP
-        # A last point just above the floor shows a minimum that lies close to it.
+        # A last point just above `least` shows a minimum that lies close to it.
         places += [lower] if lower > least + 0.05 else [least + 0.02, least]
-    dips = [
+    minima = [
         (criterion(middle), low, middle, high)
         for high, middle, low in zip(places, places[1:], places[2:], strict=False)
         if criterion(middle) < min(criterion(low), criterion(high))
     ]
-    if not dips:
+    if not minima:
         return min(places, key=criterion)
-    # Parabolas on fixed steps, unlike Brent's method, answer smoothly to rounding in the sums.
-    _, low, middle, high = min(dips)
+    # Parabolas on fixed steps, unlike Brent's method, respond smoothly to rounding in the sums.
+    _, low, middle, high = min(minima)
     place = _vertex(criterion, low, middle, high)[0]
     return nearest_minimum(criterion, place, least, 0.02)[0]
 

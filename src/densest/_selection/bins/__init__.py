@@ -1,1 +1,1 @@
-"""How a histogram chooses its edges, and finds repeated rows."""
+"""How a histogram chooses its edges."""

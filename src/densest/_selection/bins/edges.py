@@ -1,87 +1,110 @@
 """From a histogram's `bins` and `range` to the edges of each column."""
 
 import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from densest._selection.bins.rules import RULES, SortedColumn, rule_edges
+from densest._stats.samples import Samples, Summary
 from densest._types import Floats
 from densest._validation import parameters
-from densest._validation.arrays import Names, as_floats, column_label, column_ranges
+from densest._validation.arrays import as_floats
+from densest._validation.columns import Columns
 
 MOST_BINS = 1 << 26  # on one axis: half a gibibyte of edges
 
 
-def read_bins(
-    bins: Any, limits: Any, d: int, names: Names | None
-) -> tuple[list[str | int | Floats], Floats]:
-    """Each column's rule, count or edges; and the `(2, d)` ends, infinite where they are open."""
+@dataclass(frozen=True)
+class BinRequest:
+    """The checked `bins` and `range`."""
+
+    choices: list[str | int | Floats]  # for each column: a rule, a count or the edges
+    ends: Floats  # (2, d); infinite where the data sets an end
+    columns: Columns
+
+    @property
+    def has_rule(self) -> bool:
+        return any(isinstance(choice, str) for choice in self.choices)
+
+    @property
+    def needs_summary(self) -> bool:
+        """Whether the edges depend on the data. If not, counting is the only pass over it."""
+        return self.has_rule or not np.isfinite(self.ends).all()
+
+
+def read_bins(bins: Any, limits: Any, columns: Columns) -> BinRequest:
     choices = [
-        _read_choice(choice, column_label(index, names))
-        for index, choice in enumerate(_per_column(bins, d))
+        _read_choice(choice, columns.label(index))
+        for index, choice in enumerate(_per_column(bins, columns.count))
     ]
-    ends = parameters.intervals(limits, "range", d, names)
+    ends = parameters.intervals(limits, "range", columns)
     for index, choice in enumerate(choices):
         if isinstance(choice, np.ndarray):
-            given = np.isfinite(ends[:, index])
-            if (ends[:, index] != choice[[0, -1]])[given].any():
+            is_given = np.isfinite(ends[:, index])
+            if (ends[:, index] != choice[[0, -1]])[is_given].any():
                 raise ValueError(
-                    f"range for {column_label(index, names)} differs from the ends of the edges "
+                    f"range for {columns.label(index)} differs from the ends of the edges "
                     "in bins. Give None as that column's range."
                 )
             ends[:, index] = choice[[0, -1]]
-    return choices, ends
+    return BinRequest(choices, ends, columns)
 
 
-def find_edges(
-    bins: Any,
-    limits: Any,
-    table: Floats,
-    weights: Floats | None,
-    names: Names | None,
-    n_threads: int | None,
-    growth: float = 1.0,
-) -> list[Floats]:
-    """The table is read, and so checked, only where the edges depend on it.
-
-    It may be a random part of the data, whose effective size is then `growth` times its own.
-    """
-    d = table.shape[1]
-    choices, ends = read_bins(bins, limits, d, names)
-    has_rule = any(isinstance(choice, str) for choice in choices)
-    outer = ends
-    if has_rule or not np.isfinite(ends).all():
-        box = column_ranges(table, names, n_threads)
-        outer = np.where(np.isfinite(ends), ends, box)
-        if has_rule and ((box[0] < ends[0]) | (box[1] > ends[1])).any():
-            inside = ((table >= ends[0]) & (table <= ends[1])).all(axis=1)
-            table, weights = table[inside], None if weights is None else weights[inside]
-        if len(table) == 0 or (outer[0] > outer[1]).any():
+def choose_edges(request: BinRequest, summarise: Callable[[], Summary]) -> list[Floats]:
+    """The edges of each column. `summarise` is called only if they depend on the data."""
+    outer, by_rule = request.ends, {}
+    if request.needs_summary:
+        summary = summarise()
+        outer = np.where(np.isfinite(request.ends), request.ends, summary.box)
+        if (outer[0] > outer[1]).any():
             raise nothing_inside_error()
-
-    edges = []
-    for index, choice in enumerate(choices):
-        label, (low, high) = column_label(index, names), outer[:, index].tolist()
+    for index, (low, high) in enumerate(outer.T.tolist()):
         if high - low == math.inf:
             raise ValueError(
-                f"The edges of {label} span {low} to {high}, which is too wide for float64. "
-                "Rescale the column, or give a narrower range."
+                f"The edges of {request.columns.label(index)} span {low} to {high}, which is too "
+                "wide for float64. Rescale the column, or give a narrower range."
             )
-        if isinstance(choice, str):
-            column = SortedColumn(table[:, index], weights)
-            if column.is_constant and (low == high or np.isinf(ends[:, index]).all()):
-                raise ValueError(
-                    f"The rule {choice!r} finds no spread in {label} of X, which is constant over "
-                    f"{len(table)} sample(s). Drop the column, or give its range, or a bin count."
-                )
-            edges.append(rule_edges(choice, column, d, ends[:, index], growth))
-        elif isinstance(choice, int):
+    if request.has_rule:
+        by_rule = summary.on_rows(partial(_edges_by_rule, request, outer))
+
+    edges = []
+    for index, choice in enumerate(request.choices):
+        if isinstance(choice, int):
+            low, high = outer[:, index].tolist()
             if low == high:  # half a unit each way, as in NumPy, but not past an end that was given
-                low, high = np.clip([low - 0.5, high + 0.5], *ends[:, index]).tolist()
-            edges.append(_even(choice, low, high, label))
+                low, high = np.clip([low - 0.5, high + 0.5], *request.ends[:, index]).tolist()
+            edges.append(_even(choice, low, high, request.columns.label(index)))
         else:
-            edges.append(choice)
+            edges.append(by_rule[index] if isinstance(choice, str) else choice)
+    return edges
+
+
+def _edges_by_rule(
+    request: BinRequest, outer: Floats, samples: Samples, growth: float
+) -> dict[int, Floats]:
+    points, weights, ends = samples.points, samples.weights, request.ends
+    if ((samples.box[0] < ends[0]) | (samples.box[1] > ends[1])).any():
+        is_inside = ((points >= ends[0]) & (points <= ends[1])).all(axis=1)
+        points, weights = points[is_inside], None if weights is None else weights[is_inside]
+    if len(points) == 0:
+        raise nothing_inside_error()
+    edges = {}
+    for index, rule in enumerate(request.choices):
+        if not isinstance(rule, str):
+            continue
+        column = SortedColumn(points[:, index], weights)
+        has_range = outer[0, index] < outer[1, index] and np.isfinite(ends[:, index]).any()
+        if column.is_constant and not has_range:
+            raise ValueError(
+                f"The rule {rule!r} finds no spread in {request.columns.label(index)} of X, which "
+                f"is constant over {len(points)} sample(s). Drop the column, or give its range, "
+                "or a bin count."
+            )
+        edges[index] = rule_edges(rule, column, points.shape[1], ends[:, index], growth)
     return edges
 
 

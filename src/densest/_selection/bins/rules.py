@@ -1,12 +1,13 @@
 """Rules for the width of a histogram's bins: NumPy's, extended to weights and to many columns."""
 
 import math
-from functools import cached_property
 
 import numpy as np
 
+from densest._engine.caching import cached
+from densest._stats.rounding import differ_only_by_rounding, lattice_step
+from densest._stats.weights import effective_size, quantile, sort_with_weights
 from densest._types import Floats
-from densest._validation.arrays import LAST_BITS
 
 RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
 
@@ -14,49 +15,31 @@ RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
 MOST_EVEN_BINS = 10_000
 # Wider than this many interquartile ranges, an `auto` bin owes its width to outliers.
 WIDEST_BIN = 16
-# Rounding is looked for in about this many rows before all of them are checked.
-SCREENING_ROWS = 256
 
 
 class SortedColumn:
     """The values of one column that lie in range, with their weights."""
 
     def __init__(self, values: Floats, weights: Floats | None) -> None:
-        if weights is None or weights.min() == weights.max():
-            self.values, self.weights, self.size = np.sort(values), None, float(len(values))
-        else:
-            order = np.argsort(values)
-            self.values, self.weights = values[order], weights[order] / weights.max()
-            self.size = float(self.weights.sum() ** 2 / np.square(self.weights).sum())
+        if weights is not None:
+            weights = None if weights.min() == weights.max() else weights / weights.max()
+        self.values, self.weights = sort_with_weights(values, weights)
+        self.size = effective_size(self.weights, len(values))
         self.low, self.high = float(self.values[0]), float(self.values[-1])
         self.span = self.high - self.low
+        self.is_constant = differ_only_by_rounding(self.low, self.high)
 
-    @property
-    def is_constant(self) -> bool:
-        return self.span <= LAST_BITS * abs(self.high)
-
-    @cached_property
+    @cached
     def weight_below(self) -> Floats:
         """The weight before each value, and last the total."""
         if self.weights is None:
             return np.arange(len(self.values) + 1.0)
         return np.append(0, np.cumsum(self.weights))
 
-    def quantile(self, share: float) -> float:
-        if self.weights is None:
-            position = share * (len(self.values) - 1)
-        else:
-            target = (0.5 + share * (self.size - 1)) / self.size * self.weight_below[-1]
-            first = max(int(np.searchsorted(self.weight_below, target)) - 2, 0)
-            near = self.weight_below[first : first + 4]
-            middles = (near[1:] + near[:-1]) / 2
-            position = first + float(np.interp(target, middles, np.arange(len(middles))))
-        below, above = self.values[math.floor(position)], self.values[math.ceil(position)]
-        part, gap = position % 1, above - below
-        return float(below + gap * part if part < 0.5 else above - gap * (1 - part))
-
-    def interquartile_range(self) -> float:
-        return self.quantile(0.75) - self.quantile(0.25)
+    def quartiles(self) -> tuple[float, float]:
+        cumulative = None if self.weights is None else self.weight_below[1:]
+        low, high = (quantile(self.values, each, cumulative, self.size) for each in (0.25, 0.75))
+        return low, high
 
     def moments(self, *powers: int) -> list[float]:
         """Central moments in units of the span, in which no power overflows."""
@@ -64,34 +47,23 @@ class SortedColumn:
         scaled -= np.average(scaled, weights=self.weights)
         return [float(np.average(scaled**power, weights=self.weights)) for power in powers]
 
-    def deviation(self) -> float:
+    def std(self) -> float:
         return self.span * math.sqrt(self.moments(2)[0])
-
-    def rounding_step(self, least: float) -> float | None:
-        """The step, if it is above `least`, of a lattice on which the values lie and repeat."""
-        bulk = max(abs(self.quantile(0.25)), abs(self.quantile(0.75)))
-        for values in (self.values[:: 1 + len(self.values) // SCREENING_ROWS], self.values):
-            gaps = values[1:] - values[:-1]
-            gaps = gaps[gaps > LAST_BITS * np.maximum(np.abs(values[1:]), bulk)]
-            if gaps.min(initial=math.inf) <= least:
-                return None
-        if not 0 < len(gaps) < len(self.values) / 2:
-            return None
-        steps = gaps[gaps < 1000 * gaps.min()] / gaps.min()  # a wider gap cannot tell
-        if np.abs(steps - np.rint(steps)).max() > 0.01:
-            return None
-        return float(gaps.min() * steps.sum() / np.rint(steps).sum())
 
 
 def rule_edges(rule: str, column: SortedColumn, d: int, ends: Floats, growth: float) -> Floats:
-    """Edges for one of d columns; `ends` are the range, with ±inf where the data sets an end."""
+    """Edges for one of d columns; `ends` are the range, with ±inf where the data sets an end.
+
+    The column may be a random part of data whose effective size is `growth` times its own.
+    """
     low = column.low if ends[0] == -math.inf else float(ends[0])
     high = column.high if ends[1] == math.inf else float(ends[1])
     width = 0.0 if column.is_constant else _width(rule, column, d, low, high, growth)
     if width == 0:
         return np.array([low, high])
-    # Bins of under one step leave gaps; up to two, they hold one value and two in turn.
-    step = column.rounding_step(width / 2 if rule == "auto" else width)
+    # On rounded data, bins narrower than a step are often empty. Up to two steps wide, they hold
+    # one value and two in turn.
+    step = lattice_step(column.values, width / 2 if rule == "auto" else width)
     if step is not None:
         return _edges_around(column, step, ends)
     count = (high - low) / width
@@ -106,6 +78,8 @@ def _width(
     rule: str, column: SortedColumn, d: int, low: float, high: float, growth: float
 ) -> float:
     n, span = column.size * growth, column.span
+    lower_quartile, upper_quartile = column.quartiles()
+    iqr = upper_quartile - lower_quartile
     match rule:
         case "sqrt":
             return span / math.sqrt(n)
@@ -114,9 +88,9 @@ def _width(
         case "rice":
             return span / (2 * n ** (1 / 3))
         case "scott":
-            return (24 * math.sqrt(math.pi) / n) ** (1 / 3) * column.deviation()
+            return (24 * math.sqrt(math.pi) / n) ** (1 / 3) * column.std()
         case "fd":
-            return 2 * column.interquartile_range() * n ** (-1 / 3)
+            return 2 * iqr * n ** (-1 / 3)
         case "doane":
             variance, third = column.moments(2, 3)
             if n <= 2 or variance < 1e-200:
@@ -125,15 +99,14 @@ def _width(
             return span / (1 + math.log2(n) + math.log2(1 + skew))
         case "stone":
             return span / (_cross_validated_count(column, low, high) * growth ** (1 / 3))
-    spread = column.interquartile_range()
     if d == 1:
-        robust = 2 * spread * n ** (-1 / 3)
+        robust = 2 * iqr * n ** (-1 / 3)
         width = min(max(robust, span / math.sqrt(n) / 2), span / (math.log2(n) + 1))
     else:
         factor = 3.5 * n ** (-1 / (d + 2))
-        width, robust = factor * column.deviation(), factor * spread / 1.349
-    is_tied = spread <= LAST_BITS * abs(column.quantile(0.5))
-    return robust if width > WIDEST_BIN * spread and not is_tied else width
+        width, robust = factor * column.std(), factor * iqr / 1.349
+    is_tied = differ_only_by_rounding(lower_quartile, upper_quartile)
+    return robust if width > WIDEST_BIN * iqr and not is_tied else width
 
 
 def _cross_validated_count(column: SortedColumn, low: float, high: float) -> int:
@@ -143,8 +116,8 @@ def _cross_validated_count(column: SortedColumn, low: float, high: float) -> int
     def error(count: int) -> float:
         cuts = np.searchsorted(column.values, np.linspace(low, high, count + 1))
         cuts[-1] = len(column.values)
-        shares = np.diff(below[cuts]) / below[-1]
-        return (2 - (column.size + 1) * np.square(shares).sum()) * count
+        probabilities = np.diff(below[cuts]) / below[-1]
+        return (2 - (column.size + 1) * np.square(probabilities).sum()) * count
 
     return min(range(1, max(100, int(math.sqrt(column.size))) + 1), key=error)
 

@@ -1,1 +1,1 @@
-"""How a mixture is fitted: its starts, their runs, the search for a count, and the floor."""
+"""How a mixture is fitted: its starts, its number of components, and their least spread."""

@@ -6,8 +6,8 @@ from densest._engine import em
 from densest._types import Floats, Ints
 
 KMEANS_STEPS = 4
-# Components this narrow share no row, which turns EM into k-means.
-POINT_DEVIATION = 1e-30
+# With components this narrow, each row belongs wholly to one, which turns EM into k-means.
+POINT_STD = 1e-30
 # Each half of a split component moves this many of its standard deviations.
 SPLIT_DISTANCE = 0.8
 
@@ -18,19 +18,18 @@ def kmeans_states(
     scales: Floats,
     shape: tuple[int, int, int],
     generator: np.random.Generator,
-    n_threads: int | None,
 ) -> Floats:
     """States of `shape` with round components at the k-means of `points / scales`."""
     (starts, k, _), d = shape, len(scales)
     scaled = points / scales
-    clusters = np.full((starts, k, 1 + 2 * d), POINT_DEVIATION**2)
+    clusters = np.full((starts, k, 1 + 2 * d), POINT_STD**2)
     clusters[..., 0] = 1 / k
-    seeds = em.spread_seeds(scaled, weights, starts, k, generator, n_threads)
+    seeds = em.kmeans_plus_plus(scaled, weights, starts, k, generator)
     clusters[..., 1 : 1 + d] = scaled[seeds]
-    floor = np.full(d, POINT_DEVIATION)
-    progress = em.improve(scaled, weights, clusters, floor, "means", KMEANS_STEPS, 0.0, n_threads)
-    # So narrow a component's log-density is the squared distance, and next to nothing else.
-    variances = np.maximum(-2 * POINT_DEVIATION**2 / d * progress.likelihood, 0)
+    least_stds = np.full(d, POINT_STD)
+    result = em.run_em(scaled, weights, clusters, least_stds, "means", KMEANS_STEPS, 0.0)
+    # Under such components, the log-likelihood is in effect the mean squared distance.
+    variances = np.maximum(-2 * POINT_STD**2 / d * result.likelihood, 0)
     states = np.zeros(shape)
     states[..., 0] = 1 / k
     states[..., 1 : 1 + d] = clusters[..., 1 : 1 + d] * scales
@@ -67,14 +66,14 @@ def split_states(
     states = np.zeros((len(split), max(len(state), replaced.max() + 1), state.shape[1]))
     states[:, : len(state)] = state
     halves = state[split]
-    deviations = np.sqrt(diagonals(halves, d))
+    stds = np.sqrt(diagonals(halves, d))
     directions = generator.standard_normal((len(split), d)) ** 3
     shifts = directions
     if not _is_diagonal(state, d):
-        correlations = covariances_of(halves, d) / (deviations[:, :, None] * deviations[:, None])
+        correlations = covariances_of(halves, d) / (stds[:, :, None] * stds[:, None])
         shifts = np.einsum("sij,sj->si", correlations, directions)
     lengths = np.sqrt(np.maximum(np.einsum("si,si->s", shifts, directions), 1e-300))
-    shifts = shifts * deviations * (SPLIT_DISTANCE / lengths[:, None])
+    shifts = shifts * stds * (SPLIT_DISTANCE / lengths[:, None])
     halves[:, 0] /= 2
     if not _is_diagonal(state, d):
         halves[:, 1 + d :] -= np.tril(shifts[:, :, None] * shifts[:, None]).reshape(len(split), -1)

@@ -1,4 +1,4 @@
-"""Which images of a query can matter, with a bound on all the others (see docs/shapes.md)."""
+"""Which images of a query can matter, with a bound on all the others (docs/error-bounds.md)."""
 
 import math
 from typing import NamedTuple
@@ -7,67 +7,98 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densest._compiled import images as compiled
-from densest._engine.sums.bumps import Bumps
-from densest._stats.domain import HIGH, LOW, Domain
+from densest._engine.sums.boundary.boundary import Boundary
+from densest._engine.sums.mixture import KernelMixture
 from densest._types import Floats, Ints
 
 MAX_IMAGES = 100_000  # for one query
-SLAB_VALUES = 1 << 19
-# The share of a bump's exponent that pays for the sum over the images left out.
-THETA = 0.05
+_BATCH_VALUES = 1 << 19
+# The fraction of a kernel's exponent that the bound spends on summing over the omitted images.
+_THETA = 0.05
+# A rough count takes the images within this many bandwidths.
+_TYPICAL_REACH = 10
 
 
-class Images(NamedTuple):
+class ImageBatch(NamedTuple):
+    """The images of consecutive queries, without the queries themselves."""
+
     points: Floats
-    signs: NDArray[np.int8]  # -1 where a coordinate is mirrored
+    signs: NDArray[np.int8]  # -1 where a coordinate is reflected
     owners: Ints  # the query of each
     log_floors: Floats  # at most log(S at the query / its number of images)
-    stop: int  # the first query not dealt with
-    is_stuck: bool  # that query has more than MAX_IMAGES
+    stop: int  # the first query that is not in the batch
+    hit_limit: bool  # that query has more than MAX_IMAGES
+
+    @property
+    def n_images(self) -> int:
+        """With those of the query that hit the limit."""
+        return len(self.points) + self.hit_limit * MAX_IMAGES
 
 
 class ImageFinder:
-    """Lists images so that the kernel sums at all others add up to at most `share` of S(query)."""
+    """Lists images so that the sums at all others add up to at most `tolerance` of S(query)."""
 
-    def __init__(self, bumps: Bumps, domain: Domain, share: float) -> None:
-        columns, deviations = domain.imaged, bumps.deviations()
-        self.columns = columns
-        self.table = np.vstack([domain.table, bumps.box, 1 / deviations])
-        # r² >= Σ gap² / stretch, as that bounds the largest eigenvalue of the correlation matrix.
-        correlation = bumps.covariance / deviations / deviations[:, None]
-        stretch = float(np.abs(correlation[np.ix_(columns, columns)]).sum(axis=1).max())
+    def __init__(self, mixture: KernelMixture, boundary: Boundary, tolerance: float) -> None:
+        columns, stds, d = boundary.columns, mixture.bandwidth.stds, mixture.centres.shape[1]
+        self._columns = columns
+        self._table = np.vstack([boundary.table, mixture.box, 1 / stds])
+        # An image's squared distance is at least Σ gap² over the correlation matrix's largest
+        # eigenvalue, which Gershgorin's theorem bounds.
+        correlation = mixture.bandwidth.covariance / stds / stds[:, None]
+        eigenvalue = float(np.abs(correlation[np.ix_(columns, columns)]).sum(axis=1).max())
 
-        d = len(deviations)
-        ceiling = math.log(bumps.total_weight() / share) + bumps.kernel.log_peak(d)
-        if bumps.factors is not None:
-            ceiling -= d * math.log(bumps.factors.min())
-        a, b, c = bumps.squared_reach()
+        log_bound = math.log(mixture.total_weight / tolerance) + mixture.log_peak
+        if mixture.factors is not None:
+            log_bound -= d * math.log(mixture.factors.min())
+        constant, linear, quadratic = mixture.decay_radius()
         # In one column, ∫ exp(-θ · that column's part of the exponent) d(gap), on both sides.
-        tails = math.sqrt(math.pi * b * stretch / THETA)
-        tails += 2 * math.sqrt(c * stretch * len(columns)) / THETA
+        tails = math.sqrt(math.pi * linear * eigenvalue / _THETA)
+        tails += 2 * math.sqrt(quadratic * eigenvalue * len(columns)) / _THETA
         for column in columns:
-            low, high = bumps.box[:, column].tolist()
-            width = float(domain.table[HIGH, column]) - float(domain.table[LOW, column])
-            cells = 4 + (high - low + tails * float(deviations[column])) / width
-            ceiling += math.log(min(cells, 1e300) if width < math.inf else 2)
-        self.reach = (ceiling, a, b / (1 - THETA), c / (1 - THETA) ** 2, stretch)
+            low, high = mixture.box[:, column].tolist()
+            width = float(boundary.widths[column])
+            n_images = 4 + (high - low + tails * float(stds[column])) / width
+            log_bound += math.log(min(n_images, 1e300) if width < math.inf else 2)
+        self._reach = (
+            log_bound,
+            constant,
+            linear / (1 - _THETA),
+            quadratic / (1 - _THETA) ** 2,
+            eigenvalue,
+        )
 
     def find(
         self, queries: Floats, values: Floats, is_log: bool, log_scale: float, start: int
-    ) -> Images:
-        """The next slab of images, given exp(log_scale) S at the queries, or its logarithm."""
+    ) -> ImageBatch:
+        """The batch from row `start`, given exp(log_scale) S at the queries, or its logarithm."""
         m, d = queries.shape
-        largest = max(SLAB_VALUES // d, MAX_IMAGES)
+        largest = max(_BATCH_VALUES // d, MAX_IMAGES)
         capacity = min(2 * (m - start) + 256, largest)
         while True:
             found = compiled.find(
                 queries, values, is_log, log_scale, start,
-                self.table, self.columns, self.reach, capacity, MAX_IMAGES,
+                self._table, self._columns, self._reach, capacity, MAX_IMAGES,
             )  # fmt: skip
-            images = Images(*found)
-            if images.stop == m or images.is_stuck or capacity == largest:
-                return images
+            batch = ImageBatch(*found)
+            if batch.stop == m or batch.hit_limit or capacity == largest:
+                return batch
             capacity = min(16 * capacity, largest)
+
+
+def nears_image_limit(covariance: Floats, points: Floats, boundary: Boundary) -> bool:
+    """Whether a query at one of the points would have over a tenth of `MAX_IMAGES`.
+
+    Rules ask this before they choose a correlated kernel, whose images are summed one by one.
+    """
+    if not len(boundary.columns):
+        return False
+    reach = _TYPICAL_REACH * np.sqrt(covariance.diagonal())
+    widths = np.minimum(boundary.widths, 1e300)  # a half-open column has one image at most
+    counts = 1 + sum(
+        np.ceil((reach - abs(points - end)).clip(0) / widths)
+        for end in (boundary.low, boundary.high)
+    )
+    return bool(np.log(counts).sum(axis=1).max() > math.log(MAX_IMAGES / 10))
 
 
 def too_many_images_error() -> ValueError:

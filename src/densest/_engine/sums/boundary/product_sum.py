@@ -6,81 +6,108 @@ import numpy as np
 
 from densest._compiled import products
 from densest._engine import costs
-from densest._engine.kernels import Form
+from densest._engine.caching import cached
+from densest._engine.sums.boundary.boundary import Boundary
 from densest._engine.sums.boundary.images import MAX_IMAGES
-from densest._engine.sums.bumps import Bumps
+from densest._engine.sums.mixture import KernelMixture
+from densest._engine.sums.route import Answer, Quantity, Request, Route
 from densest._engine.threads import threads_for
-from densest._engine.tree import Once
-from densest._stats.domain import HIGH, LOW, PERIOD, Domain
-from densest._types import Floats, Ints
-
-TASK_NS = 1e6
+from densest._types import Floats
 
 
-class ProductSum:
-    """In each column, the images left out are at most `share` / d of a pair's factor."""
+class ProductRoute(Route):
+    """A pair's term is a product over the columns of sums over their images.
 
-    def __init__(self, bumps: Bumps, domain: Domain, share: float) -> None:
-        self._bumps, self._domain = bumps, domain
-        (n, d), imaged, table = bumps.points.shape, domain.imaged, domain.table
-        deviations = bumps.deviations() * bumps.largest_factor()
-        families = np.where(table[PERIOD] > 0, 1, 2)  # of images, each evenly spaced
-        with np.errstate(over="ignore"):
-            reached = (10 * bumps.deviations() / np.ptp(bumps.box, axis=0).clip(1e-300)).clip(0, 1)
-            # Beyond J cycles of length c, the images add at most 2 (1 + σ / c) exp(-(J c / σ)² / 2)
-            # of the nearest one.
-            ratios = deviations / (families * (table[HIGH] - table[LOW]))
-            counts = np.ceil(ratios * np.sqrt(2 * np.log(2 * (1 + ratios) * d / share)))
-            n_terms = (families * np.maximum(2 * counts, 1))[imaged].sum()
-        self.can_serve = bool(
-            bumps.kernel.form == Form.GAUSSIAN
-            and np.count_nonzero(bumps.covariance[imaged]) == len(imaged)
-            and n_terms <= MAX_IMAGES
+    That costs n × m pairs, however many images the columns have together. In each column, the
+    omitted images are at most `omitted_tolerance` / d of a pair's factor.
+    """
+
+    name = "product"
+
+    def __init__(
+        self, mixture: KernelMixture, boundary: Boundary, omitted_tolerance: float
+    ) -> None:
+        super().__init__(mixture, omitted_tolerance)
+        self._boundary, self._omitted_tolerance = boundary, omitted_tolerance
+
+    def supports(self, quantity: Quantity) -> bool:
+        return (
+            quantity != Quantity.CDF
+            and self.mixture.is_gaussian
+            and not self.mixture.bandwidth.is_correlated(self._boundary.columns)
+            and self._n_terms <= MAX_IMAGES
         )
-        self._cycles = counts.clip(0, MAX_IMAGES).astype(np.int64)
-        self._query_ns = n * costs.product_pair_ns(d, n_terms)
-        self._image_ns = costs.image_ns(n, d, reached.prod())
-        self._to_keys = bumps.whitening / bumps.kernel.radius(d)
-        self._columns: Once[Floats] = Once()
 
-    def beats(self, images_per_query: float) -> bool:
-        return self.can_serve and self._query_ns < images_per_query * self._image_ns
+    def pays(self, request: Request) -> bool:
+        return True  # it gets only the queries that the image route left to it
 
-    def logs(
-        self,
-        queries: Floats,
-        leave_out: Ints | None,
-        n_threads: int | None,
-        pulls: Floats | None = None,
-    ) -> Floats:
-        n, d = self._bumps.points.shape
-        return self._bumps.kernel.log_peak(d) + products.log_sums(
-            self._columns.get(self._lay_out, n_threads),
-            n,
-            self._domain.table,
-            self._to_keys,
-            self._cycles,
+    def is_quicker_than(self, images_per_query: float) -> bool:
+        return self._query_ns < images_per_query * self._image_ns
+
+    def answer(self, request: Request) -> Answer:
+        queries, mixture = request.queries, self.mixture
+        whitening = mixture.bandwidth.whitening / mixture.kernel.radius(self.d)
+        offsets = np.empty_like(queries) if request.quantity == Quantity.GRADIENT else None
+        logs = mixture.log_peak + products.log_sums(
+            self._columns,
+            self.n,
+            self._boundary.table,
+            whitening,
+            self._cycles.clip(0, MAX_IMAGES).astype(np.int64),
             queries,
-            leave_out,
-            pulls,
-            1 + int(TASK_NS / self._query_ns),
-            threads_for(len(queries) * self._query_ns, n_threads),
+            request.leave_out,
+            offsets,
+            1 + int(costs.PRODUCT_TASK_NS / self._query_ns),
+            threads_for(len(queries) * self._query_ns),
         )
+        if offsets is None:
+            return Answer(request.values_from(logs))
+        return Answer(logs, gradients=np.einsum("qj,jk->qk", offsets, -2 * math.log(2) * whitening))
 
-    def gradient(self, queries: Floats, n_threads: int | None) -> tuple[Floats, Floats]:
-        pulls = np.empty_like(queries)
-        logs = self.logs(queries, None, n_threads, pulls)
-        return logs, np.einsum("qj,jk->qk", pulls, -2 * math.log(2) * self._to_keys)
+    @property
+    def _families(self) -> Floats:
+        """Each column's images form one evenly spaced family if it is periodic, and else two."""
+        return np.where(self._boundary.is_periodic, 1.0, 2.0)
 
-    def _lay_out(self, _: int | None) -> Floats:
-        bumps = self._bumps
-        n, d = bumps.points.shape
+    @cached
+    def _cycles(self) -> Floats:
+        """For each column, how many members of a family are summed on each side of the nearest.
+
+        Those beyond J cycles of length c add at most 2 (1 + σ / c) exp(-(J c / σ)² / 2) of it.
+        """
+        stds = self.mixture.bandwidth.stds * self.mixture.largest_factor
+        with np.errstate(over="ignore"):
+            ratios = stds / (self._families * self._boundary.widths)
+            exponents = np.log(2 * (1 + ratios) * self.d / self._omitted_tolerance)
+            return np.ceil(ratios * np.sqrt(2 * exponents))
+
+    @cached
+    def _n_terms(self) -> float:
+        with np.errstate(over="ignore"):
+            terms = self._families * np.maximum(2 * self._cycles, 1)
+            return float(terms[self._boundary.columns].sum())
+
+    @cached
+    def _query_ns(self) -> float:
+        return self.n * costs.product_pair_ns(self.d, self._n_terms)
+
+    @cached
+    def _image_ns(self) -> float:
+        with np.errstate(over="ignore"):
+            extents = np.ptp(self.mixture.box, axis=0).clip(1e-300)
+            in_reach = (10 * self.mixture.bandwidth.stds / extents).clip(0, 1)
+        return costs.image_ns(self.n, self.d, in_reach.prod())
+
+    @cached
+    def _columns(self) -> Floats:
+        """The centres' columns, then log2 of their amplitudes, then their factors to the -2."""
+        mixture, n, d = self.mixture, self.n, self.d
         columns = np.zeros((d + 2, 8 * (n // 8 + 1 | 1)))
         # A conditional's centres may be outside, and their images are those of the folded ones.
-        columns[:d, :n], columns[-1] = self._domain.fold(bumps.points.copy()).T, 1
-        if bumps.weights is not None:
-            columns[d, :n] = np.log2(bumps.weights)
-        if bumps.factors is not None:
-            columns[d, :n] -= d * np.log2(bumps.factors)
-            columns[-1, :n] = bumps.factors**-2.0
+        columns[:d, :n], columns[-1] = self._boundary.fold(mixture.centres.copy()).T, 1
+        if mixture.weights is not None:
+            columns[d, :n] = np.log2(mixture.weights)
+        if mixture.factors is not None:
+            columns[d, :n] -= d * np.log2(mixture.factors)
+            columns[-1, :n] = mixture.factors**-2.0
         return columns

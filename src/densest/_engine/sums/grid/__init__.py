@@ -1,1 +1,1 @@
-"""The certified grid for Gaussian sums in up to three columns; docs/accuracy.md has the proof."""
+"""Gaussian sums on grids in up to three columns, with an error bound at each query."""

@@ -1,4 +1,7 @@
-"""Which boxes of the space get a grid, and how fine. It depends on the model alone."""
+"""Which regions of space get a grid, and how fine. It depends on the mixture alone.
+
+Boxes and points are in whitened coordinates, so lengths are in bandwidths.
+"""
 
 import math
 from typing import NamedTuple
@@ -7,191 +10,156 @@ import numpy as np
 
 from densest._compiled import ranges
 from densest._engine import costs
+from densest._engine.caching import cached
 from densest._engine.neighbours.windows import WindowSum
+from densest._engine.numbers import rough_median
 from densest._engine.sums.grid.local_grid import GridRegion
-from densest._engine.sums.grid.stencil import design
-from densest._engine.sums.mixture import Terms, robust_centre
+from densest._engine.sums.grid.resolution import GridResolution, choose_resolution
+from densest._engine.sums.mixture import KernelMixture
 from densest._engine.threads import threads_for
-from densest._engine.tree import Once
 from densest._types import Flags, Floats, Ints
 
-_TRIMS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2)  # shares of the samples beyond each face
-_LEAST_SHARE = 0.03  # of the samples, for a block of their own
+_TRIMS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2)  # fractions of a group to leave beyond each face
+_SMALLEST_GROUP = 0.03  # the fraction of the centres that may have a region of their own
 
 
-class GridResolution(NamedTuple):
-    """A spacing and what goes with it, all in standard deviations."""
+class _Probes(NamedTuple):
+    """A subsample of the centres, which stands in for the queries."""
 
-    spacing: float
-    valid: float  # how far from the nearest samples a query is likely to be accepted
-    reach: int
-
-    def cells(self, box: Floats) -> float:
-        ends = zip(*box.tolist(), strict=True)
-        return math.prod(min(high - low, 1e30) / self.spacing + 12 for low, high in ends)
-
-    def cost_ns(self, box: Floats) -> float:
-        return self.cells(box) * costs.grid_cell_ns(box.shape[1], self.reach / self.spacing)
+    centres: Floats
+    whitened: Floats
+    saved_ns: Floats  # each one's part of what a grid saves at the average query
 
 
-def choose_resolution(tolerance: float, d: int, n: int, level: int = 0) -> GridResolution:
-    """The coarsest spacing that serves the bulk of the data, halved every four levels.
-
-    A stencil's error at distance D is about (spacing / 2π)^8 (2000 + 4 D^8) on each axis. This is
-    only a forecast: the proved bound decides what is accepted.
-    """
-    coarsest = 2 * math.pi * (tolerance / (d * 1e4)) ** (1 / 8)
-    spacing = 0.6 * 2 ** (-(max(0, math.ceil(8 * math.log2(0.6 / coarsest))) + 2 * level) / 8)
-    valid = min(2 * math.pi / spacing * (tolerance / 4) ** (1 / 8), 20.0)
-    # Sizes are rounded up to powers of 1000, so that few stencils are ever designed.
-    log_size = math.ceil(math.log(n + 1, 1000) - 0.1) * math.log(1000)
-    return GridResolution(
-        spacing, valid, math.ceil(math.sqrt(valid**2 + 2 * (log_size - math.log(tolerance))))
-    )
+class _DenseRegions(NamedTuple):
+    regions: list[GridRegion]
+    build_ns: float
+    saved_ns: float  # at the average query
 
 
 class Layout:
-    """The blocks of a model's grid. Planning goes only as far as a call's size can repay."""
+    """One region around all centres if that is cheap, or else regions around their dense groups.
 
-    def __init__(self, terms: Terms, box: Floats | None, n_threads: int | None) -> None:
-        """`box` is the samples' own, if it is known."""
-        self._terms, d = terms, len(terms.whitening)
-        self._centre = robust_centre(terms.samples)
-        corners = terms.samples if box is None or np.count_nonzero(terms.whitening) > d else box
-        threads = threads_for(corners.size, n_threads)
-        self._box = ranges.whitened_box(corners, self._centre, terms.whitening, threads)
-        self._widest = terms.widest_block()
-        is_narrow = (self._box[1] / 2 - self._box[0] / 2).max() < self._widest / 2
-        whole = _cheap_grid(terms, self._box) if is_narrow else None
-        self._whole = None if whole is None else [_block(self._centre, *whole)]
-        self._survey: Once[Survey] = Once()
-        self._parts: Once[Parts] = Once()
+    Finding the groups takes time too, so `pays_for` goes only as far as a call can repay.
+    """
+
+    def __init__(self, mixture: KernelMixture, tolerance: float) -> None:
+        self._mixture, self._tolerance = mixture, tolerance
+        self._n, self._d = mixture.centres.shape
+        self._origin, whitening = rough_median(mixture.centres), mixture.bandwidth.whitening
+        points = mixture.centres if np.count_nonzero(whitening) > self._d else mixture.box
+        self._box = ranges.whitened_box(points, self._origin, whitening, threads_for(points.size))
+        self._widest = mixture.bandwidth.widest_grid(tolerance)
+        self._single_region = self._cheap_single_region()
 
     @property
-    def blocks(self) -> list[GridRegion]:
-        return self._whole or self._parts.get(self._find_parts, None).blocks
+    def regions(self) -> list[GridRegion]:
+        return [self._single_region] if self._single_region else self._dense_regions.regions
 
     def pays_for(self, m: int) -> bool:
-        """Whether the grid beats the tree at m queries that are distributed like the samples."""
-        if self._whole:
+        """Whether grids beat the tree at m queries that are distributed like the centres."""
+        if self._single_region:
             return True
-        n, d = self._terms.samples.shape
-        m = costs.nominal_queries(m, n)
-        if m * n * costs.pair_ns(d) < 6 * costs.PLANNING_NS:
-            return False
-        if m * self._survey.get(self._take_survey, None).saved_ns.sum() < 3 * costs.PLANNING_NS:
-            return False
-        parts = self._parts.get(self._find_parts, None)
-        return m * parts.saved_ns > parts.fixed_ns
+        m = costs.amortised_queries(m, self._n)
+        return (
+            m * self._n * costs.pair_ns(self._d) >= 6 * costs.PLANNING_NS
+            and m * self._probes.saved_ns.sum() >= 3 * costs.PLANNING_NS
+            and m * self._dense_regions.saved_ns > self._dense_regions.build_ns
+        )
 
-    def _take_survey(self, _: int | None) -> "Survey":
-        terms = self._terms
-        n, d = terms.samples.shape
-        rows = terms.samples[:: n // min(costs.LAYOUT_SAMPLES, 128 + n // 128) | 1]
+    def _cheap_single_region(self) -> GridRegion | None:
+        """A region around all centres, if it costs less than a tree would whatever their shape.
+
+        A finer grid resolves queries farther out, and is taken while it costs little beside them.
+        """
+        n, d = self._n, self._d
+        if not (self._box[1] / 2 - self._box[0] / 2).max() < self._widest / 2:
+            return None
+        for refinement in costs.REFINEMENTS[d - 1]:
+            resolution = choose_resolution(self._tolerance, d, n, refinement)
+            box = _padded(self._box, np.False_, resolution)
+            if refinement:
+                allowed_ns = n * costs.REFINEMENT_NS[d - 1] + costs.LOCAL_GRID_NS / 8
+            else:
+                allowed_ns = n * costs.WALK_NS + costs.LOCAL_GRID_NS
+            fits_in_memory = resolution.cells(box) <= costs.most_grid_cells(n, d)
+            if fits_in_memory and resolution.cost_ns(box) <= allowed_ns:
+                return GridRegion(self._origin, box, resolution.stencil())
+        return None
+
+    @cached
+    def _probes(self) -> _Probes:
+        n, d, whitening = self._n, self._d, self._mixture.bandwidth.whitening
+        centres = self._mixture.centres[:: n // min(costs.LAYOUT_SAMPLES, 128 + n // 128) | 1]
         with np.errstate(all="ignore"):
-            keys = np.einsum("nk,jk->nj", rows - self._centre, terms.whitening, order="C")
-        is_placed = (np.abs(keys) < 1e14).all(axis=1)
-        rows, keys = rows[is_placed], keys[is_placed]
-        if not len(keys):
-            return Survey(rows, keys, np.zeros(0))
-        window = np.full(d, costs.sum_window(d, terms.tolerance))
-        near = (WindowSum(keys, window).count(keys, 1) - 1) * n / len(keys)
-        return Survey(rows, keys, costs.grid_saving_ns(d, near) / len(keys))
+            whitened = np.einsum("nk,jk->nj", centres - self._origin, whitening, order="C")
+        is_precise = (np.abs(whitened) < 1e14).all(axis=1)
+        centres, whitened = centres[is_precise], whitened[is_precise]
+        if not len(whitened):
+            return _Probes(centres, whitened, np.zeros(0))
+        window = np.full(d, costs.visited_width(d, self._tolerance))
+        neighbours = (WindowSum(whitened, window).count(whitened) - 1) * n / len(whitened)
+        return _Probes(centres, whitened, costs.grid_saving_ns(d, neighbours) / len(whitened))
 
-    def _find_parts(self, _: int | None) -> "Parts":
-        rows, keys, saved_ns = self._survey.get(self._take_survey, None)
-        n, d = self._terms.samples.shape
-        coarse, room = choose_resolution(self._terms.tolerance, d, n), costs.most_grid_cells(n, d)
-        blocks, fixed_ns, total_saved_ns = [], 0.0, 0.0
-        groups = _separate(keys, np.arange(len(keys)), 2 * coarse.reach + 8)
+    @cached
+    def _dense_regions(self) -> _DenseRegions:
+        (centres, whitened, saved_ns), n, d = self._probes, self._n, self._d
+        resolution = choose_resolution(self._tolerance, d, n)
+        regions, cells_left, build_ns, total_saved_ns = [], costs.most_grid_cells(n, d), 0.0, 0.0
+        groups = _split_at_gaps(whitened, np.arange(len(whitened)), 2 * resolution.reach + 8)
         for group in sorted(groups, key=len, reverse=True):
-            # A small model may be asked far more queries than it has samples.
-            gains = saved_ns[group] * max(n, costs.MANY_QUERIES)
-            box, inside = _trim(keys[group], gains, self._box, coarse, room, self._widest)
-            if inside.any():
-                # Each block has a centre of its own, so that a distant one loses no accuracy.
-                middle = group[np.abs(keys[group] - box.mean(axis=0)).max(axis=1).argmin()]
-                blocks.append(_block(rows[middle].copy(), box - keys[middle], coarse))
-                room -= coarse.cells(box)
-                fixed_ns += costs.LOCAL_GRID_NS + coarse.cost_ns(box) + n * costs.grid_point_ns(d)
-                total_saved_ns += saved_ns[group][inside].sum()
-        return Parts(blocks, fixed_ns, total_saved_ns)
+            gains_ns = saved_ns[group] * costs.lifetime_queries(n)
+            box, is_inside = self._best_box(whitened[group], gains_ns, resolution, cells_left)
+            if is_inside.any():
+                # Each region has an origin of its own, so that a distant one loses no accuracy.
+                middle = group[np.abs(whitened[group] - box.mean(axis=0)).max(axis=1).argmin()]
+                origin = centres[middle].copy()
+                regions.append(GridRegion(origin, box - whitened[middle], resolution.stencil()))
+                cells_left -= resolution.cells(box)
+                build_ns += costs.LOCAL_GRID_NS + resolution.cost_ns(box)
+                build_ns += n * costs.grid_point_ns(d)
+                total_saved_ns += saved_ns[group][is_inside].sum()
+        return _DenseRegions(regions, build_ns, total_saved_ns)
+
+    def _best_box(
+        self, points: Floats, gains_ns: Floats, resolution: GridResolution, most_cells: float
+    ) -> tuple[Floats, Flags]:
+        """The box that saves most for a group of probes, and which of them it holds."""
+        ordered = np.sort(points, axis=0)
+        best, best_gain_ns = (self._box, np.zeros(len(points), bool)), 0.0
+        for trimmed in sorted({int(fraction * len(points)) for fraction in _TRIMS}):
+            extent = ordered[[trimmed, -1 - trimmed]]
+            if not trimmed and self._d < 3:  # the centres that are not probes reach farther
+                extent = extent + np.ptp(extent, axis=0) * [[-0.2], [0.2]]
+                extent = np.clip(extent, self._box[0], self._box[1])
+            is_cut = np.abs(self._box - extent) > resolution.reach - resolution.resolved_distance
+            extent = np.where(is_cut, extent, self._box)
+            box = _padded(extent, is_cut, resolution)
+            is_inside = ((points >= extent[0]) & (points <= extent[1])).all(axis=1)
+            gain_ns = gains_ns[is_inside].sum() - resolution.cost_ns(box) - costs.LOCAL_GRID_NS
+            if (
+                gain_ns > best_gain_ns
+                and resolution.cells(box) <= most_cells
+                and np.ptp(extent, axis=0).max() < self._widest
+            ):
+                best, best_gain_ns = (box, is_inside), gain_ns
+        return best
 
 
-class Survey(NamedTuple):
-    """A few of the samples, whitened, and each one's share of what a grid saves at a query."""
-
-    rows: Floats
-    keys: Floats
-    saved_ns: Floats
-
-
-class Parts(NamedTuple):
-    blocks: list[GridRegion]
-    fixed_ns: float  # to build them
-    saved_ns: float  # at each query
+def _padded(box: Floats, is_cut: Flags | np.bool_, resolution: GridResolution) -> Floats:
+    """Add room for queries outside the centres; or, at a face that cuts them, for the stencil."""
+    distance = resolution.resolved_distance
+    outside = distance if box.shape[1] == 3 else max(distance, 8.0)
+    return box + np.where(is_cut, resolution.reach + 2 * resolution.spacing, outside) * [[-1], [1]]
 
 
-def _block(centre: Floats, box: Floats, fine: GridResolution) -> GridRegion:
-    return GridRegion(centre, box, design(fine.spacing, fine.reach))
-
-
-def _widen(box: Floats, is_cut: Flags | np.bool_, fine: GridResolution) -> Floats:
-    """Leave room for queries outside the samples, or where samples go on, for their reach."""
-    outside = fine.valid if box.shape[1] == 3 else max(fine.valid, 8.0)
-    return box + np.where(is_cut, fine.reach + 2 * fine.spacing, outside) * [[-1], [1]]
-
-
-def _cheap_grid(terms: Terms, box: Floats) -> tuple[Floats, GridResolution] | None:
-    """One grid for all the samples, if it costs less than a tree would, whatever their shape.
-
-    A finer one accepts queries farther out, and is taken while it costs little beside the points.
-    """
-    n, d = terms.samples.shape
-    for level in costs.LEVELS[d]:
-        fine = choose_resolution(terms.tolerance, d, n, level)
-        widened = _widen(box, np.False_, fine)
-        allowed_ns = n * costs.REFINE_NS[d] + costs.LOCAL_GRID_NS / 8
-        if not level:
-            allowed_ns = n * costs.WALK_NS + costs.LOCAL_GRID_NS
-        if fine.cost_ns(widened) <= allowed_ns and fine.cells(widened) <= costs.most_grid_cells(
-            n, d
-        ):
-            return widened, fine
-    return None
-
-
-def _separate(keys: Floats, members: Ints, gap: float) -> list[Ints]:
-    """Split the members at empty slabs wider than `gap`."""
-    least = math.ceil(_LEAST_SHARE * len(keys))
-    for column in keys[members].T:
+def _split_at_gaps(points: Floats, members: Ints, gap: float) -> list[Ints]:
+    """Split the members into groups wherever a column has an empty stretch wider than `gap`."""
+    least = math.ceil(_SMALLEST_GROUP * len(points))
+    for column in points[members].T:
         ordered = np.sort(column)[least - 1 : len(column) - least + 1]
         if len(ordered) > 1 and np.diff(ordered).max() > gap:
             is_low = column <= ordered[np.diff(ordered).argmax()]
-            return _separate(keys, members[is_low], gap) + _separate(keys, members[~is_low], gap)
+            low, high = members[is_low], members[~is_low]
+            return _split_at_gaps(points, low, gap) + _split_at_gaps(points, high, gap)
     return [members]
-
-
-def _trim(
-    keys: Floats, gains_ns: Floats, box: Floats, fine: GridResolution, room: float, widest: float
-) -> tuple[Floats, Flags]:
-    """The block that gains most for a group of points, and those of them that it serves."""
-    ordered = np.sort(keys, axis=0)
-    best, most_ns = (box, np.zeros(len(keys), bool)), 0.0
-    for trimmed in sorted({int(share * len(keys)) for share in _TRIMS}):
-        extent = ordered[[trimmed, -1 - trimmed]]
-        if not trimmed and keys.shape[1] < 3:  # the rows that were not surveyed reach farther
-            extent = extent + np.ptp(extent, axis=0) * [[-0.2], [0.2]]
-            extent = np.clip(extent, box[0], box[1])
-        is_cut = np.abs(box - extent) > fine.reach - fine.valid
-        extent = np.where(is_cut, extent, box)
-        widened = _widen(extent, is_cut, fine)
-        inside = ((keys >= extent[0]) & (keys <= extent[1])).all(axis=1)
-        gain_ns = gains_ns[inside].sum() - fine.cost_ns(widened) - costs.LOCAL_GRID_NS
-        if (
-            gain_ns > most_ns
-            and fine.cells(widened) <= room
-            and np.ptp(extent, axis=0).max() < widest
-        ):
-            best, most_ns = (widened, inside), gain_ns
-    return best

@@ -1,152 +1,154 @@
-"""One dense block of the grid: spread, convolve, and read off what the error bound accepts."""
+"""A Gaussian sum on one dense grid: spread the centres, convolve, and interpolate at the queries.
+
+These are the steps of a non-uniform FFT, but with a direct convolution, whose error is local. A
+second grid bounds that error, and a query is resolved only where the bound is within tolerance.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import gather, moments, spread
+from densest._compiled import gather, spread
 from densest._engine import costs
-from densest._engine.sums.grid.stencil import ORDER, Stencil, basis
-from densest._engine.sums.mixture import EPSILON
+from densest._engine.numbers import EPSILON, aligned_zeros
+from densest._engine.sums.grid.stencil import ORDER, Stencil, spline_basis
+from densest._engine.sums.mixture import KernelMixture
+from densest._engine.sums.route import Request
 from densest._engine.threads import CORES, threads_for
 from densest._types import Floats
 
-_HEADROOM = 0.125  # the share of a sum that a left-out term may be, in a cell marked safe
+# In a cell that is marked safe, a left-out term may be up to this fraction of the sum.
+_LEFT_OUT_FRACTION = 0.125
 
 
 class GridGeometry(NamedTuple):
     """Where a grid lies; `lattice.pxd` reads it by position."""
 
     shape: tuple[int, ...]
-    to_cells: Floats
-    centre: Floats
-    places: Floats  # (3, d), in cells: the centre's, then the lowest and the highest served
+    to_cells: Floats  # the whitening, over the spacing
+    origin: Floats  # in the data's units
+    places: Floats  # (3, d), in cells: the origin, then the lowest and the highest query allowed
     basis: Floats
 
 
 class GridRegion(NamedTuple):
-    """A box of the whitened space, relative to a point in the data's units."""
+    """The part of space that one local grid covers."""
 
-    centre: Floats
-    box: Floats  # (2, d)
+    origin: Floats  # in the data's units
+    box: Floats  # (2, d), in whitened coordinates about the origin
     stencil: Stencil
 
 
-def shape_of(box: Floats, spacing: float) -> tuple[int, ...]:
-    """Lines are an odd number of cache lines long, and planes an odd number of lines."""
-    *outer, last = (math.ceil(width / spacing) + ORDER for width in (box[1] - box[0]).tolist())
-    return (*(length | 1 for length in outer), 8 * (math.ceil(last / 8) | 1))
-
-
 class LocalGrid:
-    """Σ w exp(-|A (q - x)|² / 2) over the samples, for queries in a block.
+    """Σ w exp(-|A (q - x)|² / 2) over a mixture's centres, for queries in a region.
 
-    `omitted` bounds what samples that were not passed can add. Given `integrated`, the `(2, 1)`
-    range of queries to serve, and a stencil of cell means, each term is integrated up to q.
+    `omitted` bounds what further centres, which the caller left out of the mixture, can add.
+    Given `cdf_range`, the `(2, 1)` range of the queries to resolve, and a stencil of cell means,
+    each term is integrated up to q.
     """
 
     def __init__(
         self,
-        samples: Floats,
-        weights: Floats | None,
-        whitening: Floats,
-        block: GridRegion,
+        mixture: KernelMixture,
+        region: GridRegion,
         tolerance: float,
-        n_threads: int | None,
+        *,
         omitted: float = 0.0,
-        integrated: Floats | None = None,
+        cdf_range: Floats | None = None,
     ) -> None:
-        (n, d), stencil = samples.shape, block.stencil
-        shape = shape_of(block.box, stencil.spacing)
-        places = np.array([-block.box[0] / stencil.spacing, np.zeros(d), np.subtract(shape, ORDER)])
-        frame = GridGeometry(shape, whitening / stencil.spacing, block.centre, places, basis())
+        (n, d), stencil, spacing = mixture.centres.shape, region.stencil, region.stencil.spacing
+        shape = _padded_shape(region.box, spacing)
+        places = np.array([-region.box[0] / spacing, np.zeros(d), np.subtract(shape, ORDER)])
+        to_cells = mixture.bandwidth.whitening / spacing
+        geometry = GridGeometry(shape, to_cells, region.origin, places, spline_basis())
         self._query_ns = costs.grid_point_ns(d)
 
         # A sum of n terms can be off by n roundings, so a tight tolerance sums in batches.
         batch = min(n, math.ceil(tolerance / (8 * EPSILON)))
-        grids, reached = _convolved(frame, samples, weights, stencil, batch, n_threads)
-        # Where samples lie beyond an edge, queries must keep the stencil's reach from it.
-        places[1] += (reached[0] < places[1]) * (stencil.reach + 1)
-        places[2] -= (reached[1] > places[2]) * (stencil.reach + 1)
+        grids, centre_range = _spread_and_convolve(geometry, mixture, stencil, batch)
+        # Where centres lie beyond an edge, queries must keep the stencil's reach from it.
+        places[1] += (centre_range[0] < places[1]) * (stencil.reach + 1)
+        places[2] -= (centre_range[1] > places[2]) * (stencil.reach + 1)
 
-        mass = n if weights is None else float(weights.sum())
-        margin = mass * stencil.beyond + omitted + 1e-280
-        # A place is off by the rounding of A (x - centre), and an exponent by that times distance.
-        moved = (d + 3) * EPSILON * moments.amplification(whitening) * np.abs(block.box).max()
+        absolute_error = mixture.total_weight * stencil.beyond_reach + omitted + 1e-280
+        # A coordinate is off by the rounding of A (x - origin); an exponent by that times distance.
+        gain = mixture.bandwidth.rounding_gain
+        coordinate_error = (d + 3) * EPSILON * gain * np.abs(region.box).max()
         rounding = EPSILON * (batch + n / batch) + 4 * d * (
-            stencil.rounding + moved * stencil.reach * stencil.spacing
+            stencil.rounding + coordinate_error * stencil.reach * spacing
         )
-        if integrated is not None:
-            grids = np.cumsum(grids, axis=1) * stencil.spacing
-            places[1:] = (integrated - block.box[0]) / stencil.spacing
-            places[0] -= 0.5  # a running sum of cell means ends half a cell on
-            margin *= 2 * stencil.reach * stencil.spacing  # the tails past the reach, summed
+        if cdf_range is not None:
+            grids = np.cumsum(grids, axis=1) * spacing
+            places[1:] = (cdf_range - region.box[0]) / spacing
+            places[0] -= 0.5  # a running sum of cell means ends half a cell further on
+            absolute_error *= 2 * stencil.reach * spacing  # the tails past the reach, summed
             rounding += EPSILON * (shape[0] + stencil.reach)
 
-        spare = tolerance * (1 - _HEADROOM) / (1 + tolerance)
-        safe = np.empty(grids.shape[1], np.uint8)
-        threads = threads_for(len(safe), n_threads)
-        spread.compare(grids, (1 + spare) / (1 + rounding), margin, safe, threads)
-        for axis in range(d):  # a cell is safe if all the nodes of its stencil are
+        # In a safe cell the bound holds everywhere, so the second grid need not be read.
+        allowed = tolerance * (1 - _LEFT_OUT_FRACTION) / (1 + tolerance)
+        is_safe = np.empty(grids.shape[1], np.uint8)
+        threads = threads_for(len(is_safe))
+        spread.compare(grids, (1 + allowed) / (1 + rounding), absolute_error, is_safe, threads)
+        for axis in range(d):  # a cell is safe if all 8 nodes of its spline are, on each axis
             for nodes in (1, 2, 4):
                 step = nodes * math.prod(shape[axis + 1 :])
-                safe[:-step] &= safe[step:]
-        bounds = (tolerance, _HEADROOM, margin, rounding)
-        self._gatherer = gather.Gatherer(frame, grids, safe, bounds)
+                is_safe[:-step] &= is_safe[step:]
+        bounds = (tolerance, _LEFT_OUT_FRACTION, absolute_error, rounding)
+        self._interpolator = gather.Gatherer(geometry, grids, is_safe, bounds)
 
     def evaluate(
-        self,
-        queries: Floats,
-        log: bool,
-        log_unit: float,
-        log_scale: float,
-        own: Floats | None,
-        log_floor: Floats | None,
-        n_threads: int | None,
+        self, request: Request, log_unit: float, left_out: Floats | None
     ) -> tuple[Floats, int]:
-        """The sums less `own`, times exp(log_unit + log_scale); and how many are NaN, refused."""
+        """Answer for S = exp(log_unit) (sum - left_out), with NaN where it is unresolved.
+
+        Also gives the number of NaNs.
+        """
+        queries = request.queries
         values = np.empty(len(queries))
-        threads = threads_for(len(queries) * self._query_ns, n_threads)
-        return values, self._gatherer.evaluate(
-            queries, values, log, log_unit, log_scale, own, log_floor, threads
+        n_unresolved = self._interpolator.evaluate(
+            queries,
+            values,
+            request.log,
+            log_unit,
+            request.log_scale,
+            left_out,
+            request.log_floor,
+            threads_for(len(queries) * self._query_ns),
         )
+        return values, n_unresolved
 
 
-def _convolved(
-    frame: GridGeometry,
-    samples: Floats,
-    weights: Floats | None,
-    stencil: Stencil,
-    batch: int,
-    n_threads: int | None,
+def _padded_shape(box: Floats, spacing: float) -> tuple[int, ...]:
+    """Odd strides avoid cache conflicts: an odd number of cache lines, and of lines in a plane."""
+    *outer, last = (math.ceil(width / spacing) + ORDER for width in (box[1] - box[0]).tolist())
+    return (*(length | 1 for length in outer), 8 * (math.ceil(last / 8) | 1))
+
+
+def _spread_and_convolve(
+    geometry: GridGeometry, mixture: KernelMixture, stencil: Stencil, batch: int
 ) -> tuple[Floats, Floats]:
-    """The grids of values and of upper values, and the range of the samples' places."""
-    (n, d), cells = samples.shape, math.prod(frame.shape)
+    """The `(2, cells)` grids of values and of upper bounds, and the centres' range in cells."""
+    centres, weights = mixture.centres, mixture.weights
+    (n, d), cells = centres.shape, math.prod(geometry.shape)
     # The number of copies sets the order of the sums, so it must not follow the caller's threads.
     spread_ns = batch * costs.grid_point_ns(d)
     copies = min(threads_for(spread_ns, CORES), costs.grid_copies(cells, n))
-    threads = min(copies, threads_for(spread_ns, n_threads))
+    threads = min(copies, threads_for(spread_ns))
     grids = aligned_zeros(max(2, copies), cells)
     if batch == n:
-        reached = spread.spread(frame, samples, weights, grids[:copies], threads)
+        centre_range = spread.spread(geometry, centres, weights, grids[:copies], threads)
     else:
         total, ranges = np.zeros(cells), []
         for start in range(0, n, batch):
-            part = slice(start, start + batch)
-            given = None if weights is None else weights[part]
-            ranges.append(spread.spread(frame, samples[part], given, grids[:copies], threads))
+            rows = slice(start, start + batch)
+            given = None if weights is None else weights[rows]
+            ranges.append(spread.spread(geometry, centres[rows], given, grids[:copies], threads))
             for grid in grids[:copies]:
                 total += grid
                 grid[:] = 0
         grids[0], copies = total, 1
-        reached = np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))])
-    threads = threads_for(cells * costs.grid_cell_ns(d, stencil.taps.shape[1]), n_threads)
-    spread.convolve(grids, frame.shape, copies, stencil.taps, threads)
-    return (grids if len(grids) == 2 else grids[:2].copy()), reached
-
-
-def aligned_zeros(rows: int, columns: int) -> Floats:
-    memory = np.zeros(rows * columns + 8)
-    start = -memory.ctypes.data % 64 // 8
-    return memory[start : start + rows * columns].reshape(rows, columns)
+        centre_range = np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))])
+    threads = threads_for(cells * costs.grid_cell_ns(d, stencil.taps.shape[1]))
+    spread.convolve(grids, geometry.shape, copies, stencil.taps, threads)
+    return (grids if len(grids) == 2 else grids[:2].copy()), centre_range

@@ -1,8 +1,8 @@
-"""The one-dimensional kernel of the grid, and a proved bound on its error.
+"""The grid's approximation of a Gaussian on one axis, and a proved bound on its error.
 
 With B the B-spline of order 8 on a grid of spacing δ, the Gaussian k(x - y) is replaced by
-Σ B(x - i) c[i - j] B(y - j). The same sum over ε instead of c bounds the difference for points
-up to `reach` apart, and `beyond` bounds both functions for the others.
+Σ B(x - i) c[i - j] B(y - j), for filter taps c. The same sum over an envelope ε instead of c bounds
+the difference for points up to `reach` apart. docs/error-bounds.md has the proof.
 """
 
 import math
@@ -21,15 +21,15 @@ _ROUNDING = 2.0**-53
 
 @dataclass(frozen=True)
 class Stencil:
-    spacing: float  # in standard deviations
+    spacing: float  # in bandwidths
     reach: int  # in cells
     taps: Floats  # (2, ...): c and c + ε, from the middle outwards
-    beyond: float
+    beyond_reach: float  # bounds the kernel and its approximation at greater distances
     rounding: float  # relative, of weights, taps and their sums on one axis
 
 
 @cache
-def basis() -> Floats:
+def spline_basis() -> Floats:
     """The weights of the 8 nodes as polynomials in the offset from a cell's middle, by power."""
     table = np.zeros((ORDER, ORDER))
     for node, power in np.ndindex(ORDER, ORDER):
@@ -45,8 +45,8 @@ def basis() -> Floats:
 
 
 @cache
-def design(spacing: float, reach: int, cell_mean: bool = False) -> Stencil:
-    """The stencil that reaches `reach` standard deviations.
+def design_stencil(spacing: float, reach: int, cell_mean: bool = False) -> Stencil:
+    """The stencil that reaches `reach` bandwidths.
 
     With `cell_mean`, k is the Gaussian's mean over one cell, whose running sum is its integral.
     """
@@ -100,7 +100,7 @@ def _kernel_on_cells(spacing: float, cells: int, cell_mean: bool) -> Floats:
 
 def _spline_on_cells(taps: Floats, cells: int) -> Floats:
     """The grid's kernel at the same places."""
-    weights = np.polynomial.polynomial.polyval(np.cos(_ANGLES) / 2, basis())
+    weights = np.polynomial.polynomial.polyval(np.cos(_ANGLES) / 2, spline_basis())
     nodes = np.arange(ORDER)
     apart = np.abs(np.arange(cells + 1)[:, None, None] + (nodes[:, None] - nodes))
     return weights.T @ np.pad(taps, (0, cells + ORDER))[apart] @ weights

@@ -1,8 +1,8 @@
-"""Grids for crowds of queries that the model's own grid refused, such as those in the tails.
+"""Exponentially tilted grids, for clusters of tail queries that the main grid leaves unresolved.
 
 For any shift t, exp(-|q - x|²/2) is exp(-|q - t - x|²/2) times a factor in x and a factor in q.
-Moving a crowd onto the samples that dominate its sums, and folding the first factor into their
-weights, turns a tail into the bulk of another sum. Lengths here are in standard deviations.
+Shifting a cluster onto the centres that dominate its sums, and moving the first factor into their
+weights, turns a tail into the bulk of another sum. Lengths here are in bandwidths.
 """
 
 import math
@@ -11,145 +11,176 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._engine import costs
-from densest._engine.sums.grid.layout import choose_resolution
+from densest._engine.caching import cached
+from densest._engine.numbers import EPSILON, concatenated_ranges
+from densest._engine.sums.bandwidth import Bandwidth
 from densest._engine.sums.grid.local_grid import GridRegion, LocalGrid
-from densest._engine.sums.grid.stencil import design
-from densest._engine.sums.mixture import EPSILON, Terms
-from densest._engine.sums.tree_sum import TreeSum
+from densest._engine.sums.grid.main_grid import grid_is_valid
+from densest._engine.sums.grid.resolution import GridResolution, choose_resolution
+from densest._engine.sums.mixture import KernelMixture
+from densest._engine.sums.route import Answer, Quantity, Request, Route
+from densest._engine.sums.tree_routes import TreeRoute
 from densest._types import Floats, Ints
 
-_KEY = math.sqrt(2 * math.log(2))  # the tree's unit of length
+_TREE_UNIT = math.sqrt(2 * math.log(2))  # the tree's unit of length, in bandwidths
 
 
 class QueryCluster(NamedTuple):
-    positions: Ints  # in the tree of queries
-    middle: Floats
-    half: Floats  # of its box
-    shift: Floats  # from the samples that dominate a query's sum to the query
-    log_sum: float  # a low tilted sum, in units of the heaviest sample's peak
+    positions: Ints  # in the tree of the queries
+    middle: Floats  # of its box
+    half_widths: Floats
+    shift: Floats  # from the centres that dominate a query's sum to the query
+    log_unit: float  # its lowest tilted sum at a probe, over the heaviest kernel's peak
 
 
-class TiltedGridRoute:
-    def __init__(self, terms: Terms, tree: TreeSum, n_threads: int | None) -> None:
-        self.terms, self.tree, self.n_threads = terms, tree, n_threads
-        self.n, self.d = terms.samples.shape
-        self.fine = choose_resolution(terms.tolerance, self.d, self.n, costs.LEVELS[self.d][0])
-        self.width = costs.CLUSTER_WIDTH * self.fine.valid
+class TiltedGridRoute(Route):
+    """It finds the shifts, and the centres that matter to a cluster, with the tree route's tree."""
 
-    def logs(
-        self, queries: Floats, leave_out: Ints | None, log_floor: Floats | None
-    ) -> Floats | None:
-        """log S, or NaN for the queries that are left to the tree; None if all are."""
-        nearby = self.tree.index.grow(
-            queries, costs.SMALLEST_CLUSTER, self.n_threads, self.width / _KEY
-        )
-        crowds = self._crowds(*nearby.leaves()[:3])
-        if not crowds:
-            return None
-        logs, leaves = np.full(len(queries), np.nan), self.tree.index.tree.leaves()
-        for crowd in crowds:
-            patch = self._patch(crowd, *leaves)
-            if patch is None:
+    name = "tilted_grid"
+
+    def __init__(self, tree_route: TreeRoute) -> None:
+        super().__init__(tree_route.mixture, tree_route.tolerance)
+        self._tree_route = tree_route
+
+    def supports(self, quantity: Quantity) -> bool:
+        return quantity == Quantity.SUM and grid_is_valid(self.mixture, self.tolerance)
+
+    def pays(self, request: Request) -> bool:
+        return request.is_remainder and len(request.queries) > costs.SMALLEST_CLUSTER
+
+    def answer(self, request: Request) -> Answer:
+        queries, tree_sum = request.queries, self._tree_route.sum
+        leaf_width = self._cluster_width / _TREE_UNIT
+        query_tree = tree_sum.tree.tree_of(queries, costs.SMALLEST_CLUSTER, leaf_width)
+        clusters = self._find_clusters(*query_tree.leaves()[:3])
+        if not clusters:
+            return Answer.none_resolved(request)
+        logs = np.full(len(queries), np.nan)
+        for cluster in clusters:
+            grid = self._tilted_grid(cluster)
+            if grid is None:
                 continue
-            rows = nearby.order[crowd.positions]
-            moved = _relative(nearby.keys().take(crowd.positions, axis=1), crowd.middle)
-            log_units = np.einsum("qj,j->q", moved, -crowd.shift)
-            log_units += self.tree.log_unit + crowd.log_sum - crowd.shift @ crowd.shift / 2
-            own = None
-            if leave_out is not None:
-                log_own = self.terms.own_terms(queries[rows], leave_out[rows], log=True)
-                log_own += self.terms.kernel.log_peak(self.d) - log_units
-                own = np.exp(np.minimum(log_own, 700))
-            floors = None if log_floor is None else log_floor[rows] - log_units
-            log_units += patch.evaluate(moved, True, 0.0, 0.0, own, floors, self.n_threads)[0]
-            logs[rows] = log_units
-        return logs
+            rows = query_tree.order[cluster.positions]
+            shifted = _relative(query_tree.keys().take(cluster.positions, axis=1), cluster.middle)
+            # S at each query is exp(log_units) times the tilted sum at the shifted query.
+            log_units = np.einsum("qj,j->q", shifted, -cluster.shift)
+            log_units += tree_sum.log_unit + cluster.log_unit - cluster.shift @ cluster.shift / 2
+            left_out = None
+            if request.leave_out is not None:
+                terms = self.mixture.single_terms(queries[rows], request.leave_out[rows], log=True)
+                terms += self.mixture.log_peak - log_units
+                left_out = np.exp(np.minimum(terms, 700))
+            log_floor = None if request.log_floor is None else request.log_floor[rows] - log_units
+            tilted = Request(Quantity.SUM, shifted, log=True, log_floor=log_floor)
+            logs[rows] = log_units + grid.evaluate(tilted, 0.0, left_out)[0]
+        return Answer.except_at_nan(request.values_from(logs))
 
-    def _crowds(self, starts: Ints, stops: Ints, boxes: Floats) -> list[QueryCluster]:
+    @cached
+    def _resolution(self) -> GridResolution:
+        return choose_resolution(self.tolerance, self.d, self.n, costs.REFINEMENTS[self.d - 1][0])
+
+    @property
+    def _cluster_width(self) -> float:
+        return costs.CLUSTER_WIDTH * self._resolution.resolved_distance
+
+    @cached
+    def _centre_leaves(self) -> tuple[Ints, Ints, Floats, Ints]:
+        return self._tree_route.sum.tree.nodes.leaves()
+
+    def _find_clusters(self, starts: Ints, stops: Ints, boxes: Floats) -> list[QueryCluster]:
         """The sets of leaves of queries for which a grid is cheaper than the tree."""
-        tree = self.tree
-        is_crowd = stops - starts > costs.SMALLEST_CLUSTER
-        is_crowd &= np.abs(boxes).max(axis=(1, 2)) < tree.largest_key
-        starts, stops, boxes = starts[is_crowd], stops[is_crowd], boxes[is_crowd] * _KEY
-        middles = boxes.mean(axis=1)
-        to_data = np.linalg.inv(self.terms.whitening)
-        probes = np.einsum("qk,jk->qj", middles, to_data, order="C") + tree.centre
-        logs, slopes = tree.gradient(probes, self.n_threads)
-        shifts = -np.einsum("qk,kj->qj", slopes, to_data)
-        logs -= tree.log_unit
-        log_dominant = logs + (shifts**2).sum(axis=1) / 2 - math.log(tree.masses[0] / self.n)
-        direct_ns = (stops - starts) * costs.tail_query_ns(self.d, log_dominant, self.n)
+        tree_sum, resolution = self._tree_route.sum, self._resolution
+        is_usable = stops - starts > costs.SMALLEST_CLUSTER
+        is_usable &= np.abs(boxes).max(axis=(1, 2)) < tree_sum.largest_coordinate
+        if not is_usable.any():
+            return []
+        starts, stops, boxes = starts[is_usable], stops[is_usable], boxes[is_usable] * _TREE_UNIT
+        # The gradient at the middle of a leaf is minus its shift.
+        middles, to_data = boxes.mean(axis=1), np.linalg.inv(self.mixture.bandwidth.whitening)
+        probes = np.einsum("qk,jk->qj", middles, to_data, order="C") + tree_sum.centre
+        logs, _, gradients = tree_sum.answer(Request(Quantity.GRADIENT, probes, log=True))
+        assert gradients is not None
+        shifts = -np.einsum("qk,kj->qj", gradients, to_data)
+        logs -= tree_sum.log_unit
+        log_mean_weight = math.log(tree_sum.node_masses[0] / self.n)
+        log_dominant = logs + (shifts**2).sum(axis=1) / 2 - log_mean_weight
+        tree_ns = (stops - starts) * costs.tail_query_ns(self.d, log_dominant, self.n)
 
-        def crowds_of(members: Ints) -> list[QueryCluster]:
+        def clusters_of(leaves: Ints) -> list[QueryCluster]:
             """Leaves with like shifts, as along a flat edge, share a grid if it is no larger."""
-            if direct_ns[members].sum() <= costs.TILTED_GRID_NS[self.d]:
+            if tree_ns[leaves].sum() <= costs.tilted_grid_ns(self.d, 0):
                 return []
-            box = np.array([boxes[members, 0].min(axis=0), boxes[members, 1].max(axis=0)])
-            halo = np.array([[-1], [1]]) * self.fine.reach
-            cells = self.fine.cells(box + halo)
-            apart = self.fine.cells(boxes[members[0]] + halo) * len(members)
-            if len(members) > 1 and cells > min(apart, costs.GRID_CELLS / 4):
-                order = members[np.argsort(middles[members, np.ptp(box, axis=0).argmax()])]
-                return [crowd for half in np.array_split(order, 2) for crowd in crowds_of(half)]
-            if direct_ns[members].sum() <= costs.tilted_grid_ns(self.fine.cost_ns(box + halo)):
+            box = np.array([boxes[leaves, 0].min(axis=0), boxes[leaves, 1].max(axis=0)])
+            padding = np.array([[-1], [1]]) * resolution.reach
+            cells = resolution.cells(box + padding)
+            cells_apart = resolution.cells(boxes[leaves[0]] + padding) * len(leaves)
+            if len(leaves) > 1 and cells > min(cells_apart, costs.GRID_CELLS / 4):
+                order = leaves[np.argsort(middles[leaves, np.ptp(box, axis=0).argmax()])]
+                return [each for half in np.array_split(order, 2) for each in clusters_of(half)]
+            cells_ns = resolution.cost_ns(box + padding)
+            if tree_ns[leaves].sum() <= costs.tilted_grid_ns(self.d, cells_ns):
                 return []
-            middle, shift = box.mean(axis=0), shifts[members].mean(axis=0)
-            tilted = logs[members] + ((middles[members] - middle + shift / 2) * shift).sum(axis=1)
-            positions = tree.index.positions_in(starts[members], stops[members])
+            middle, shift = box.mean(axis=0), shifts[leaves].mean(axis=0)
+            tilted = logs[leaves] + ((middles[leaves] - middle + shift / 2) * shift).sum(axis=1)
+            positions = concatenated_ranges(starts[leaves], stops[leaves])
             return [QueryCluster(positions, middle, box[1] - middle, shift, tilted.min())]
 
-        groups: dict[tuple[float, ...], list[int]] = {}
-        for leaf, key in enumerate(np.rint(shifts / (self.width / 2)).tolist()):
-            groups.setdefault(tuple(key), []).append(leaf)
-        return [crowd for members in groups.values() for crowd in crowds_of(np.array(members))]
+        by_shift: dict[tuple[float, ...], list[int]] = {}
+        for leaf, rounded in enumerate(np.rint(shifts / (self._cluster_width / 2)).tolist()):
+            by_shift.setdefault(tuple(rounded), []).append(leaf)
+        return [each for leaves in by_shift.values() for each in clusters_of(np.array(leaves))]
 
-    def _patch(
-        self, crowd: QueryCluster, starts: Ints, stops: Ints, boxes: Floats, nodes: Ints
-    ) -> LocalGrid | None:
-        """A patch of the samples that matter to a crowd, relative to their tilted mean."""
-        tree, fine, tolerance = self.tree, self.fine, self.terms.tolerance
-        mean, shift, half = crowd.middle - crowd.shift, crowd.shift, crowd.half
-        # Each leaf's largest tilted term at any of the queries, column by column.
-        exponents = np.log(tree.masses[nodes]) - crowd.log_sum
-        for axis, (pull, room) in enumerate(zip(shift, half, strict=True)):
-            peak = (mean[axis] + pull + math.copysign(room, pull)) / _KEY
+    def _tilted_grid(self, cluster: QueryCluster) -> LocalGrid | None:
+        """A grid of the centres that matter to a cluster, about their tilted mean.
+
+        None where rounding or its size rules it out.
+        """
+        tree_sum, resolution, tolerance = self._tree_route.sum, self._resolution, self.tolerance
+        starts, stops, boxes, nodes = self._centre_leaves
+        shift, half_widths = cluster.shift, cluster.half_widths
+        mean = cluster.middle - shift
+
+        # A bound on each leaf's tilted sum at any of the queries, column by column.
+        log_bounds = np.log(tree_sum.node_masses[nodes]) - cluster.log_unit
+        for axis, (slope, half_width) in enumerate(zip(shift, half_widths, strict=True)):
+            peak = (mean[axis] + slope + math.copysign(half_width, slope)) / _TREE_UNIT
             best = np.clip(peak, boxes[:, 0, axis], boxes[:, 1, axis]).clip(-1e100, 1e100)
-            best = best * _KEY - mean[axis]
-            exponents += pull * best - np.maximum(np.abs(best) - room, 0) ** 2 / 2
+            best = best * _TREE_UNIT - mean[axis]
+            log_bounds += slope * best - np.maximum(np.abs(best) - half_width, 0) ** 2 / 2
         # By Jensen's inequality, a sum falls no faster than a Gaussian away from a probe.
-        fall = (np.minimum(half, self.width / 2) ** 2).sum() / 2
-        matters = exponents > math.log(tolerance / (16 * len(nodes))) - fall
-        positions = tree.index.positions_in(starts[matters], stops[matters])
-        samples = _relative(tree.index.tree.keys().take(positions, axis=1), mean)
-        log_weights = np.einsum("nj,j->n", samples, shift) - crowd.log_sum
-        if tree.depths is not None:
-            log_weights -= tree.depths[positions] * math.log(2)
-        # The shift multiplies the rounding of the keys. Weights far above the sum would drown it.
-        sizes = np.abs(mean) + np.abs(shift) + fine.reach
-        moved = 8 * EPSILON * np.abs(shift).sum() * sizes.max()
-        if not len(samples) or moved > tolerance / 16 or log_weights.max() > 600:
+        log_fall = (np.minimum(half_widths, self._cluster_width / 2) ** 2).sum() / 2
+        matters = log_bounds > math.log(tolerance / (16 * len(nodes))) - log_fall
+
+        positions = concatenated_ranges(starts[matters], stops[matters])
+        centres = _relative(tree_sum.tree.nodes.keys().take(positions, axis=1), mean)
+        log_weights = np.einsum("nj,j->n", centres, shift) - cluster.log_unit
+        if tree_sum.neg_log2_weights is not None:
+            log_weights -= tree_sum.neg_log2_weights[positions] * math.log(2)
+        # The shift multiplies the rounding of the coordinates, and a huge weight would overflow.
+        sizes = np.abs(mean) + np.abs(shift) + resolution.reach
+        rounding = 8 * EPSILON * np.abs(shift).sum() * sizes.max()
+        if not len(centres) or rounding > tolerance / 16 or log_weights.max() > 600:
             return None
 
-        reach = half + fine.reach + 2 * fine.spacing
-        low = np.clip(boxes[matters, 0].min(axis=0) * _KEY - mean, -reach, -half)
-        high = np.clip(boxes[matters, 1].max(axis=0) * _KEY - mean, half, reach)
-        box = np.array([low - fine.spacing, high + fine.spacing])
-        if fine.cells(box) > costs.GRID_CELLS / 4:
+        reach = half_widths + resolution.reach + 2 * resolution.spacing
+        extent = np.array([boxes[matters, 0].min(axis=0), boxes[matters, 1].max(axis=0)])
+        extent = extent * _TREE_UNIT - mean
+        low, high = extent.clip([-reach, half_widths], [-half_widths, reach])
+        box = np.array([low - resolution.spacing, high + resolution.spacing])
+        if resolution.cells(box) > costs.GRID_CELLS / 4:
             return None
+        identity = Bandwidth(np.eye(self.d))
         return LocalGrid(
-            samples,
-            np.exp(log_weights),
-            np.eye(self.d),
-            GridRegion(np.zeros(self.d), box, design(fine.spacing, fine.reach)),
+            KernelMixture(centres, extent, identity, weights=np.exp(log_weights)),
+            GridRegion(np.zeros(self.d), box, resolution.stencil()),
             tolerance * 3 / 4,
-            self.n_threads,
-            omitted=1.01 * float(np.exp(exponents[~matters]).sum()),
+            omitted=1.01 * float(np.exp(log_bounds[~matters]).sum()),
         )
 
 
-def _relative(keys: Floats, origin: Floats) -> Floats:
-    """Columns of keys as rows, relative to a point."""
-    rows = np.empty(keys.shape[::-1])
-    for axis, column in enumerate(keys):
-        rows[:, axis] = column * _KEY - origin[axis]
-    return rows
+def _relative(coordinates: Floats, origin: Floats) -> Floats:
+    """A tree's `(d, m)` coordinates as `(m, d)` points in bandwidths from `origin`."""
+    points = np.empty(coordinates.shape[::-1])
+    for axis, column in enumerate(coordinates):
+        points[:, axis] = column * _TREE_UNIT - origin[axis]
+    return points

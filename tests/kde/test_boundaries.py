@@ -1,61 +1,14 @@
 """Bounds, periods, logs and adaptive kernels, against direct sums over a block of images."""
 
-import itertools
-
 import numpy as np
 import pytest
+from image_reference import COLUMNS, direct, model_of
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import KERNELS, assert_logs_within, kde_logpdf
 from scipy import integrate, special, stats
 
 import densest as ds
-from densest._engine import costs
-from densest._engine.sums.boundary import image_sum
-from densest._engine.sums.boundary.product_sum import ProductSum
-
-# Each kind of column: its bounds, period and log, and the images of y within so many turns.
-COLUMNS = {
-    "plain": (None, None, False, lambda y, turns: [y]),
-    "above": ((1, None), None, False, lambda y, turns: [y, 2 - y]),
-    "below": ((None, 3), None, False, lambda y, turns: [y, 6 - y]),
-    "between": (
-        (1, 3),
-        None,
-        False,
-        lambda y, turns: [z + 4 * k for k in turns for z in (y, 2 - y)],
-    ),
-    "periodic": (None, 2.0, False, lambda y, turns: [y + 2 * k for k in turns]),
-    "logged": (None, None, True, lambda y, turns: [y]),
-    "logged above": ((1, None), None, True, lambda y, turns: [y, -y]),
-}
-
-
-def model_of(kinds, *arguments, **settings):
-    bounds, period, log, _ = zip(*(COLUMNS[kind] for kind in kinds), strict=True)
-    return ds.KDE(*arguments, bounds=bounds, period=period, log=log, **settings)
-
-
-def direct(model, kinds, X, queries, weights=None, turns=6):
-    """The log-density; with `queries=None`, at each sample with that sample left out."""
-    logged, factors = [COLUMNS[kind][2] for kind in kinds], getattr(model, "local_factors_", None)
-    if queries is None:
-        weights = np.ones(len(X)) if weights is None else weights
-        rest = weights * (1 - np.eye(len(X)))
-        return np.concatenate(
-            [direct(model, kinds, X, X[[i]], rest[i], turns) for i in range(len(X))]
-        )
-    X, queries = X.copy(), queries.copy()
-    X[:, logged], queries[:, logged] = np.log(X[:, logged]), np.log(queries[:, logged])
-    result = []
-    for query in queries:
-        each = (
-            COLUMNS[kind][3](y, range(-turns, turns + 1))
-            for kind, y in zip(kinds, query, strict=True)
-        )
-        images = list(itertools.product(*each))
-        terms = kde_logpdf(X, images, model.covariance_, model.kernel, weights, factors)
-        result.append(np.logaddexp.reduce(terms) - query[logged].sum())
-    return np.array(result)
+from densest._engine.sums.planner import trace_routes
 
 
 def rows(n, d, seed=0):
@@ -173,23 +126,22 @@ def test_the_default_answers_with_many_bounded_columns(d):
     ],
     ids=str,
 )
-def test_independent_columns_are_summed_pair_by_pair(kinds, h, adaptive, monkeypatch):
+def test_independent_columns_are_summed_pair_by_pair(kinds, h, adaptive):
     d, weights = len(kinds), np.geomspace(1e-9, 1, 11)
     X, queries, covariance = rows(11, d), rows(5, d, 1), np.diag(np.linspace(1, 0.3, d))
     covariance[0, 2] = covariance[2, 0] = 0.4
     model = model_of(kinds, h**2 * covariance, adaptive=adaptive, rtol=0)
     slopes = model.fit(X, sample_weight=weights).grad_logpdf(queries)
-    monkeypatch.setattr(costs, "FEW_IMAGES", -1)
-    monkeypatch.setattr(ProductSum, "beats", lambda self, _: self.can_serve)
-    monkeypatch.setattr(image_sum.compiled, "add", None)  # so the images cannot be summed
-    model.fit(X, sample_weight=weights)
     turns = 3 + int(5 * h * getattr(model, "local_factors_", np.ones(1)).max())
     turns = turns if "periodic" in kinds else 0
-    assert_logs_within(model.logpdf(queries), direct(model, kinds, X, queries, weights, turns), 0)
-    assert_allclose(model.grad_logpdf(queries), slopes, rtol=1e-8, atol=1e-9 / h)
-    if turns < 10:
-        assert_logs_within(model.loo_logpdf(), direct(model, kinds, X, None, weights, turns), 0)
-    assert model.logpdf(queries * ([1e200] + [1] * (d - 1))).tolist() == [-np.inf] * 5
+    with trace_routes("product") as resolved:
+        expected = direct(model, kinds, X, queries, weights, turns)
+        assert_logs_within(model.logpdf(queries), expected, 0)
+        assert_allclose(model.grad_logpdf(queries), slopes, rtol=1e-8, atol=1e-9 / h)
+        if turns < 10:
+            assert_logs_within(model.loo_logpdf(), direct(model, kinds, X, None, weights, turns), 0)
+        assert model.logpdf(queries * ([1e200] + [1] * (d - 1))).tolist() == [-np.inf] * 5
+    assert set(resolved) == {"product"}
 
 
 def test_a_corner_query_is_answered_after_many_that_need_no_images():

@@ -1,0 +1,191 @@
+"""The public methods that only some densities have. A class lists those that work on it.
+
+Each checks its arguments and calls the fit. The type of `self` says what that fit must offer.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from densest._base.calls import CallScope
+from densest._base.density import Density
+from densest._base.estimator import fit_of, with_fit
+from densest._fits import base as fits
+from densest._fits.grid import Grid, density_grid
+from densest._types import Data, Floats
+from densest._validation import parameters
+from densest._validation.arrays import as_floats, read_one_column, read_queries
+from densest._validation.weights import read_weights
+
+
+def score(self: Density[Any], X: Data, y: object = None, sample_weight: Data = None) -> float:
+    """The weighted mean of `logpdf`."""
+    return mean_log_likelihood(self.logpdf(X), sample_weight)[0]
+
+
+def mean_log_likelihood(logs: Floats, sample_weight: Data) -> tuple[float, Floats | None]:
+    """Also gives the checked weights."""
+    logs = np.ravel(logs)
+    if logs.size == 0:
+        raise ValueError("X has no rows; a score needs at least one.")
+    weights = read_weights(sample_weight, logs.size)
+    if weights is None:
+        return float(logs.mean()), None
+    return float(np.average(logs[weights > 0], weights=weights[weights > 0])), weights
+
+
+def loo_logpdf(self: Density[fits.HasSamples]) -> Floats:
+    """The log-density at each training row with that row left out."""
+    fit = fit_of(self)
+    if fit.samples.n < 2:
+        raise ValueError("loo_logpdf needs at least 2 rows of positive weight; there is 1.")
+    with CallScope(self, "loo_logpdf"):
+        return fit.samples.per_input_row(
+            fit.left_out_logpdf(), lambda rows: fit.density(rows, True)
+        )
+
+
+def grid(self: Density[fits.DensityFit], points: Any = None, limits: Any = None) -> Grid:
+    """The density on a grid, as the named tuple `(axes, density)` in `ij` order; d ≤ 3.
+
+    `points` is the count of nodes on each axis, or one count for each: by default 1024, 256
+    or 64 for d = 1, 2 or 3. A grid of more than 2²⁷ nodes is refused. `limits` is
+    `(low, high)`, or one pair for each column; None leaves a limit to the model.
+    """
+    fit = fit_of(self)
+    if fit.columns.count > 3:
+        raise ValueError(
+            f"grid needs at most 3 columns, but this {type(self).__name__} has "
+            f"{fit.columns.count}. Take a marginal, or fit fewer columns."
+        )
+    with CallScope(self, "grid"):
+        return density_grid(fit, points, limits)
+
+
+def levels(self: Density[fits.DensityFit], coverage: Data) -> Floats:
+    """For each share in `coverage`, the density at or above which that much new data falls.
+
+    A level is 0 where more than the remaining share falls where the density is 0. For `Gaussian`
+    and `GaussianMixture` the share is of the model's own mass, and so of new data only as far as
+    the model is right.
+    """
+    fit = fit_of(self)
+    probabilities, _ = as_floats(coverage, "coverage")
+    is_wrong = ~((probabilities > 0) & (probabilities <= 1))
+    if is_wrong.any():
+        raise ValueError(
+            f"coverage holds {probabilities[is_wrong][0]}; give shares above 0 and up to 1, such "
+            "as 0.9 for 90%."
+        )
+    result, is_inner = np.zeros(probabilities.shape), probabilities < 1
+    if is_inner.any():
+        with CallScope(self, "levels"):
+            result[is_inner] = fit.levels(probabilities[is_inner])
+    return result[()]
+
+
+def sample(self: Density[fits.HasDraws], n_samples: int = 1, random_state: Any = None) -> Floats:
+    """`n_samples` independent draws, with shape `(n_samples, d)`.
+
+    `random_state` is a seed, a NumPy `Generator` or `RandomState`, or None for fresh entropy.
+    """
+    fit = fit_of(self)
+    n = parameters.integer(n_samples, "n_samples", 0)
+    return fit.draw(n, parameters.generator(random_state))
+
+
+def cdf(self: Density[fits.HasCdf], x: Data) -> Floats:
+    """The mass at or below each `x` (±inf is allowed), accurate far into the lower tail."""
+    return _tail(self, x, "cdf")
+
+
+def sf(self: Density[fits.HasCdf], x: Data) -> Floats:
+    """The mass above each `x` (±inf is allowed), accurate far into the upper tail."""
+    return _tail(self, x, "sf")
+
+
+def ppf(self: Density[fits.HasCdf], q: Data) -> Floats:
+    """The inverse of `cdf` at each share `q`; 0 and 1 give the ends of the support."""
+    fit = _fit_of_one_column(self, "ppf")
+    probabilities, shape = read_one_column(q, "q")
+    is_wrong = (probabilities < 0) | (probabilities > 1)
+    if is_wrong.any():
+        row = is_wrong.argmax()
+        raise ValueError(f"q is {probabilities[row]} at position {row}; give shares from 0 to 1.")
+    result = np.where(probabilities == 0, *fit.support())
+    is_inner = (probabilities > 0) & (probabilities < 1)
+    if is_inner.any():
+        with CallScope(self, "ppf"):
+            result[is_inner] = fit.quantiles(probabilities[is_inner])
+    return result.reshape(shape)[()]
+
+
+def modes(self: Density[fits.HasModes]) -> Floats:
+    """The distinct local maxima of the density, with shape `(k, d)`, highest first."""
+    fit = fit_of(self)
+    with CallScope(self, "modes"):
+        points = np.ascontiguousarray(fit.modes())
+        return points[np.argsort(-fit.density(points, True), kind="stable")]
+
+
+def grad_logpdf(self: Density[fits.IsSmooth], X: Data) -> Floats:
+    """The gradient of `logpdf` at queries of shape `(..., d)`, with shape `(..., d)`."""
+    return self._answer(X, fit_of(self).gradient)
+
+
+def marginal(self: Density[fits.HasMarginals], columns: Any) -> Any:
+    """The fitted density of `columns` alone: one position or name, or several, in order."""
+    fit = fit_of(self)
+    kept = parameters.column_positions(columns, "columns", fit.columns)
+    with CallScope(self, "marginal"):
+        return with_fit(self, fit.marginal(kept))
+
+
+def conditional(self: Density[fits.IsSmooth], given: Mapping[Any, float]) -> Any:
+    """The fitted density of the other columns where `given`, `{column: value}`, holds.
+
+    Columns are given by position or name.
+    """
+    fit = fit_of(self)
+    if not isinstance(given, Mapping):
+        raise TypeError(f"conditional takes a dict of {{column: value}}, not {given!r}.")
+    positions = parameters.column_positions(list(given), "conditional", fit.columns)
+    values = np.empty(len(positions))
+    for index, value in enumerate(given.values()):
+        name = f"The value for {fit.columns.label(positions[index])}"
+        values[index] = parameters.number(value, name)
+        if not np.isfinite(values[index]):
+            raise ValueError(f"{name} must be finite, not {value}.")
+    kept = np.setdiff1d(np.arange(fit.columns.count), positions)
+    if kept.size == 0:
+        raise ValueError("conditional was given every column; leave one out, or call pdf.")
+    with CallScope(self, "conditional"):
+        return with_fit(self, fit.conditional(kept, positions, values))
+
+
+def _tail(model: Density[fits.HasCdf], x: Data, call: str) -> Floats:
+    fit, upper = _fit_of_one_column(model, call), call == "sf"
+    if hasattr(x, "columns"):  # checks the frame's column name
+        read_queries(x.head(0), fit.columns, type(model).__name__)
+    values, shape = read_one_column(x, "x")
+    low, high = fit.support()
+    with CallScope(model, call):
+        if values.size and low < values.min() and values.max() < high:
+            result = fit.tail(values, upper)
+        else:
+            result = (values <= low if upper else values >= high).astype(np.float64)
+            is_inner = (values > low) & (values < high)
+            if is_inner.any():
+                result[is_inner] = fit.tail(values[is_inner], upper)
+    return np.clip(result, 0, 1, out=result).reshape(shape)[()]
+
+
+def _fit_of_one_column(model: Density[fits.HasCdf], call: str) -> fits.HasCdf:
+    fit = fit_of(model)
+    if fit.columns.count != 1:
+        raise ValueError(
+            f"{call} needs a model of one column, but this {type(model).__name__} has "
+            f"{fit.columns.count}. Take marginal([column]) first."
+        )
+    return fit

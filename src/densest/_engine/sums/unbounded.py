@@ -1,0 +1,12 @@
+"""The routes of a kernel sum with no bounds or periods, in the order that they are tried."""
+
+from densest._engine.sums.adaptive import AdaptiveGridRoute
+from densest._engine.sums.gradient import GradientGridRoute
+from densest._engine.sums.grid.routes import grid_routes
+from densest._engine.sums.mixture import KernelMixture
+from densest._engine.sums.planner import KernelSum
+
+
+def unbounded_sum(mixture: KernelMixture, rtol: float) -> KernelSum:
+    first = AdaptiveGridRoute if mixture.factors is not None else GradientGridRoute
+    return KernelSum([first(mixture, rtol), *grid_routes(mixture, rtol)])

@@ -1,0 +1,1 @@
+"""What `fit` builds: one frozen object for each model, which answers calls on checked arguments."""

@@ -1,0 +1,64 @@
+"""A density's values on a rectangular grid."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from densest._fits.base import DensityFit
+from densest._types import Floats
+from densest._validation import parameters
+
+DEFAULT_POINTS = {1: 1024, 2: 256, 3: 64}
+MAX_GRID_NODES = 1 << 27  # a gibibyte of densities
+BATCH_NODES = 1 << 22
+
+
+class Grid(NamedTuple):
+    """`density[i, j, ...]` is the density at `(axes[0][i], axes[1][j], ...)`."""
+
+    axes: tuple[Floats, ...]
+    density: Floats
+
+
+def density_grid(fit: DensityFit, points: Any, limits: Any) -> Grid:
+    """`points` and `limits` are the user's, and the fit has at most 3 columns."""
+    d = fit.columns.count
+    counts, ends = _read_counts(points, d), parameters.intervals(limits, "limits", fit.columns)
+    axes = tuple(_axis(fit, column, counts[column], *ends[:, column]) for column in range(d))
+    density = np.empty(counts)
+    rows = max(1, BATCH_NODES // math.prod(counts[1:]))
+    for start in range(0, counts[0], rows):
+        mesh = np.meshgrid(axes[0][start : start + rows], *axes[1:], indexing="ij", copy=False)
+        nodes = np.stack(mesh, axis=-1, out=np.empty((*mesh[0].shape, d)))
+        values = fit.density(nodes.reshape(-1, d), False)
+        density[start : start + rows] = values.reshape(mesh[0].shape)
+    return Grid(axes, density)
+
+
+def _axis(fit: DensityFit, column: int, count: int, low: float, high: float) -> Floats:
+    if np.isinf(low) and np.isinf(high):
+        return fit.default_axis(column, count)
+    if np.isinf(low) or np.isinf(high):
+        low, high = np.where(np.isinf([low, high]), fit.extent()[:, column], [low, high])
+        if low >= high:
+            raise ValueError(
+                f"limits for {fit.columns.label(column)} come to ({low}, {high}), which is empty; "
+                "give both ends."
+            )
+    return np.linspace(low, high, count)
+
+
+def _read_counts(points: Any, d: int) -> list[int]:
+    if points is None:
+        points = DEFAULT_POINTS[d]
+    counts = list(points) if parameters.is_sequence(points) else [points] * d
+    if len(counts) != d:
+        raise ValueError(f"points must be one count, or one for each of {d} column(s): {points}.")
+    counts = [parameters.integer(count, "points (the nodes on an axis)", 2) for count in counts]
+    if math.prod(counts) > MAX_GRID_NODES:
+        raise ValueError(
+            f"A grid of {' × '.join(map(str, counts))} points passes the limit of "
+            f"{MAX_GRID_NODES:,} nodes. Ask for fewer points, or call pdf on parts of it."
+        )
+    return counts

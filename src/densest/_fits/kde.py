@@ -1,0 +1,237 @@
+"""A fitted kernel density estimate."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from densest._engine.caching import cached
+from densest._engine.kernels import KERNELS
+from densest._engine.numbers import box_of, exp_in_place
+from densest._engine.sums.bandwidth import Bandwidth
+from densest._engine.sums.boundary.cdf import MixtureCdf
+from densest._engine.sums.boundary.conditional import ConditionalMixture
+from densest._engine.sums.boundary.routes import bounded_sum
+from densest._engine.sums.mixture import KernelMixture
+from densest._engine.sums.planner import KernelSum
+from densest._fits.base import DensityFit
+from densest._fits.generic import held_out_levels, quantiles_by_inversion
+from densest._stats.domain import Domain
+from densest._stats.draws import draw_from_mixture
+from densest._stats.kernel_modes import modes_of
+from densest._stats.samples import Samples
+from densest._types import Flags, Floats, Ints
+
+# The standard deviations beyond which a kernel without an edge has under 1e-4 of its mass.
+_VISIBLE_REACH = {"gaussian": 4.0, "exponential": 7.0}
+
+
+@dataclass(frozen=True, eq=False)
+class KDESettings:
+    """What is chosen once for all samples."""
+
+    covariance: Floats  # of the kernel, in kernel coordinates
+    kernel: str
+    rtol: float
+    domain: Domain
+
+    @cached
+    def stds(self) -> Floats:
+        return np.sqrt(self.covariance.diagonal())
+
+
+@dataclass(frozen=True, eq=False)
+class KDEFit(DensityFit):
+    samples: Samples
+    settings: KDESettings
+    local_factors: Floats | None = None  # for each row of the input, dropped ones too
+
+    @cached
+    def mixture(self) -> KernelMixture:
+        samples, settings, factors = self.samples, self.settings, self.local_factors
+        if factors is not None and samples.kept is not None:
+            factors = factors[samples.kept]
+        return KernelMixture(
+            settings.domain.forward(samples.points),
+            settings.domain.forward(samples.box),
+            Bandwidth.from_covariance(settings.covariance),
+            KERNELS[settings.kernel],
+            samples.weights,
+            factors,
+        )
+
+    def density(self, queries: Floats, log: bool) -> Floats:
+        domain = self.settings.domain
+        points, is_inside = domain.to_kernel_coordinates(queries)
+        if domain.transformed:
+            logs = self.kernel_density(points, True)
+            logs += domain.log_jacobian(points)
+            values = logs if log else exp_in_place(logs)
+        else:
+            values = self.kernel_density(points, log)
+        return fill_outside(values, is_inside, -np.inf if log else 0.0)
+
+    def kernel_density(self, points: Floats, log: bool) -> Floats:
+        """The density of the kernel coordinates, at points inside the domain."""
+        return self._sum.evaluate(points, log=log, log_scale=self.mixture.log_normaliser)
+
+    def left_out_logpdf(self) -> Floats:
+        points = self._folded_mixture.centres
+        logs = self._sum.evaluate(
+            points,
+            log_scale=self.mixture.bandwidth.log_determinant,
+            leave_out=np.arange(len(points)),
+        )
+        logs -= self.samples.log_remaining_weight()
+        if self.settings.domain.transformed:
+            logs += self.settings.domain.log_jacobian(points)
+        return logs
+
+    def of_rows(self, rows: Ints) -> Self:
+        factors = None if self.mixture.factors is None else self.mixture.factors[rows]
+        return replace(self, samples=self.samples.of_rows(rows), local_factors=factors)
+
+    def levels(self, coverage: Floats) -> Floats:
+        return held_out_levels(self, coverage)
+
+    def extent(self) -> Floats:
+        return self._extent
+
+    def default_axis(self, column: int, count: int) -> Floats:
+        transform = self.settings.domain.transforms[column]
+        low, high = self._extent[:, column]
+        return (transform.even_nodes if transform else np.linspace)(low, high, count)
+
+    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+        return self.settings.domain.to_data(draw_from_mixture(self.mixture, n, generator))
+
+    def support(self) -> tuple[float, float]:
+        mixture, domain = self.mixture, self.settings.domain
+        low, high = domain.low[0], domain.high[0]
+        if mixture.kernel.is_compact:
+            low, high = domain.box_in_data(mixture.padded_box(mixture.kernel.radius(1)))[:, 0]
+        return low, min(high, domain.closed_box[1, 0])
+
+    def tail(self, x: Floats, upper: bool) -> Floats:
+        domain = self.settings.domain
+        if (transform := domain.transforms[0]) is None:
+            return self._cdf.mass(x, upper)
+        with np.errstate(all="ignore"):  # it is not used where that end is open
+            from_end = transform.difference(x, (domain.high if upper else domain.low)[0])
+        return self._cdf.mass(transform.forward(x), upper, from_end)
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        return quantiles_by_inversion(self, probabilities)
+
+    def gradient(self, queries: Floats) -> Floats:
+        self._require_gaussian("grad_logpdf")
+        domain = self.settings.domain
+        points, is_inside = domain.to_kernel_coordinates(queries)
+        logs, gradients = self._sum.gradient(points)
+        if logs.min(initial=0) == -np.inf:
+            is_far = logs == -np.inf
+            gradients[is_far] = self._gradient_beyond_overflow(points[is_far])
+        domain.add_jacobian_gradient(gradients, points)
+        for column, transform in domain.transformed.items():
+            values = queries[:, column] if is_inside is None else queries[is_inside, column]
+            gradients[:, column] = transform.slope_in_x(gradients[:, column], values)
+        return fill_outside(gradients, is_inside, 0.0)
+
+    def modes(self) -> Floats:
+        self._require_gaussian("modes")
+        return self.settings.domain.to_data(modes_of(self.mixture, self.settings.domain))
+
+    def marginal(self, kept: Ints) -> Self:
+        self._require_gaussian("marginal")
+        settings = self._settings_of(kept, self.settings.covariance[np.ix_(kept, kept)])
+        samples, domain = self.samples.of_columns(kept), settings.domain
+        if len(kept) == 1 and domain.columns_outside(samples.box):  # the cdf needs them inside
+            points = domain.to_data(domain.forward(samples.points))
+            samples = replace(samples, points=points, box=box_of(points))
+        factors = None if self.local_factors is None else self.local_factors.copy()
+        return type(self)(samples.columns, samples, settings, factors)
+
+    def conditional(self, kept: Ints, given: Ints, values: Floats) -> Self:
+        self._require_gaussian("conditional")
+        domain = self.settings.domain
+        point, _ = domain.of_columns(given).to_kernel_coordinates(values[None])
+        if not len(point):
+            raise self._no_conditional_error(given, values)
+        kernels = ConditionalMixture(self.mixture, domain.boundary, kept, given, point[0])
+        if not len(kernels.rows):
+            raise self._no_conditional_error(given, values)
+        mixture = kernels.heaviest(np.arange(len(kernels.rows)))[0]
+        settings = self._settings_of(kept, mixture.bandwidth.covariance)
+        if np.abs(mixture.box[:, list(settings.domain.transformed)]).max(initial=0) >= 700:
+            raise self._no_conditional_error(given, values)  # the centres are beyond float64
+        points, columns = settings.domain.inverse(mixture.centres), self.columns.take(kept)
+        samples = Samples(points, mixture.weights, box_of(points), columns)
+        return type(self)(columns, samples, settings, mixture.factors)
+
+    @cached
+    def _sum(self) -> KernelSum:
+        return bounded_sum(self.mixture, self.settings.domain.boundary, self.settings.rtol)
+
+    @cached
+    def _cdf(self) -> MixtureCdf:
+        return MixtureCdf(self.mixture, self.settings.domain.boundary, self.settings.rtol)
+
+    @cached
+    def _folded_mixture(self) -> KernelMixture:
+        """With its centres inside the domain; those of a conditional density may not be."""
+        mixture, domain = self.mixture, self.settings.domain
+        if not domain.columns_outside(self.samples.box):
+            return mixture
+        return mixture.with_centres(domain.boundary.fold(mixture.centres.copy()))
+
+    @cached
+    def _extent(self) -> Floats:
+        mixture, domain = self._folded_mixture, self.settings.domain
+        reach = _VISIBLE_REACH.get(self.settings.kernel)
+        reach = reach or 1.01 * mixture.kernel.radius(self.columns.count)
+        box = domain.box_in_data(mixture.padded_box(reach, least_weight=1e-6 / self.samples.n))
+        return np.where(domain.period > 0, domain.closed_box, box)
+
+    def _settings_of(self, kept: Ints, covariance: Floats) -> KDESettings:
+        domain = self.settings.domain.of_columns(kept)
+        return replace(self.settings, covariance=np.ascontiguousarray(covariance), domain=domain)
+
+    def _gradient_beyond_overflow(self, points: Floats) -> Floats:
+        """Where squared distances overflow, all centres act as one, with the widest kernel."""
+        mixture, whitening = self.mixture, self.mixture.bandwidth.whitening
+        with np.errstate(over="ignore", invalid="ignore"):
+            is_one_point = (np.abs(whitening) @ (mixture.box[1] - mixture.box[0])).max() < 1e138
+            offsets = np.einsum("ij,kj->ik", points.clip(*mixture.box) - points, whitening)
+            gradients = np.einsum("ij,jk->ik", offsets, whitening) / mixture.largest_factor**2
+        image_may_be_nearer = mixture.bandwidth.is_correlated(self.settings.domain.boundary.columns)
+        if image_may_be_nearer or not is_one_point or np.isnan(gradients).any():
+            raise ValueError(
+                "X holds a point more than 1e154 bandwidths from the data, where the gradient is "
+                "beyond float64. Drop the rows at which logpdf is -inf."
+            )
+        return gradients
+
+    def _require_gaussian(self, call: str) -> None:
+        if self.settings.kernel != "gaussian":
+            raise ValueError(
+                f"{call} needs kernel='gaussian', not {self.settings.kernel!r}: only that kernel "
+                "is smooth everywhere and keeps its shape in fewer columns. Fit again with it; "
+                "the same bandwidth smooths as much."
+            )
+
+    def _no_conditional_error(self, given: Ints, values: Floats) -> ValueError:
+        pairs = zip(given, values, strict=True)
+        where = ", ".join(f"{self.columns.label(column)} is {value}" for column, value in pairs)
+        return ValueError(
+            f"The density is 0 where {where}, so it has no conditional there. Give values that "
+            "are inside the bounds, positive under log, and nearer to the data."
+        )
+
+
+def fill_outside(values: Floats, is_inside: Flags | None, fill: float) -> Floats:
+    """Results for the queries that are inside the domain, as results for all queries."""
+    if is_inside is None:
+        return values
+    result = np.full((len(is_inside), *values.shape[1:]), fill)
+    result[is_inside] = values
+    return result

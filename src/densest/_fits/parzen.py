@@ -1,0 +1,114 @@
+"""A fitted hypercube estimate."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from densest._engine.caching import cached
+from densest._engine.kernels import KERNELS
+from densest._engine.neighbours.windows import WindowSum
+from densest._engine.sums.bandwidth import Bandwidth
+from densest._engine.sums.boundary.cdf import MixtureCdf
+from densest._engine.sums.mixture import KernelMixture
+from densest._fits.base import DensityFit
+from densest._fits.generic import held_out_levels, quantiles_by_inversion
+from densest._stats.domain import plain_domain
+from densest._stats.samples import Samples
+from densest._stats.subsample import draw_rows
+from densest._types import Floats, Ints
+
+
+class WindowVolume:
+    """The product of a window's widths, which may be beyond float64."""
+
+    def __init__(self, widths: Floats) -> None:
+        logs = [math.log(width) for width in widths.tolist()]
+        self._log = math.fsum(logs)
+        self._value = math.prod(widths.tolist()) if sum(map(abs, logs)) < 600 else None
+
+    def density(self, weights: Floats, total_weight: float, log: bool) -> Floats:
+        """weights / (total_weight · volume), or its logarithm, in place."""
+        if self._value is not None and not log:
+            weights /= total_weight * self._value
+            return weights
+        with np.errstate(divide="ignore", over="ignore"):
+            np.log(weights, out=weights)
+            weights -= math.log(total_weight) + self._log
+            return weights if log else np.exp(weights, out=weights)
+
+
+@dataclass(frozen=True, eq=False)
+class ParzenFit(DensityFit):
+    samples: Samples
+    widths: Floats
+
+    @cached
+    def windows(self) -> WindowSum:
+        return WindowSum(self.samples.points, self.widths, self.samples.weights)
+
+    def count(self, queries: Floats) -> Ints:
+        return self.windows.count(queries)
+
+    def density(self, queries: Floats, log: bool) -> Floats:
+        return self._volume.density(self.windows.weight(queries), self.samples.total_weight, log)
+
+    def interval(self, queries: Floats, level: float) -> Floats:
+        """`(m, 2)`: the Clopper-Pearson limits."""
+        from scipy.special import betainccinv, betaincinv
+
+        n, tail = self.samples.n, (1 - level) / 2
+        k, rows = np.unique(self.count(queries), return_inverse=True)  # the inversions are slow
+        low = np.where(k > 0, betaincinv(np.maximum(k, 1), n - k + 1, tail), 0.0)
+        high = np.where(k < n, betainccinv(k + 1, np.maximum(n - k, 1), tail), 1.0)
+        return self._volume.density(np.stack([low, high], axis=1), 1.0, False)[rows]
+
+    def left_out_logpdf(self) -> Floats:
+        weights = self.windows.weight(self.samples.points, np.arange(self.samples.n))
+        return self._volume.density(weights, 1.0, True) - self.samples.log_remaining_weight()
+
+    def of_rows(self, rows: Ints) -> Self:
+        return replace(self, samples=self.samples.of_rows(rows))
+
+    def levels(self, coverage: Floats) -> Floats:
+        return held_out_levels(self, coverage)
+
+    def extent(self) -> Floats:
+        return self.samples.box + 0.51 * np.array([-self.widths, self.widths])
+
+    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+        rows = draw_rows(self.samples.n, self.samples.weights, n, generator)
+        draws = generator.uniform(-0.5, 0.5, (n, self.columns.count))
+        draws *= self.widths
+        draws += self.samples.points.take(rows, axis=0)
+        return draws
+
+    def support(self) -> tuple[float, float]:
+        low, high = self.samples.box[:, 0]
+        return low - self.widths[0] / 2, high + self.widths[0] / 2
+
+    def tail(self, x: Floats, upper: bool) -> Floats:
+        return self._cdf.mass(x, upper)
+
+    def quantiles(self, probabilities: Floats) -> Floats:
+        return quantiles_by_inversion(self, probabilities)
+
+    def marginal(self, kept: Ints) -> Self:
+        return type(self)(self.columns.take(kept), self.samples.of_columns(kept), self.widths[kept])
+
+    @cached
+    def _volume(self) -> WindowVolume:
+        return WindowVolume(self.widths)
+
+    @cached
+    def _cdf(self) -> MixtureCdf:
+        """In one column the window is the top-hat kernel."""
+        samples, width = self.samples, float(self.widths[0])
+        if not 1e-153 < width < 1e154:
+            raise ValueError(f"cdf, sf and ppf need a width from 1e-150 to 1e150, not {width}.")
+        bandwidth = Bandwidth.from_covariance(np.array([[width**2 / 12]]))
+        mixture = KernelMixture(
+            samples.points, samples.box, bandwidth, KERNELS["tophat"], samples.weights
+        )
+        return MixtureCdf(mixture, plain_domain(1).boundary, 0.0)

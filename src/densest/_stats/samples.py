@@ -1,0 +1,157 @@
+"""The training data: its rows on one machine, and the summary that automatic choices read."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from densest._engine.caching import cached
+from densest._stats.moments import Moments, weighted_moments
+from densest._stats.rounding import differ_only_by_rounding
+from densest._stats.weights import effective_size
+from densest._types import Data, Flags, Floats, Ints
+from densest._validation.arrays import checked_box, read_table
+from densest._validation.columns import Columns
+from densest._validation.weights import read_weights
+
+Result = TypeVar("Result")
+
+
+class Summary(ABC):
+    """What an automatic choice may ask of the rows of positive weight, wherever they are held.
+
+    `Samples` answers from its own rows, and `densest.distributed` by merging its shards' answers.
+    """
+
+    columns: Columns
+    box: Floats  # (2, d): each column's lowest and highest value
+
+    @property
+    @abstractmethod
+    def n(self) -> int:
+        """The number of rows."""
+
+    @property
+    @abstractmethod
+    def effective_size(self) -> float: ...
+
+    @abstractmethod
+    def moments(self) -> Moments: ...
+
+    @abstractmethod
+    def transformed(self, transform: Callable[[Floats], Floats]) -> "Summary":
+        """The summary after `transform`, which is increasing in each column."""
+
+    @abstractmethod
+    def on_rows(self, rule: "Callable[[Samples, float], Result]") -> Result:
+        """`rule(samples, growth)`, for a rule that must see rows.
+
+        The samples may be a random part of the data, whose effective size is `growth` times theirs.
+        """
+
+    def constant_columns(self) -> Flags:
+        return np.array(list(map(differ_only_by_rounding, *self.box.tolist())))
+
+
+@dataclass(frozen=True, eq=False)
+class Samples(Summary):
+    """Training data, less its rows of zero weight. The arrays are the model's own."""
+
+    points: Floats  # (n, d)
+    weights: Floats | None  # positive, the largest is 1; None where all are equal
+    box: Floats
+    columns: Columns
+    kept: Ints | None = None  # each point's row in the input, if any row was dropped
+    dropped: Floats | None = None  # the other rows, in order
+
+    @classmethod
+    def of(
+        cls, points: Floats, weights: Floats | None = None, columns: Columns | None = None
+    ) -> "Samples":
+        """Samples from arrays that are already clean, with positive weights on any scale."""
+        columns = columns or Columns(points.shape[1])
+        if weights is not None:
+            weights = None if weights.min() == weights.max() else weights / weights.max()
+        return cls(points, weights, checked_box(points, columns), columns)
+
+    @property
+    def n(self) -> int:
+        return len(self.points)
+
+    @property
+    def n_input_rows(self) -> int:
+        return self.n + (0 if self.dropped is None else len(self.dropped))
+
+    @cached
+    def total_weight(self) -> float:
+        return float(self.n if self.weights is None else self.weights.sum())
+
+    @property
+    def effective_size(self) -> float:
+        return effective_size(self.weights, self.n)
+
+    def moments(self) -> Moments:
+        return weighted_moments(self.points, self.weights)
+
+    def transformed(self, transform: Callable[[Floats], Floats]) -> "Samples":
+        points = transform(self.points)
+        if points is self.points:
+            return self
+        return Samples(points, self.weights, transform(self.box), self.columns)
+
+    def on_rows(self, rule: "Callable[[Samples, float], Result]") -> Result:
+        return rule(self, 1.0)
+
+    def of_rows(self, rows: Ints) -> "Samples":
+        weights = None if self.weights is None else self.weights[rows]
+        return Samples.of(self.points.take(rows, axis=0), weights, self.columns)
+
+    def of_columns(self, columns: Sequence[int] | Ints) -> "Samples":
+        return replace(
+            self,
+            points=self.points.take(columns, axis=1),
+            box=self.box.take(columns, axis=1),
+            columns=self.columns.take(columns),
+            dropped=None if self.dropped is None else self.dropped.take(columns, axis=1),
+        )
+
+    def input_row(self, row: Any) -> Any:
+        """The place in the input of a row of `points`, or of each in an array of rows."""
+        return row if self.kept is None else self.kept[row]
+
+    def per_input_row(
+        self, of_kept: NDArray[Any], of_dropped: Callable[[Floats], NDArray[Any]]
+    ) -> NDArray[Any]:
+        """Results for `points`, merged in the input's order with `of_dropped(dropped)`."""
+        if self.kept is None or self.dropped is None:
+            return of_kept
+        merged = np.empty((self.n_input_rows, *of_kept.shape[1:]), of_kept.dtype)
+        is_dropped = np.ones(self.n_input_rows, bool)
+        is_dropped[self.kept] = False
+        merged[self.kept], merged[is_dropped] = of_kept, of_dropped(self.dropped)
+        return merged
+
+    def log_remaining_weight(self) -> Floats:
+        """For each row, the logarithm of the other rows' total weight."""
+        if self.weights is None:
+            return np.full(self.n, np.log(self.n - 1))
+        remaining = self.total_weight - self.weights
+        heaviest = self.weights.argmax()  # the only row whose subtraction can cancel
+        remaining[heaviest] = self.weights[:heaviest].sum() + self.weights[heaviest + 1 :].sum()
+        return np.log(remaining)
+
+
+def read_samples(X: Data, sample_weight: Data = None, copy: bool = True) -> Samples:
+    """Check the arguments of `fit`. Without `copy`, the points may be the caller's own array."""
+    table, columns = read_table(X)
+    weights = read_weights(sample_weight, len(table))
+    points = np.empty_like(table) if copy else table
+    box = checked_box(table, columns, points if copy else None)
+    if weights is None or weights.all():
+        return Samples(points, weights, box, columns)
+    kept = np.flatnonzero(weights)
+    samples = Samples.of(points[kept], weights[kept], columns)
+    return replace(samples, kept=kept, dropped=points[weights == 0])

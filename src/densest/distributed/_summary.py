@@ -1,0 +1,132 @@
+"""The summary of sharded samples, merged from what each part reports."""
+
+import copy
+import math
+from collections.abc import Callable
+from typing import Any
+
+import dask
+import numpy as np
+
+from densest._base.lazy import as_task
+from densest._stats.moments import Moments, PartMoments, merge_moments, part_moments
+from densest._stats.samples import Result, Samples, Summary
+from densest._stats.subsample import poisson_sample
+from densest._stats.weights import size_from_sums
+from densest._types import Floats, Ints
+from densest._validation.columns import Columns
+from densest.distributed._parts import Part
+from densest.distributed._source import PartTotals, Source
+
+# A rule that must see rows runs on one worker, on at most this many rows and values.
+MOST_ROWS = 1 << 20
+MOST_VALUES = 1 << 23
+
+Transforms = tuple[Callable[[Floats], Floats], ...]
+WeightedRows = tuple[Floats, Floats | None]
+
+
+class ShardedSummary(Summary):
+    """Its arrays have one entry for each part."""
+
+    def __init__(self, source: Source, totals: list[PartTotals], n_threads: int | None) -> None:
+        self._source, self._n_threads, self.columns = source, n_threads, source.columns
+        self._transforms: Transforms = ()
+        self.first_rows, self.sizes, largest, _, weights, sizes, boxes = map(
+            np.array, zip(*totals, strict=True)
+        )
+        self.largest_weight = float(largest.max())
+        # What turns each part's weights, of which the largest is 1, into those of the whole.
+        self.weight_scales: Floats = largest / self.largest_weight
+        self.total_weight = math.fsum(self.weight_scales * weights)
+        self._squares = math.fsum((self.weight_scales * weights) ** 2 / sizes)
+        self.log_fractions: Floats = np.log(largest) - math.log(self.largest_weight)
+        self.log_fractions += np.log(weights / self.total_weight)
+
+        extreme_parts = np.array([boxes[:, 0].argmin(axis=0), boxes[:, 1].argmax(axis=0)])
+        self.box = np.take_along_axis(boxes, extreme_parts[None], 0)[0]
+        self._extreme_parts: Ints = self.first_rows[extreme_parts]  # named by their first rows
+        # False where the rows are sorted, so that a query's neighbours are in few parts.
+        self.parts_overlap = bool((boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all())
+
+    @property
+    def n(self) -> int:
+        return int(self.sizes.sum())
+
+    @property
+    def effective_size(self) -> float:
+        return size_from_sums(self.total_weight, self._squares)
+
+    def moments(self) -> Moments:
+        parts = dask.compute(*self._source.map(_moments, self._transforms))
+        return merge_moments(list(parts), np.exp(self.log_fractions))
+
+    def transformed(self, transform: Callable[[Floats], Floats]) -> "ShardedSummary":
+        summary = copy.copy(self)
+        summary.box, summary._transforms = transform(self.box), (*self._transforms, transform)
+        return summary
+
+    def on_rows(self, rule: Callable[[Samples, float], Result]) -> Result:
+        d = self.columns.count
+        most = min(MOST_ROWS, max(MOST_VALUES // d, 4 * d))
+        if self.n <= most:
+            rows, size = self._source.map(_all_rows), None
+        else:
+            rate, size = most / self.total_weight, self.effective_size
+            rows = self._source.map(_some_rows, self.largest_weight, rate, self._extreme_parts)
+        run = _RuleCall(rule, self.columns, self._transforms, size, self._n_threads)
+        return dask.delayed(run)(rows).compute()
+
+
+class _RuleCall:
+    """Joins the parts' rows on one worker, and applies a rule to them."""
+
+    def __init__(
+        self,
+        rule: Callable[[Samples, float], Any],
+        columns: Columns,
+        transforms: Transforms,
+        full_size: float | None,  # None where the rows are all there are
+        n_threads: int | None,
+    ) -> None:
+        self._rule, self._columns, self._transforms = rule, columns, transforms
+        self._full_size, self._n_threads = full_size, n_threads
+
+    def __call__(self, rows: list[WeightedRows]) -> Any:
+        points, weights = zip(*rows, strict=True)
+        with as_task(self._n_threads):
+            samples = Samples.of(
+                _apply(self._transforms, np.concatenate(points)),
+                None if weights[0] is None else np.concatenate(weights),
+                self._columns,
+            )
+            growth = 1.0 if self._full_size is None else self._full_size / samples.effective_size
+            return self._rule(samples, growth)
+
+
+def _apply(transforms: Transforms, points: Floats) -> Floats:
+    for transform in transforms:
+        points = transform(points)
+    return points
+
+
+def _moments(part: Part, transforms: Transforms) -> PartMoments:
+    return part_moments(_apply(transforms, part.samples.points), part.samples.weights)
+
+
+def _all_rows(part: Part) -> WeightedRows:
+    return part.samples.points, part.given_weights
+
+
+def _some_rows(part: Part, largest_weight: float, rate: float, extreme_parts: Ints) -> WeightedRows:
+    """Rows drawn in proportion to weight, and always those at the ends of each column."""
+    points, rows, n = part.samples.points, part.rows, part.samples.n
+    # Each row has its own place in one random stream, so the choice does not depend on the chunks.
+    stream = np.random.Generator(np.random.PCG64(0).advance(part.first_row))
+    uniforms = stream.random(n) if rows is None else stream.random(rows[-1] + 1)[rows]
+    weights = np.ones(n) if part.given_weights is None else part.given_weights / largest_weight
+    probabilities = rate * weights
+    for side, column in np.argwhere(extreme_parts == part.first_row):
+        probabilities[(np.argmin, np.argmax)[side](points[:, column])] = 1
+    taken, probabilities = poisson_sample(probabilities, uniforms)
+    return points[taken], weights[taken] / probabilities
