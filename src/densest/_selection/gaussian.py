@@ -47,7 +47,8 @@ def maximum_likelihood(summary: Summary, form: str, ddof: float) -> Estimate:
     if form == "full":
         subject, alternative = "A full Gaussian", "use prior='weak' or covariance='diag'"
         spread.check_more_rows_than_columns(summary, subject, alternative)
-        spread.check_not_collinear(covariance, summary.columns, subject, alternative)
+        problem = "The covariance of X is singular: {} is collinear"
+        spread.check_not_collinear(covariance, summary.columns, problem, alternative)
     if ddof:
         size = summary.effective_size
         if size - ddof < 1e-9:

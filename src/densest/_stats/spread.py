@@ -7,12 +7,11 @@ from densest._stats.samples import Summary
 from densest._types import Floats
 from densest._validation.columns import Columns
 
-# A `subject` is what cannot use the data, such as "The rule 'scott'". An `alternative` is what
-# would work, such as "give the bandwidth as a number".
+# A `problem` starts a message, and has {} where the column's label goes. An `alternative` ends it
+# with what would work, such as "give the bandwidth as a number".
 
 
 def check_no_constant_column(summary: Summary, problem: str, alternative: str) -> None:
-    """`problem` says that the column, whose label replaces its {}, is constant."""
     is_constant = summary.constant_columns()
     if is_constant.any():
         label = summary.columns.label(int(is_constant.argmax()))
@@ -32,13 +31,12 @@ def check_more_rows_than_columns(summary: Summary, subject: str, alternative: st
 
 
 def check_not_collinear(
-    covariance: Floats, columns: Columns, subject: str, alternative: str
+    covariance: Floats, columns: Columns, problem: str, alternative: str
 ) -> None:
     index = first_collinear_column(covariance)
     if index is not None:
         raise ValueError(
-            f"{subject} needs a covariance of full rank, but that of X is singular: "
-            f"{columns.label(index)} is collinear with the columns before it. Drop it, or "
+            f"{problem.format(columns.label(index))} with the columns before it. Drop it, or "
             f"{alternative}."
         )
 
@@ -51,6 +49,6 @@ def check_variances(variances: Floats, columns: Columns, what: str, margin: floa
     for index, variance in enumerate(variances.tolist()):
         if not sys.float_info.min * margin <= variance <= sys.float_info.max / margin:
             raise ValueError(
-                f"{what} {columns.label(index)} is too {'small' if variance < 1 else 'large'} for "
-                "float64 to hold its square. Rescale the column, or drop its extreme values."
+                f"{what} {columns.label(index)} of X is too {'small' if variance < 1 else 'large'} "
+                "for float64 to hold its square. Rescale the column, or drop its extreme values."
             )

@@ -55,7 +55,8 @@ def _reference_rule(rule: str, summary: Summary, growth: float) -> Floats:
     _check_range(rule, covariance, summary)
     if d > 1:
         alternative = f"use bandwidth='auto', or {_ALTERNATIVE}"
-        spread.check_not_collinear(covariance, summary.columns, f"The rule {rule!r}", alternative)
+        problem = f"The rule {rule!r} needs a covariance of full rank, but {{}} of X is collinear"
+        spread.check_not_collinear(covariance, summary.columns, problem, alternative)
     return covariance
 
 
