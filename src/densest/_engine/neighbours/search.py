@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import balls, line, neighbours
+from densest._compiled import balls, nearest, ranks
 from densest._compiled import tree as compiled_tree
 from densest._engine import costs
 from densest._engine.caching import cached
@@ -63,7 +63,7 @@ class NeighbourSearch:
     ) -> None:
         self._samples, self._metric_name, self._scales = samples, metric, scales
         self._weights, self._box = weights, box
-        self._midpoint_ranks: dict[int, line.Ranks] = {}  # by k
+        self._midpoint_ranks: dict[int, ranks.Ranks] = {}  # by k
 
     def nearest(
         self, queries: Floats, k: int, leave_out: Ints | None = None
@@ -71,7 +71,7 @@ class NeighbourSearch:
         """The distances and the rows, each `(m, k)`, ordered by distance and then by row."""
         distances, rows = np.empty((len(queries), k)), np.empty((len(queries), k), np.int64)
         if len(queries):
-            neighbours.nearest(*self._arguments(queries, k, leave_out), distances, rows)
+            nearest.nearest(*self._arguments(queries, k, leave_out), distances, rows)
         return distances, rows
 
     def map_balls(
@@ -128,11 +128,11 @@ class NeighbourSearch:
             k += 1
         if k > len(self._samples) or (ordered := self._sorted_column) is None:
             return None
-        ranks = self._midpoint_ranks.get(k)
-        if ranks is None:
+        midpoints = self._midpoint_ranks.get(k)
+        if midpoints is None:
             halves = ordered / 2
-            ranks = self._midpoint_ranks[k] = line.Ranks(halves[:-k] + halves[k:])
-        radii = ranks.radii(queries, ordered, k, threads_for(len(queries) * costs.RANK_NS))
+            midpoints = self._midpoint_ranks[k] = ranks.Ranks(halves[:-k] + halves[k:])
+        radii = midpoints.radii(queries, ordered, k, threads_for(len(queries) * costs.RANK_NS))
         if self._scales is not None:
             radii *= 1 / self._scales[0]  # rounded as the tree rounds it
         return radii

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densest._compiled import neighbours
+from densest._compiled import nearest
 from densest._engine.caching import cached
 from densest._engine.neighbours.search import NeighbourSearch
 from densest._engine.numbers import concatenated_ranges
@@ -39,7 +39,7 @@ class NeighbourVotes(NeighbourSearch):
         votes, distances = np.zeros((2, len(queries), len(ks), self.n_classes))
         if len(queries):
             search = self._arguments(queries, int(ks[-1]), leave_out)
-            neighbours.votes(*search, ks, self._by_distance, *self._class_tables, votes, distances)
+            nearest.votes(*search, ks, self._by_distance, *self._class_tables, votes, distances)
         return votes, distances
 
     @cached

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densest._compiled import line, windows
+from densest._compiled import ranks, windows
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.threads import threads_for
@@ -52,8 +52,8 @@ class WindowSum:
         return sums
 
     @cached
-    def _ranks(self) -> line.Ranks:
-        return line.Ranks(np.sort(self._samples[:, 0]))
+    def _ranks(self) -> ranks.Ranks:
+        return ranks.Ranks(np.sort(self._samples[:, 0]))
 
     @cached
     def _tree(self) -> SampleTree:

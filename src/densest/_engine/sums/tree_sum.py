@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from densest._compiled import sums
+from densest._compiled import tree_sum as compiled
 from densest._engine import costs
 from densest._engine.numbers import EPSILON, rough_median
 from densest._engine.sums.expansion import cancellation_limit, expansion_of
@@ -72,7 +72,7 @@ class TreeSum:
             log2_weight_range + 82 / (d + 5),  # two roundings are of a shift that may lag by 41
             cancellation_limit(expansion, tolerance / 2),
         )
-        self._compiled = sums.TreeSum(
+        self._compiled = compiled.TreeSum(
             tree.nodes,
             mixture.centres,
             self.centre,

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densest._compiled import products
+from densest._compiled import product_sum as compiled
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.sums.boundary.boundary import Boundary
@@ -48,7 +48,7 @@ class ProductRoute(Route):
         queries, mixture = request.queries, self.mixture
         whitening = mixture.bandwidth.whitening / mixture.kernel.radius(self.d)
         offsets = np.empty_like(queries) if request.quantity == Quantity.GRADIENT else None
-        logs = mixture.log_peak + products.log_sums(
+        logs = mixture.log_peak + compiled.log_sums(
             self._columns,
             self.n,
             self._boundary.table,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import blur
+from densest._compiled import variable_width
 from densest._engine import costs
 from densest._engine.numbers import aligned_zeros, box_of, concatenated_ranges, rough_median
 from densest._engine.sums.mixture import KernelMixture
@@ -121,7 +121,7 @@ class BandwidthOctave:
             weights = weights / heaviest
         node_weights = aligned_zeros(1, offsets[-1])[0]
         threads = threads_for(costs.quadrature_ns(d, 0.0, len(weights)))
-        blur.blur(
+        variable_width.blur(
             self._coordinates, self._widths, weights, table, self._reach, node_weights, threads
         )
 
