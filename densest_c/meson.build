@@ -38,16 +38,16 @@ if host_machine.cpu_family() == 'x86_64'
 endif
 
 # Modules with hot loops are built for each instruction set; the portable ones only once.
-portable = files('common/runtime.pyx')
+portable = files('common/constants.pyx', 'common/runtime.pyx')
 hot = files(
   'common/moments.pyx', 'common/row_hashes.pyx', 'common/tables.pyx',
   'tree/tree.pyx',
   'sums/tree_sum.pyx',
-  'sums/grid/gather.pyx', 'sums/grid/ranges.pyx', 'sums/grid/spread.pyx',
-  'sums/grid/variable_width.pyx',
+  'sums/grid/convolution.pyx', 'sums/grid/gather.pyx', 'sums/grid/ranges.pyx',
+  'sums/grid/spread.pyx', 'sums/grid/variable_width.pyx',
   'sums/boundary/images.pyx', 'sums/boundary/product_sum.pyx',
   'neighbours/balls.pyx', 'neighbours/nearest.pyx', 'neighbours/ranks.pyx',
-  'neighbours/windows.pyx',
+  'neighbours/votes.pyx', 'neighbours/windows.pyx',
   'mixture/em.pyx', 'mixture/gaussians.pyx', 'mixture/seeding.pyx',
   'histogram/binning.pyx',
   'bandwidth/pair_lags.pyx',
@@ -88,7 +88,7 @@ module = {
   'limited_api': '3.11',
   'install': true,
 }
-foreach name : ['views', 'runtime']
+foreach name : ['views', 'constants', 'runtime']
   py.extension_module(
     name, generated[name], c_args: c_args, subdir: 'densest/_compiled', kwargs: module,
   )

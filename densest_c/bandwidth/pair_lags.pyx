@@ -7,6 +7,7 @@ binning, that is a short sum over the *lags*, the distances in whole cells (Wand
 from libc.math cimport floor
 from libc.string cimport memmove, memset
 
+from checks cimport ANY, check_axis, check_given, vector_data
 from lanes cimport LANES, add_to, f64v, load, splat, sum_of, vmin
 from vector_math cimport vexp2
 
@@ -41,11 +42,13 @@ cdef inline void add_cell(
 
 
 def lag_weights(const double[::1] values, const double[::1] weights, double width):
-    """The weight of the ordered pairs that lie 0, 1, ... 255 cells apart, self-pairs included.
+    """The weight of the ordered pairs at each lag from 0 to 255, self-pairs included.
 
-    `values` is sorted, and is binned linearly on the multiples of `width`. Empty stretches cost
-    nothing, so an outlier does not matter.
+    `values` `(n,)` must be sorted. They are binned linearly, with their `weights`, on the multiples
+    of `width`. Empty cells cost nothing, so an outlier does not slow this down.
     """
+    vector_data("values", values, ANY)
+    vector_data("weights", weights, values.shape[0])
     result = np.zeros(LAGS)
     cdef double[::1] lags = result
     cdef RecentCells window
@@ -56,6 +59,10 @@ def lag_weights(const double[::1] values, const double[::1] weights, double widt
         window.start = WINDOW_CAPACITY
         while i < n:
             cell = floor(values[i] * per_width)
+            if not cell >= last:
+                with gil:
+                    raise ValueError("values must be sorted, and finite in units of the width.")
+            # `carried` is the weight that the last cell's values gave to the cell after it.
             if carried > 0.0 and cell - last > 1.0:
                 add_cell(&window, &lags[0], carried, 1.0)
                 last += 1.0
@@ -75,35 +82,47 @@ def lag_weights(const double[::1] values, const double[::1] weights, double widt
     return result
 
 
-def hermite_sum(const double[::1] lags, double deviation, int order):
-    """Σ lags[k] He(u) exp(-u² / 2) at u = k / deviation, for the Hermite polynomial of an order."""
+def hermite_sum(const double[::1] lags, double std, int order):
+    """Σ lags[k] He(u) exp(-u² / 2) at u = k / std, over the 256 lags.
+
+    He is the probabilists' Hermite polynomial of this order.
+    """
     cdef double first[LANES]
     cdef Py_ssize_t v
     cdef int degree
     cdef f64v u, older, newer, total = splat(0.0)
+    vector_data("lags", lags, LAGS)
     for v in range(LANES):
         first[v] = v
     for v in range(lags.shape[0] // LANES):
-        u = (load(first) + <double>(v * LANES)) * (1.0 / deviation)
+        u = (load(first) + <double>(v * LANES)) * (1.0 / std)
         older, newer = splat(0.0), splat(1.0)
         for degree in range(order):
             older, newer = newer, u * newer - older * <double>degree
-        # The exponent is held above the range where products would be subnormal, and slow.
+        # u² is capped so that no product is subnormal, which is slow. The constant is -log2(e) / 2.
         u = vmin(u * u, splat(400.0))
         total = total + load(&lags[v * LANES]) * newer * vexp2(u * -0.7213475204444817, 9)
     return sum_of(total)
 
 
-def bins_from_bound(const double[:] values, const double[:] weights, double wall, double width):
-    """The first 256 nodes of the linear binning of values that are sorted away from a wall."""
+def bins_from_bound(const double[:] values, const double[:] weights, double bound, double width):
+    """The first 256 cells of the linear binning of `abs(values - bound)`, which must be sorted.
+
+    `values` and `weights` are `(n,)`, and a cell is `width` wide.
+    """
+    check_given("values", values is not None)
+    check_given("weights", weights is not None)
+    check_axis("weights", 0, weights.shape[0], values.shape[0])
+    if not width > 0.0:
+        raise ValueError(f"width is {width}, but must be positive.")
     result = np.zeros(LAGS + 1)
     cdef double[::1] nodes = result
     cdef Py_ssize_t i, cell
     cdef double coordinate
     with nogil:
         for i in range(values.shape[0]):
-            coordinate = abs(values[i] - wall) / width
-            if coordinate >= LAGS:
+            coordinate = abs(values[i] - bound) / width
+            if not coordinate < LAGS:
                 break
             cell = <Py_ssize_t>coordinate
             nodes[cell] += weights[i] * (cell + 1 - coordinate)

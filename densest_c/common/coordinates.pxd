@@ -4,6 +4,7 @@
 # scale. In a column-major buffer, column j starts at `j * stride`.
 from libc.stdint cimport int64_t
 
+from checks cimport matrix_data
 from lanes cimport (
     LANES, f64v, first_lanes, load, max_of, min_of, prefetch, splat, store, sum_of, vmax, vmin,
     where_bits,
@@ -15,13 +16,13 @@ cdef struct Whitening:
     bint diagonal
 
 
-cdef inline Whitening whitening_of(const double[:, ::1] matrix) noexcept:
-    """View a square matrix, which must outlive the result."""
+cdef inline Whitening whitening_of(const double[:, ::1] matrix, Py_ssize_t d) except *:
+    """View a (d, d) matrix, which must outlive the result."""
     cdef Whitening whitening
     cdef Py_ssize_t j, k
-    whitening.matrix = &matrix[0, 0]
+    whitening.matrix = matrix_data("whitening", matrix, d, d)
     whitening.diagonal = True
-    for j in range(matrix.shape[0]):
+    for j in range(d):
         for k in range(j):
             whitening.diagonal &= matrix[j, k] == 0.0
     return whitening

@@ -1,10 +1,12 @@
 """Weighted means and covariances, and the whitening matrix of a covariance."""
 from libc.math cimport fabs
 
+from checks cimport matrix_data, optional_vector_data, table_data
 from coordinates cimport whitening_of
 from lanes cimport LANES, f64v, load, splat, sum_of
 from parallel cimport run_tasks
 from small_matrices cimport cholesky, invert_triangle
+from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take, workspace_at
 
 import numpy as np
 
@@ -19,13 +21,25 @@ cdef enum:
 
 
 cdef struct MomentsJob:
-    const double* table
-    const double* weights
-    const double* centre
+    const double* table  # (n, d)
+    const double* weights  # NULL where all are 1
+    const double* centre  # x below is a row minus this
     Py_ssize_t n, d, part_rows
     bint with_products
-    double* strips  # for each thread: the weights, then each centred column
     double* parts  # for each part: Σw, Σw x, then Σw x xᵀ
+    Workspaces workspaces
+
+
+cdef struct Strip:
+    double* weights  # STRIP of them, and 0 past the last row
+    double* columns  # x: d columns of STRIP
+
+
+cdef inline Strip take_strip(Workspace* workspace, Py_ssize_t d) noexcept nogil:
+    cdef Strip strip
+    strip.weights = take(workspace, STRIP)
+    strip.columns = take(workspace, d * STRIP)
+    return strip
 
 
 cdef inline double strip_dot(const double* a, const double* b, const double* c) noexcept nogil:
@@ -43,8 +57,10 @@ cdef void sum_part(void* pointer, Py_ssize_t part, int thread) noexcept nogil:
     cdef MomentsJob job = (<MomentsJob*>pointer)[0]
     cdef Py_ssize_t d = job.d, start = part * job.part_rows, rows, i, j, k
     cdef Py_ssize_t stop = min(start + job.part_rows, job.n)
-    cdef double* weights = job.strips + thread * (d + 1) * STRIP
-    cdef double* columns = weights + STRIP
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    cdef Strip strip = take_strip(&workspace, d)
+    cdef double* weights = strip.weights
+    cdef double* columns = strip.columns
     cdef double* out = job.parts + part * (1 + d + d * d)
     cdef double mass
     while start < stop:
@@ -73,31 +89,32 @@ cdef void sum_part(void* pointer, Py_ssize_t part, int thread) noexcept nogil:
 
 
 def moments(const double[:, ::1] table, const double[::1] weights, int n_threads):
-    """The mean and the covariance (divided by Σw) of the rows; `weights` may be None.
+    """The mean `(d,)` and the covariance `(d, d)` of the rows of `table` `(n, d)`.
 
-    Two passes, so an offset costs no accuracy. The thread count does not change the result.
+    `weights` is `(n,)` or None, and the covariance is divided by their sum. A first pass finds the
+    mean, so that an offset costs no accuracy. The thread count does not change the result.
     """
     cdef Py_ssize_t n = table.shape[0], d = table.shape[1], size = 1 + d + d * d, part, j, k
-    cdef Py_ssize_t n_parts = min(1 + n * d // 32768, <Py_ssize_t>MAX_PARTS, 1 + (1 << 23) // size)
-    mean_array, covariance_array = np.empty(d), np.empty((d, d))
-    cdef double[::1] mean = mean_array
-    cdef double[:, ::1] covariance = covariance_array
-    cdef double[::1] scratch = np.zeros(n_parts * size + n_threads * (d + 1) * STRIP)
-    cdef double* total = &scratch[0]
     cdef MomentsJob job
-    job.table = &table[0, 0]
-    job.weights = &weights[0] if weights is not None else NULL
-    job.centre = &mean[0]
+    job.table, job.weights = table_data("table", table), optional_vector_data("weights", weights, n)
+    cdef Py_ssize_t n_parts = min(
+        1 + n * d // MIN_PART_VALUES, <Py_ssize_t>MAX_PARTS, 1 + MAX_SUM_VALUES // size)
+    cdef Workspace measured = empty_workspace()
+    take_strip(&measured, d)
+    _memory = allocate(&job.workspaces, measured, n_threads, True)
+    mean_array, covariance_array = np.empty(d), np.empty((d, d))
+    cdef double[::1] mean = mean_array, parts = np.empty(n_parts * size)
+    cdef double[:, ::1] covariance = covariance_array
+    cdef double* total = &parts[0]  # the first part, to which the others are added
+    job.centre, job.parts = &mean[0], total
     job.n, job.d, job.part_rows = n, d, (n + n_parts - 1) // n_parts
-    job.parts = total
-    job.strips = total + n_parts * size
     cdef int sweep
     cdef Py_ssize_t heaviest = 0 if weights is None else np.argmax(weights)
     for j in range(d):
         mean[j] = table[heaviest, j]
     for sweep in range(2):
         job.with_products = sweep
-        scratch[:n_parts * size] = 0.0
+        parts[:] = 0.0
         run_tasks(sum_part, &job, n_parts, n_threads)
         for part in range(1, n_parts):
             for j in range(size):
@@ -112,33 +129,37 @@ def moments(const double[:, ::1] table, const double[::1] weights, int n_threads
     return mean_array, covariance_array
 
 
-def whitening(const double[:, ::1] covariance, double least_share):
-    """The lower-triangular A with A C Aᵀ = I, read from the lower triangle of C.
+def whitening(const double[:, ::1] covariance, double min_variance_fraction):
+    """The lower-triangular A with A C Aᵀ = I, read from the lower triangle of C `(d, d)`.
 
-    None where a column keeps no more than `least_share` of its variance given those before it,
-    a test of rank that does not depend on units.
+    None if some column's variance given the earlier columns is at most `min_variance_fraction` of
+    its whole variance. That test of rank does not depend on units.
     """
     cdef Py_ssize_t d = covariance.shape[0], i, j
+    matrix_data("covariance", covariance, d, d)
     result = np.zeros((d, d))
-    cdef double[:, ::1] factor = result
+    cdef double* factor = matrix_data("result", result, d, d)
     for i in range(d):
         for j in range(i + 1):
-            factor[i, j] = covariance[i, j]
-    if not cholesky(&factor[0, 0], d, least_share):
+            factor[i * d + j] = covariance[i, j]
+    if not cholesky(factor, d, min_variance_fraction):
         return None
-    invert_triangle(&factor[0, 0], d)
+    invert_triangle(factor, d)
     return result
 
 
 def amplification(const double[:, ::1] whitening):
-    """‖|A| |A⁻¹|‖∞ of a whitening matrix: how far the rounding in A x can exceed its result's."""
+    """The condition number ‖|A| |A⁻¹|‖∞ of a lower-triangular A `(d, d)`; 1 if A is diagonal.
+
+    It bounds the rounding error of A x, in units of the rounding of the result's largest entry.
+    """
     cdef Py_ssize_t d = whitening.shape[0], i, j
     cdef double largest = 1.0, total
-    if whitening_of(whitening).diagonal:
+    if whitening_of(whitening, d).diagonal:
         return 1.0
     cdef double[:, ::1] inverse = np.array(whitening)
     invert_triangle(&inverse[0, 0], d)
-    for i in range(d):  # each row's sum of sizes takes the place of its first entry
+    for i in range(d):  # a row's first entry is replaced by its sum of absolute values
         inverse[i, 0] = fabs(inverse[i, 0])
         for j in range(1, i + 1):
             inverse[i, 0] += fabs(inverse[i, j])

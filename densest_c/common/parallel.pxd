@@ -4,6 +4,8 @@
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport parallel, threadid
 
+from checks cimport check_at_least
+
 
 cdef extern from "<time.h>" nogil:
     struct timespec:
@@ -87,6 +89,7 @@ cdef inline int run_tasks(task_t task, void* job, Py_ssize_t n_tasks, int n_thre
     """Run tasks 0 to n_tasks - 1 without the GIL, each on whichever thread is free."""
     cdef TaskQueue queue
     cdef TaskQueue* shared = &queue
+    check_at_least("n_threads", n_threads, 1)
     queue.task, queue.job, queue.n_tasks, queue.n_threads = task, job, n_tasks, n_threads
     queue.next_task, queue.last_report, queue.interrupted = 0, seconds(), False
     with nogil:

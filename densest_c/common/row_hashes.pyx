@@ -3,6 +3,8 @@ from libc.math cimport rint
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
+from checks cimport ANY, integer_data, matrix_data, vector_data
+
 import numpy as np
 
 
@@ -19,10 +21,16 @@ def row_hashes(
     const double[::1] cells,
     const int64_t[::1] salts,
 ):
-    """A 64-bit hash of each row, after rounding each column to whole cells from its origin.
+    """A 64-bit hash of each row of `table` `(n, d)`; the other arguments are `(d,)`.
 
-    The columns' salts differ. Columns that are swapped along with them give the same hashes.
+    Each value is first rounded to a whole number of its column's `cells` from its origin. `salts`
+    are distinct integers that tell the columns apart, so permuting the columns along with their
+    salts leaves the hashes unchanged.
     """
+    matrix_data("table", table, ANY, ANY)
+    vector_data("origins", origins, table.shape[1])
+    vector_data("cells", cells, table.shape[1])
+    integer_data("salts", salts, table.shape[1])
     result = np.empty(table.shape[0], np.uint64)
     cdef uint64_t[::1] hashes = result
     cdef const double[::1] per_cell = np.reciprocal(cells)
@@ -41,7 +49,10 @@ def row_hashes(
 
 
 def clipped_means(const double[:, ::1] table, const double[::1] origins, const double[::1] units):
-    """The mean of each column in units from its origin, with the values held within ±2."""
+    """Each column's mean of (value - origin) / unit, clipped to ±2, for a `table` `(n, d)`."""
+    matrix_data("table", table, ANY, ANY)
+    vector_data("origins", origins, table.shape[1])
+    vector_data("units", units, table.shape[1])
     result = np.zeros(table.shape[1])
     cdef double[::1] totals = result
     cdef Py_ssize_t i, j

@@ -27,17 +27,20 @@ cdef struct Axis:
     bint is_uniform  # its bins are equal enough for arithmetic to find them
 
 
+cdef struct LaneAxes:
+    # For one vector of a group: the axis that each lane's value belongs to.
+    double[LANES] low, inverse_width, bins, stride
+    # (x - low) * inverse_width is surely in x's bin if it is farther than this from an integer.
+    double[LANES] edge_tolerance
+
+
 cdef struct BinGrid:
-    # A period holds whole rows and whole vectors, so each of its places is one column.
-    Py_ssize_t d, group_size, strip_rows
-    int64_t n_cells
-    bint is_uniform
-    Axis* axes
-    double* low
-    double* inverse_width
-    double* edge_tolerance  # a position farther than this from an integer is surely in its bin
-    double* bins
-    double* stride
+    Py_ssize_t d
+    Py_ssize_t strip_rows  # rows that are located at a time; a multiple of LANES
+    int64_t n_cells  # of a dense table
+    bint is_uniform  # all axes are
+    Axis* axes  # (d,)
+    LaneAxes* lane_axes  # (d,)
 
 
 cdef inline int64_t beside_edge(const Axis* axis, double x, int64_t edge) noexcept nogil:
@@ -79,36 +82,35 @@ cdef inline bint locate_groups(
     The results for an axis that is not uniform are arbitrary.
     """
     cdef f64v nan_flags = splat(0.0), x, position, nearest, index, n_bins
-    cdef Py_ssize_t vector, offset, start, lane, _
+    cdef Py_ssize_t vector, start, lane, _
     cdef unsigned near_edge
-    cdef const double* constants = grid.low
-    cdef Py_ssize_t group_size = d * LANES
+    cdef const LaneAxes* lane_axes = grid.lane_axes
+    cdef const LaneAxes* axis
     cdef const Axis* axes = grid.axes
     start = 0
     for _ in range(count):
         for vector in range(d):
-            offset = vector * LANES
-            x, n_bins = load(values + start), load(constants + 3 * group_size + offset)
+            axis = lane_axes + vector
+            x, n_bins = load(values + start), load(axis.bins)
             prefetch(values + start + 512)  # the next strip loads while this one is counted
             nan_flags = nan_flags + (x - x)
-            position = (x - load(constants + offset)) * load(constants + group_size + offset)
+            position = (x - load(axis.low)) * load(axis.inverse_width)
             position = vmin(vmax(position, splat(-0.5)), n_bins + 0.5)
             nearest = (position + splat(ROUNDER)) - splat(ROUNDER)
             index = where_le(nearest, position, nearest, nearest - 1.0)
             index = where_le(
                 vabs(position + position - n_bins), n_bins,
-                index * load(constants + 4 * group_size + offset), splat(<double>OUTSIDE))
+                index * load(axis.stride), splat(<double>OUTSIDE))
             store(
                 <double*>(bins + start),
                 <f64v>(<u64v>(index + splat(ROUNDER)) - <u64v>splat(ROUNDER)))
-            near_edge = bits_le(vabs(position - nearest), load(constants + 2 * group_size + offset))
+            near_edge = bits_le(vabs(position - nearest), load(axis.edge_tolerance))
             while near_edge:
                 lane = lowest_bit(near_edge)
                 bins[start + lane] = beside_edge(
-                    axes + (offset + lane) % d, values[start + lane],
+                    axes + (vector * LANES + lane) % d, values[start + lane],
                     <int64_t>(
-                        (values[start + lane] - constants[offset + lane])
-                        * constants[group_size + offset + lane] + 0.5))
+                        (values[start + lane] - axis.low[lane]) * axis.inverse_width[lane] + 0.5))
                 near_edge &= near_edge - 1
             start += LANES
     return bits_le(nan_flags, nan_flags) == ALL_LANES

@@ -6,13 +6,21 @@ are listed by their bin on each axis and found through a hash table.
 """
 from cpython.exc cimport PyErr_CheckSignals
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t
+from libc.string cimport memset
 
-from bin_search cimport OUTSIDE, Axis, BinGrid, locate
+from bin_search cimport OUTSIDE, Axis, BinGrid, LaneAxes, locate
+from checks cimport (
+    ANY, check_at_least, check_axis, check_given, check_range, matrix_data, optional_vector_data,
+    vector_data,
+)
 from lanes cimport LANES, round_up
 from parallel cimport run_tasks
+from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take_bytes, workspace_at
 
 import numpy as np
+
+from densest._compiled.records import DenseCounts, OccupiedCells
 
 
 cdef enum:
@@ -21,46 +29,70 @@ cdef enum:
     TASK_VALUES = 1 << 20
 
 
-cdef class Layout:
-    """A grid's edges, prepared for the loops. Holds references to them; never pickled."""
+cdef int read_axis(
+    BinGrid* grid, Py_ssize_t column, const double[::1] edges, int64_t stride
+) except -1:
+    """Check and view one axis's edges, and find whether arithmetic can locate its bins."""
+    cdef const double* values = vector_data("An axis's edges", edges, ANY)
+    cdef int64_t bins = edges.shape[0] - 1
+    check_range("The number of bins on an axis", bins, 1, INT32_MAX)
+    cdef double inverse_width = bins / (values[bins] - values[0])
+    # (x - low) * inverse_width never decreases in x, so its errors at the edges bound all others.
+    cdef double edge_tolerance = 0.0 if 0.0 < inverse_width < INFINITY else 1.0
+    cdef Py_ssize_t i, lane
+    for i in range(bins + 1):
+        edge_tolerance = max(edge_tolerance, fabs((values[i] - values[0]) * inverse_width - i))
+    edge_tolerance += 1e-15 * bins
+    cdef bint is_uniform = edge_tolerance < 0.2
+    grid.axes[column] = Axis(values, bins, stride, is_uniform)
+    grid.is_uniform &= is_uniform
+    cdef LaneAxes* lanes
+    for i in range(LANES):  # the rows of a group
+        lanes, lane = grid.lane_axes + (i * grid.d + column) // LANES, (i * grid.d + column) % LANES
+        lanes.low[lane], lanes.inverse_width[lane] = values[0], inverse_width
+        lanes.bins[lane], lanes.stride[lane] = bins, stride
+        lanes.edge_tolerance[lane] = edge_tolerance if is_uniform else -1.0
+    return 0
+
+
+cdef inline void take_axes(BinGrid* grid, Workspace* workspace) noexcept nogil:
+    grid.axes = <Axis*>take_bytes(workspace, grid.d * sizeof(Axis))
+    grid.lane_axes = <LaneAxes*>take_bytes(workspace, grid.d * sizeof(LaneAxes))
+
+
+cdef class BinEdges:
+    """A grid, from a list of each axis's increasing `edges`, for dense or for sparse tables."""
 
     cdef BinGrid grid
     cdef readonly bint dense
-    cdef list arrays
+    cdef object owned  # keeps alive all that the grid points to
 
-    def __init__(self, list edges, bint dense):
-        cdef Py_ssize_t d = len(edges), group_size = d * LANES, column, offset, i
-        cdef double[:, ::1] constants = np.empty((5, group_size))
-        cdef int64_t[::1] axes = np.empty(d * sizeof(Axis) // 8 + 1, np.int64)
-        cdef const double[::1] values
-        cdef double inverse, edge_tolerance
-        cdef bint is_uniform
-        cdef int64_t bins, stride = 1
-        self.dense, self.arrays = dense, [constants, axes, list(edges)]
-        self.grid = BinGrid(
-            d, group_size, round_up(STRIP_VALUES // d + 1, LANES), 0, True, <Axis*>&axes[0],
-            &constants[0, 0], &constants[1, 0], &constants[2, 0], &constants[3, 0],
-            &constants[4, 0])
+    def __cinit__(self, list edges, bint dense):
+        check_given("edges", edges is not None)
+        cdef BinGrid* grid = &self.grid
+        cdef Py_ssize_t d = len(edges), column
+        check_at_least("The number of axes", d, 1)
+        grid.d, grid.strip_rows = d, round_up(STRIP_VALUES // d + 1, LANES)
+        grid.n_cells, grid.is_uniform = 1, True
+        cdef Workspace workspace = empty_workspace()
+        cdef Workspaces memory
+        take_axes(grid, &workspace)
+        self.dense, self.owned = dense, (list(edges), allocate(&memory, workspace, 1, False))
+        workspace = workspace_at(&memory, 0)
+        take_axes(grid, &workspace)
         for column in reversed(range(d)):
-            values = edges[column]
-            bins = values.shape[0] - 1
-            inverse = bins / (values[bins] - values[0])
-            # The position (x - low) * inverse never decreases, so the edges' own errors bound it.
-            edge_tolerance = 0.0 if 0.0 < inverse < INFINITY else 1.0
-            for i in range(bins + 1):
-                edge_tolerance = max(edge_tolerance, fabs((values[i] - values[0]) * inverse - i))
-            edge_tolerance += 1e-15 * bins
-            is_uniform = edge_tolerance < 0.2
-            self.grid.axes[column] = Axis(&values[0], bins, stride, is_uniform)
-            self.grid.is_uniform &= is_uniform
-            for i in range(LANES):
-                offset = i * d + column
-                constants[0, offset], constants[1, offset] = values[0], inverse
-                constants[2, offset] = edge_tolerance if is_uniform else -1.0
-                constants[3, offset], constants[4, offset] = bins, stride
+            read_axis(grid, column, edges[column], grid.n_cells)
             if dense:
-                stride *= bins
-        self.grid.n_cells = stride
+                if grid.axes[column].bins > (OUTSIDE - 1) // grid.n_cells:
+                    raise ValueError("A dense table must have fewer than 2^40 cells.")
+                grid.n_cells *= grid.axes[column].bins
+
+
+cdef const BinGrid* grid_of(BinEdges edges, bint dense) except NULL:
+    check_given("edges", edges is not None)
+    if edges.dense != dense:
+        raise ValueError(f"edges must be prepared with dense={dense}.")
+    return &edges.grid
 
 
 cdef inline int64_t dense_cell(const int64_t* bins, Py_ssize_t d, int64_t n_cells) noexcept nogil:
@@ -104,18 +136,24 @@ cdef inline int64_t* find_slot(
 
 cdef struct BinningJob:
     const BinGrid* grid
-    const double* points
-    Py_ssize_t n, task_rows, first_task, table_size
-    int64_t* scratch
-    bint finite
-    # Counting: one table for each task of a round.
+    const double* points  # (n, d)
+    Py_ssize_t n, task_rows
+    Py_ssize_t first_task  # of this round
+    Py_ssize_t table_size  # in entries
+    Workspaces workspaces
+    bint finite  # all values so far are
+    # For counting, one of `counts` and `sums`, with one table for each task of a round.
     int64_t* counts
+    double* sums  # an entry is Σw and Σw²
     const double* weights
-    double* sums  # Σw and Σw², side by side
-    # Looking up.
-    CellHashTable hash
-    const double* values
-    double* results
+    # For looking up.
+    CellHashTable hash  # its slots are NULL for a dense table
+    const double* values  # the table
+    double* results  # (n,)
+
+
+cdef inline int64_t* take_bins(Workspace* workspace, const BinGrid* grid) noexcept nogil:
+    return <int64_t*>take_bytes(workspace, grid.strip_rows * grid.d * sizeof(int64_t))
 
 
 cdef inline void visit_rows(
@@ -125,7 +163,8 @@ cdef inline void visit_rows(
     cdef BinningJob job = shared[0]
     cdef Py_ssize_t start = (job.first_task + task) * job.task_rows, rows, i
     cdef Py_ssize_t stop = min(start + job.task_rows, job.n), strip_rows = job.grid.strip_rows
-    cdef int64_t* bins = job.scratch + thread * (strip_rows * d + 16)
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    cdef int64_t* bins = take_bins(&workspace, job.grid)
     cdef int64_t n_cells = job.grid.n_cells, cell
     cdef int64_t* slot
     while start < stop:
@@ -164,77 +203,81 @@ cdef void visit_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
         visit_rows(job, task, thread, job.grid.d)
 
 
-cdef bint visit(
-    BinningJob* job, Layout layout, const double[:, ::1] points, int n_threads
-) except -1:
+cdef int start_job(BinningJob* job, const BinGrid* grid, const double[:, ::1] points) except -1:
+    """Check and view the points. The caller then sets the fields of what the job is to do."""
+    memset(job, 0, sizeof(BinningJob))
+    job.grid, job.finite = grid, True
+    job.points, job.n = matrix_data("points", points, ANY, grid.d), points.shape[0]
+    return 0
+
+
+cdef bint visit(BinningJob* job, int n_threads) except -1:
     """Visit all rows, and return whether they are finite.
 
     Each round has one task for each table, so the order of a table's sums is fixed.
     """
-    cdef Py_ssize_t d = layout.grid.d, n = points.shape[0]
-    cdef Py_ssize_t n_rounds = n * d // (<Py_ssize_t>TASK_VALUES * n_threads) + 1
-    cdef int64_t[::1] scratch = np.empty(n_threads * (layout.grid.strip_rows * d + 16), np.int64)
-    job.grid, job.scratch, job.finite, job.n = &layout.grid, &scratch[0], True, n
-    job.points = &points[0, 0] if n else NULL
-    job.task_rows = round_up(n // (n_rounds * n_threads) + 1, LANES)
-    while job.finite and job.first_task * job.task_rows < n:
+    cdef Workspace measured = empty_workspace()
+    take_bins(&measured, job.grid)
+    _memory = allocate(&job.workspaces, measured, n_threads, False)
+    cdef Py_ssize_t n_rounds = job.n * job.grid.d // (<Py_ssize_t>TASK_VALUES * n_threads) + 1
+    job.task_rows = round_up(job.n // (n_rounds * n_threads) + 1, LANES)
+    while job.finite and job.first_task * job.task_rows < job.n:
         run_tasks(visit_task, job, n_threads, n_threads)
         job.first_task += n_threads
     return job.finite
 
 
 def count_dense(
-    Layout layout, const double[:, ::1] points, const double[::1] weights, int n_threads
+    BinEdges edges, const double[:, ::1] points, const double[::1] weights, int n_threads
 ):
-    """The dense table of counts, or with weights of (Σw, Σw²); None if a value is not finite."""
-    cdef BinningJob job = BinningJob(first_task=0, counts=NULL, sums=NULL)
+    """The `DenseCounts` of `points` `(n, d)`, or None if a value is not finite.
+
+    `weights` is `(n,)` or None.
+    """
+    cdef BinningJob job
+    start_job(&job, grid_of(edges, True), points)
+    job.weights = optional_vector_data("weights", weights, job.n)
+    check_at_least("n_threads", n_threads, 1)
     cdef int64_t[:, ::1] counts
     cdef double[:, :, ::1] sums
-    job.table_size = layout.grid.n_cells + 17  # no two threads write to one cache line
+    cdef Py_ssize_t n_entries = job.grid.n_cells + 1
+    job.table_size = n_entries + 16  # no two threads write to one cache line
     if weights is None:
         counts = tables = np.zeros((n_threads, job.table_size), np.int64)
         job.counts = &counts[0, 0]
     else:
         sums = tables = np.zeros((n_threads, job.table_size, 2))
-        job.sums, job.weights = &sums[0, 0, 0], &weights[0]
-    if not visit(&job, layout, points, n_threads):
+        job.sums = &sums[0, 0, 0]
+    if not visit(&job, n_threads):
         return None
-    return tables[:, :layout.grid.n_cells + 1].sum(axis=0)
+    table = tables[:, :n_entries].sum(axis=0)
+    if weights is None:
+        return DenseCounts(mass=table, squares=None)
+    return DenseCounts(mass=table[:, 0].copy(), squares=table[:, 1].copy())
 
 
-def look_up(
-    Layout layout, const double[:, ::1] points, const double[::1] values, int n_threads,
-    const int32_t[:, ::1] cells=None, const int64_t[::1] slots=None,
-):
-    """The entry of the table `values` for each finite row; the last one for an unlisted cell."""
-    result = np.empty(points.shape[0])
-    cdef double[::1] results = result
-    cdef BinningJob job = BinningJob(first_task=0, counts=NULL, sums=NULL)
-    job.values, job.table_size, job.results = &values[0], values.shape[0], &results[0]
-    job.hash = CellHashTable(NULL, NULL, 0)
-    if not layout.dense:
-        job.hash = CellHashTable(<int64_t*>&slots[0], <int32_t*>&cells[0, 0], slots.shape[0] - 1)
-    visit(&job, layout, points, n_threads)
-    return result
+cdef object empty_hash_table(CellHashTable* table, const int32_t[:, ::1] cells):
+    """Make a table that stays under half full with all of `cells`; keep the result while in use."""
+    cdef int64_t[::1] slots = np.full(2 << int(cells.shape[0]).bit_length(), -1, np.int64)
+    table.slots, table.mask = &slots[0], slots.shape[0] - 1
+    table.cells = <int32_t*>&cells[0, 0] if cells.shape[0] else NULL
+    return slots
 
 
-def list_cells(Layout layout, const double[:, ::1] points):
-    """The occupied cells `(c, d)` in order of appearance, each row's number among them (-1
-    outside), and the slots that find them; None if a value is not finite.
-    """
-    cdef Py_ssize_t n = points.shape[0], d = layout.grid.d, start = 0, found = 0, rows, i, j
-    arrays = (
-        np.empty((n, d), np.int32), np.empty(n, np.int64),
-        np.full(2 << int(n).bit_length(), -1, np.int64),
-    )
-    cdef int32_t[:, ::1] cells = arrays[0]
-    cdef int64_t[::1] numbers = arrays[1], slots = arrays[2]
-    cdef int64_t[::1] bins = np.empty(layout.grid.strip_rows * d, np.int64)
-    cdef CellHashTable table = CellHashTable(&slots[0], &cells[0, 0], slots.shape[0] - 1)
+def list_cells(BinEdges edges, const double[:, ::1] points):
+    """The `OccupiedCells` of `points` `(n, d)`, or None if a value is not finite."""
+    cdef const BinGrid* grid = grid_of(edges, False)
+    cdef const double* values = matrix_data("points", points, ANY, grid.d)
+    cdef Py_ssize_t n = points.shape[0], d = grid.d, start = 0, found = 0, rows, i, j
+    cell_array, entry_array = np.empty((n, d), np.int32), np.empty(n, np.int64)
+    cdef int32_t[:, ::1] cells = cell_array
+    cdef int64_t[::1] entries = entry_array, bins = np.empty(grid.strip_rows * d, np.int64)
+    cdef CellHashTable table
+    _slots = empty_hash_table(&table, cells)
     cdef int64_t* slot
     while start < n:
-        rows = min(layout.grid.strip_rows, n - start)
-        if not locate(&layout.grid, &points[start, 0], rows, d, &bins[0]):
+        rows = min(grid.strip_rows, n - start)
+        if not locate(grid, values + start * d, rows, d, &bins[0]):
             return None
         for i in range(rows):
             slot = find_slot(table, &bins[i * d], d)
@@ -243,7 +286,46 @@ def list_cells(Layout layout, const double[:, ::1] points):
                     cells[found, j] = <int32_t>bins[i * d + j]
                 slot[0] = found
                 found += 1
-            numbers[start + i] = slot[0] if slot else -1
+            entries[start + i] = slot[0] if slot else -1
         start += rows
         PyErr_CheckSignals()
-    return arrays[0][:found].copy(), arrays[1], arrays[2]
+    return OccupiedCells(cells=cell_array[:found].copy(), entries=entry_array)
+
+
+cdef class CellFinder:
+    """Finds points in tables over the `cells` `(c, d)` of a grid, or in dense tables for None."""
+
+    cdef const BinGrid* grid
+    cdef CellHashTable hash
+    cdef Py_ssize_t table_size
+    cdef object owned  # keeps alive all that the pointers point to
+
+    def __cinit__(self, BinEdges edges, const int32_t[:, ::1] cells):
+        self.grid, self.owned = grid_of(edges, cells is None), edges
+        if cells is None:
+            self.table_size = self.grid.n_cells + 1
+            return
+        cdef Py_ssize_t d = self.grid.d, cell, j
+        check_axis("cells", 1, cells.shape[1], d)
+        self.table_size = cells.shape[0] + 1
+        self.owned = edges, cells, empty_hash_table(&self.hash, cells)
+        cdef int64_t[::1] bins = np.empty(d, np.int64)
+        for cell in range(cells.shape[0]):
+            for j in range(d):
+                bins[j] = cells[cell, j]
+                check_range("A bin in cells", bins[j], 0, self.grid.axes[j].bins - 1)
+            find_slot(self.hash, &bins[0], d)[0] = cell
+
+    def look_up(self, const double[:, ::1] points, const double[::1] table, int n_threads):
+        """The entry of `table` for each of the finite `points` `(n, d)`.
+
+        A point that is outside the grid, or in a cell that is not stored, gets the last entry.
+        """
+        cdef BinningJob job
+        start_job(&job, self.grid, points)
+        job.hash, job.table_size = self.hash, self.table_size
+        job.values = vector_data("table", table, self.table_size)
+        result = np.empty(job.n)
+        job.results = vector_data("result", result, job.n)
+        visit(&job, n_threads)
+        return result

@@ -42,30 +42,31 @@ cdef inline void orthogonalise(
 
 
 cdef inline double scaled_entry(
-    const double* covariance, const double* min_stds, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j
+    const double* covariance, const double* least_stds, Py_ssize_t d, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
-    """Entry (i, j) of the covariance in units of `min_stds`."""
-    return covariance[max(i, j) * d + min(i, j)] / (min_stds[i] * min_stds[j])
+    """Entry (i, j) of the covariance in units of `least_stds`."""
+    return covariance[max(i, j) * d + min(i, j)] / (least_stds[i] * least_stds[j])
 
 
 cdef inline Py_ssize_t pivoted_cholesky(
-    const double* covariance, const double* min_stds, Py_ssize_t d, double* rows, double* residuals
+    const double* covariance, const double* least_stds, Py_ssize_t d, double* rows,
+    double* residuals,
 ) noexcept nogil:
     """Cholesky's method with the largest pivot first, for a covariance that may be singular.
 
     Returns the rank r, and writes r full rows G such that GᵀG is the covariance in units of
-    `min_stds`. Returns -1 if it is far from positive semidefinite. `residuals` is scratch for d
+    `least_stds`. Returns -1 if it is far from positive semidefinite. `residuals` is scratch for d
     numbers.
     """
     cdef Py_ssize_t rank, pivot, i, m
     cdef double variance, coefficient
     cdef double* row
     for i in range(d):
-        residuals[i] = scaled_entry(covariance, min_stds, d, i, i)
+        residuals[i] = scaled_entry(covariance, least_stds, d, i, i)
     for rank in range(d):
         pivot = 0
         for i in range(d):
-            variance = scaled_entry(covariance, min_stds, d, i, i)
+            variance = scaled_entry(covariance, least_stds, d, i, i)
             if not residuals[i] > -1.0 - 1e-12 * variance:
                 return -1
             if residuals[i] < 1e-12 + 1e-14 * variance:
@@ -75,7 +76,7 @@ cdef inline Py_ssize_t pivoted_cholesky(
             return rank
         row = rows + rank * d
         for i in range(d):
-            row[i] = scaled_entry(covariance, min_stds, d, pivot, i)
+            row[i] = scaled_entry(covariance, least_stds, d, pivot, i)
         for m in range(rank):
             coefficient = rows[m * d + pivot]
             for i in range(d):
@@ -89,11 +90,11 @@ cdef inline Py_ssize_t pivoted_cholesky(
 
 
 cdef inline bint clip_eigenvalues(
-    double* covariance, const double* min_stds, Py_ssize_t d, double* work
+    double* covariance, const double* least_stds, Py_ssize_t d, double* work
 ) noexcept nogil:
-    """Replace a covariance by the likeliest C for which C - diag(min_stds²) is semidefinite.
+    """Replace a covariance by the likeliest C for which C - diag(least_stds²) is semidefinite.
 
-    In units of `min_stds`, that raises each eigenvalue below 1 to 1. `work` is scratch for d² + d
+    In units of `least_stds`, that raises each eigenvalue below 1 to 1. `work` is scratch for d² + d
     numbers. Returns False, with nothing changed, if the covariance is far from semidefinite.
     """
     cdef Py_ssize_t rank, i, j, m
@@ -102,21 +103,21 @@ cdef inline bint clip_eigenvalues(
     for i in range(d):
         for j in range(i + 1):
             work[i * d + j] = covariance[i * d + j]
-        work[i * d + i] -= min_stds[i] * min_stds[i]
+        work[i * d + i] -= least_stds[i] * least_stds[i]
     if cholesky(work, d, 0.0):  # the usual case: the constraint holds already
         return True
-    rank = pivoted_cholesky(covariance, min_stds, d, work, sq_lengths)
+    rank = pivoted_cholesky(covariance, least_stds, d, work, sq_lengths)
     if rank < 0:
         return False
     orthogonalise(work, rank, d, sq_lengths)
     for i in range(d):
         for j in range(i):
             covariance[i * d + j] = 0.0
-        covariance[i * d + i] = min_stds[i] * min_stds[i]
+        covariance[i * d + i] = least_stds[i] * least_stds[i]
     for m in range(rank):
         if sq_lengths[m] > 1.0:
             for i in range(d):
-                work[m * d + i] *= min_stds[i]
+                work[m * d + i] *= least_stds[i]
                 coefficient = (1.0 - 1.0 / sq_lengths[m]) * work[m * d + i]
                 for j in range(i + 1):
                     covariance[i * d + j] += coefficient * work[m * d + j]

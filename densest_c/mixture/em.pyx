@@ -10,12 +10,21 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
-from em_steps cimport CovarianceConstraint, add_tile, maximise, prepare
-from gaussian_tiles cimport TILE, ComponentLayout, aligned, layout_of, load_tile
+from checks cimport (
+    ANY, array3_data, check_at_least, check_range, optional_vector_data, table_data, vector_data,
+)
+from constants cimport FREE, MEANS_ONLY, CovarianceConstraint
+from em_steps cimport add_tile, maximise, prepare
+from gaussian_tiles cimport (
+    TILE, ComponentLayout, TileBuffers, layout_of, load_tile, take_tile_buffers,
+)
 from lanes cimport round_up
 from parallel cimport is_report_due, report_progress, run_tasks, seconds
+from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take, workspace_at
 
 import numpy as np
+
+from densest._compiled.records import EMResult
 
 
 cdef enum:
@@ -56,7 +65,7 @@ cdef struct EMJob:
     CovarianceConstraint constraint
     const double* points  # (n, d)
     const double* weights  # NULL where all are 1
-    const double* min_stds  # (d,)
+    const double* least_stds  # (d,)
     double tolerance  # on the gain in mean log-likelihood
     Py_ssize_t max_steps
     Py_ssize_t task_components  # that one task factorises
@@ -64,10 +73,36 @@ cdef struct EMJob:
     Py_ssize_t size  # numbers in a state
     Py_ssize_t chunk_rows, n_parts, part_size
     Py_ssize_t first_chunk  # a round adds this chunk to part 0, the next to part 1, and so on
-    Py_ssize_t scratch_size
-    double* scratch
+    Workspaces workspaces
     EMStart* starts
     int64_t* active  # the starts that have not finished
+
+
+cdef struct EMScratch:
+    TileBuffers buffers
+    double* weights  # of the tile's rows, and 0 past the last
+    double* work  # as large as a component
+
+
+cdef inline EMScratch take_scratch(Workspace* workspace, ComponentLayout layout) noexcept nogil:
+    cdef EMScratch scratch
+    scratch.buffers = take_tile_buffers(workspace, layout)
+    scratch.weights = take(workspace, TILE)
+    scratch.work = take(workspace, layout.stride)
+    return scratch
+
+
+cdef inline EMScratch scratch_of(const EMJob* job, int thread) noexcept nogil:
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    return take_scratch(&workspace, job.layout)
+
+
+cdef inline void take_start(EMStart* start, Workspace* workspace, const EMJob* job) noexcept nogil:
+    start.state = take(workspace, job.size)
+    start.factorised = take(workspace, job.size)
+    start.first = take(workspace, job.size)
+    start.following = take(workspace, job.size)
+    start.parts = take(workspace, job.n_parts * job.part_size)
 
 
 cdef void sum_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
@@ -78,19 +113,18 @@ cdef void sum_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
     cdef Py_ssize_t first_row = (job.first_chunk + part) * job.chunk_rows
     cdef Py_ssize_t stop = min(first_row + job.chunk_rows, job.n)
     cdef double* sums = start.parts + part * job.part_size
-    cdef double* weights = job.scratch + thread * job.scratch_size
-    cdef double* tile = weights + TILE
+    cdef EMScratch scratch = scratch_of(job, thread)
+    cdef double* weights = scratch.weights
     if job.first_chunk == 0:
         memset(sums, 0, job.part_size * sizeof(double))
     while first_row < stop:
         rows = min(<Py_ssize_t>TILE, stop - first_row)
-        load_tile(job.points + first_row * d, rows, d, tile)
+        load_tile(job.points + first_row * d, rows, d, scratch.buffers.tile)
         for i in range(rows):
             weights[i] = job.weights[first_row + i] if job.weights else 1.0
         for i in range(rows, TILE):
             weights[i] = 0.0
-        sums[job.size] += add_tile(
-            job.layout, start.factorised, tile, weights, tile + d * TILE, sums)
+        sums[job.size] += add_tile(job.layout, start.factorised, scratch.buffers, weights, sums)
         first_row += TILE
 
 
@@ -158,7 +192,7 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
     """The M step for one start, its convergence test, and the move to its next phase."""
     cdef EMJob* job = <EMJob*>pointer
     cdef EMStart* start = job.starts + job.active[index]
-    cdef double* work = job.scratch + thread * job.scratch_size
+    cdef double* work = scratch_of(job, thread).work
     cdef double* sums = start.parts
     cdef double mass = 0.0, length = 0.0, likelihood, gain
     cdef Py_ssize_t part, i
@@ -207,18 +241,17 @@ cdef void prepare_task(void* pointer, Py_ssize_t index, int thread) noexcept nog
     """
     cdef EMJob* job = <EMJob*>pointer
     cdef EMStart* start = job.starts + job.active[index]
-    cdef double* work = job.scratch + thread * job.scratch_size
+    cdef double* work = scratch_of(job, thread).work
     cdef bint is_extrapolated
     cdef Py_ssize_t _
     for _ in range(job.task_components):
         if start.prepared == job.layout.k:
             return
         is_extrapolated = start.phase == EXTRAPOLATION
-        if (
-            prepare(
-                job.layout, job.constraint, start.prepared,
-                start.parts if is_extrapolated else start.state, job.min_stds, not is_extrapolated,
-                start.factorised, work)
+        if prepare(
+            job.layout, job.constraint, start.prepared,
+            start.parts if is_extrapolated else start.state, job.least_stds, not is_extrapolated,
+            start.factorised, work,
         ):
             start.prepared += 1
             if is_extrapolated and start.prepared == job.layout.k:
@@ -239,30 +272,9 @@ cdef int prepare_starts(EMJob* job, Py_ssize_t n_active, int n_threads) except -
     return 0
 
 
-def improve(
-    const double[:, ::1] points,
-    const double[::1] weights,
-    double[:, :, ::1] states,
-    const double[::1] floor,
-    int constraint,
-    Py_ssize_t max_steps,
-    double tolerance,
-    int n_threads,
-):
-    """Run EM on each of `states` `(starts, k, stride)`, in place. `weights` may be None.
-
-    No covariance falls below the standard deviations `floor`. A tolerance of 0 runs `max_steps`
-    plain steps. Returns, for each start: a lower bound on its mean log-likelihood (-inf if it
-    overflowed), its steps, whether it converged, and the log of each component's peak.
-    """
-    cdef Py_ssize_t n_starts = states.shape[0], k = states.shape[1], d = points.shape[1]
-    cdef Py_ssize_t size = k * states.shape[2], n_active = n_starts, index, i
-    cdef EMJob job
-    job.layout, job.constraint = layout_of(k, d, states.shape[2]), <CovarianceConstraint>constraint
-    job.points, job.min_stds, job.n, job.size = &points[0, 0], &floor[0], points.shape[0], size
-    job.weights = &weights[0] if weights is not None else NULL
-    job.tolerance, job.max_steps = tolerance, max_steps
-    job.task_components = 1 + MAX_CHUNK_PRODUCTS // (CLIPPING_PASSES * d * job.layout.stride)
+cdef void divide_rows(EMJob* job, Py_ssize_t n_starts) noexcept:
+    """Choose the chunks and the parts, from the sizes of the problem alone."""
+    cdef Py_ssize_t size = job.size
     job.part_size = round_up(size + 1, 16)
     job.n_parts = max(1, min(MAX_PARTS, MAX_PART_VALUES // size) // n_starts)
     job.chunk_rows = round_up(
@@ -273,60 +285,98 @@ def improve(
         TILE,
     )
     job.n_parts = min(job.n_parts, (job.n - 1) // job.chunk_rows + 1)
-    job.scratch_size = round_up(max(TILE * (3 + k + 2 * d), job.layout.stride), 16)
 
-    cdef Py_ssize_t start_size = (4 + job.n_parts) * job.part_size
-    cdef double[::1] memory = np.zeros(n_threads * job.scratch_size + n_starts * start_size + 8)
-    cdef double[::1] start_memory = np.zeros(n_starts * sizeof(EMStart) // sizeof(double) + 1)
-    cdef int64_t[::1] active = np.arange(n_starts, dtype=np.int64)
-    job.scratch = aligned(&memory[0])
-    job.starts = <EMStart*>&start_memory[0]
-    job.active = &active[0]
-    cdef EMStart* start
-    for index in range(n_starts):
-        start = job.starts + index
-        start.state = job.scratch + n_threads * job.scratch_size + index * start_size
-        start.factorised = start.state + job.part_size
-        start.first = start.factorised + job.part_size
-        start.following = start.first + job.part_size
-        start.parts = start.following + job.part_size
-        start.likelihood = start.cycle_start = -INFINITY
-        start.max_step_length = 4.0
-        memcpy(start.state, &states[index, 0, 0], size * sizeof(double))
 
+cdef int iterate(EMJob* job, Py_ssize_t n_active, int n_threads) except -1:
+    """Take EM steps on all active starts together, until each has finished."""
     cdef double last_report = seconds()
+    cdef Py_ssize_t index, n_unfinished
+    cdef EMStart* start
     while True:
-        prepare_starts(&job, n_active, n_threads)
-        i = 0
+        prepare_starts(job, n_active, n_threads)
+        n_unfinished = 0
         for index in range(n_active):
-            start = job.starts + active[index]
-            if not (start.converged or start.failed or start.steps == max_steps):
-                active[i] = active[index]
-                i += 1
-        n_active = i
+            start = job.starts + job.active[index]
+            if not (start.converged or start.failed or start.steps == job.max_steps):
+                job.active[n_unfinished] = job.active[index]
+                n_unfinished += 1
+        n_active = n_unfinished
         if n_active == 0:
-            break
+            return 0
         job.first_chunk = 0
         while job.first_chunk * job.chunk_rows < job.n:
-            run_tasks(sum_task, &job, n_active * job.n_parts, n_threads)
+            run_tasks(sum_task, job, n_active * job.n_parts, n_threads)
             if is_report_due(last_report):  # one round is too short for `run_tasks` to report
-                report_progress(<double>job.starts[active[0]].steps / max_steps)
+                report_progress(<double>job.starts[job.active[0]].steps / job.max_steps)
                 last_report = seconds()
             job.first_chunk += job.n_parts
-        run_tasks(step_task, &job, n_active, n_threads)
+        run_tasks(step_task, job, n_active, n_threads)
 
-    result = (
-        np.empty(n_starts), np.empty(n_starts, np.int64), np.empty(n_starts, bool),
-        np.empty((n_starts, k)))
-    cdef double[::1] likelihoods = result[0]
-    cdef int64_t[::1] steps = result[1]
-    cdef unsigned char[::1] converged = result[2]
-    cdef double[:, ::1] log_peaks = result[3]
+
+cdef result_of(const EMJob* job, Py_ssize_t n_starts):
+    result = EMResult(
+        likelihood=np.empty(n_starts), steps=np.empty(n_starts, np.int64),
+        converged=np.empty(n_starts, bool), log_peaks=np.empty((n_starts, job.layout.k)))
+    cdef double[::1] likelihood = result.likelihood
+    cdef int64_t[::1] steps = result.steps
+    cdef unsigned char[::1] converged = result.converged
+    cdef double[:, ::1] log_peaks = result.log_peaks
+    cdef const EMStart* start
+    cdef Py_ssize_t index, i
     for index in range(n_starts):
         start = job.starts + index
-        memcpy(&states[index, 0, 0], start.state, size * sizeof(double))
-        likelihoods[index] = -INFINITY if start.failed else start.likelihood
+        likelihood[index] = -INFINITY if start.failed else start.likelihood
         steps[index], converged[index] = start.steps, start.converged
-        for i in range(k):
+        for i in range(job.layout.k):
             log_peaks[index, i] = start.factorised[i * job.layout.stride]
     return result
+
+
+def run_em(
+    const double[:, ::1] points, const double[::1] weights, double[:, :, ::1] states,
+    const double[::1] least_stds, int constraint, Py_ssize_t max_steps, double tolerance,
+    int n_threads,
+):
+    """Run EM in place on each of `states` `(starts, k, stride)`, and return an `EMResult`.
+
+    `points` is `(n, d)`, `weights` is `(n,)` or None, and `constraint` is a `CovarianceConstraint`.
+    No covariance falls below diag(least_stds²). A `tolerance` of 0 takes `max_steps` plain EM
+    steps.
+    """
+    cdef Py_ssize_t n_starts = states.shape[0], d = points.shape[1], index
+    cdef EMJob job
+    job.points, job.n = table_data("points", points), points.shape[0]
+    job.weights = optional_vector_data("weights", weights, job.n)
+    job.least_stds = vector_data("least_stds", least_stds, d)
+    cdef double* state_data = array3_data("states", states, ANY, ANY, ANY)
+    check_at_least("The number of starts", n_starts, 1)
+    check_range("constraint", constraint, FREE, MEANS_ONLY)
+    check_at_least("max_steps", max_steps, 0)
+    job.layout = layout_of(states.shape[1], d, states.shape[2])
+    job.size, job.constraint = job.layout.k * job.layout.stride, <CovarianceConstraint>constraint
+    job.tolerance, job.max_steps = tolerance, max_steps
+    job.task_components = 1 + MAX_CHUNK_PRODUCTS // (CLIPPING_PASSES * d * job.layout.stride)
+    divide_rows(&job, n_starts)
+
+    cdef Workspace workspace = empty_workspace()
+    take_scratch(&workspace, job.layout)
+    _thread_memory = allocate(&job.workspaces, workspace, n_threads, True)
+    cdef double[::1] start_table = np.zeros(n_starts * sizeof(EMStart) // sizeof(double) + 1)
+    cdef int64_t[::1] active = np.arange(n_starts, dtype=np.int64)
+    job.starts, job.active = <EMStart*>&start_table[0], &active[0]
+    cdef Workspaces start_workspaces
+    workspace = empty_workspace()
+    take_start(job.starts, &workspace, &job)
+    _start_memory = allocate(&start_workspaces, workspace, n_starts, True)
+    cdef EMStart* start
+    for index in range(n_starts):
+        start, workspace = job.starts + index, workspace_at(&start_workspaces, index)
+        take_start(start, &workspace, &job)
+        start.likelihood = start.cycle_start = -INFINITY
+        start.max_step_length = 4.0
+        memcpy(start.state, state_data + index * job.size, job.size * sizeof(double))
+
+    iterate(&job, n_starts, n_threads)
+    for index in range(n_starts):
+        memcpy(state_data + index * job.size, job.starts[index].state, job.size * sizeof(double))
+    return result_of(&job, n_starts)

@@ -10,17 +10,13 @@
 from libc.math cimport M_PI, log, sqrt
 from libc.string cimport memcpy
 
+from constants cimport MEANS_ONLY, SPHERICAL, TIED, CovarianceConstraint
 from covariance_floor cimport clip_eigenvalues
-from gaussian_tiles cimport TILE, VECTORS, ComponentLayout, centre, log_terms, sum_terms
+from gaussian_tiles cimport (
+    TILE, VECTORS, ComponentLayout, TileBuffers, centre, log_terms, sum_terms,
+)
 from lanes cimport LANES, f64v, load, store, sum_of
 from small_matrices cimport cholesky, invert_triangle
-
-
-cdef enum CovarianceConstraint:
-    FREE = 0
-    TIED = 1  # one covariance for all components
-    SPHERICAL = 2  # one variance for all columns
-    MEANS_ONLY = 3  # with narrow components, this is k-means
 
 
 cdef inline double tile_dot(const f64v* held, const double* column) noexcept nogil:
@@ -43,27 +39,26 @@ cdef inline double tile_sum(const f64v* held) noexcept nogil:
 
 
 cdef inline double add_tile(
-    ComponentLayout layout, const double* factorised, const double* tile, const double* weights,
-    double* work, double* all_sums,
+    ComponentLayout layout, const double* factorised, TileBuffers buffers, const double* weights,
+    double* all_sums,
 ) noexcept nogil:
-    """The E step: add a tile's rows to the sums, and return their weighted log-likelihood.
-
-    `work` is scratch for 2 + k + d columns.
+    """The E step: add the rows of `buffers.tile` to the sums; return their weighted log-likelihood.
     """
     cdef Py_ssize_t d = layout.d, component, i, j, v
-    cdef double* totals = work + TILE
-    cdef double* terms = totals + TILE
-    cdef double* offsets = terms + layout.k * TILE
+    cdef const double* tile = buffers.tile
+    cdef double* totals = buffers.totals
+    cdef double* terms = buffers.terms
+    cdef double* offsets = buffers.offsets
     cdef double* responsibilities
     cdef double* sums
     cdef f64v[VECTORS] held
     log_terms(layout, factorised, tile, offsets, terms)
     # Responsibilities below 2^-200 are dropped, as their products would be slow subnormals.
-    sum_terms(layout.k, terms, -200.0, work, totals)
+    sum_terms(layout.k, terms, -200.0, buffers.log_density, totals)
     for v in range(VECTORS):
         held[v] = load(weights + v * LANES)
         store(totals + v * LANES, held[v] / load(totals + v * LANES))
-    cdef double log_likelihood = tile_dot(held, work)
+    cdef double log_likelihood = tile_dot(held, buffers.log_density)
     for component in range(layout.k):
         responsibilities, sums = terms + component * TILE, all_sums + component * layout.stride
         centre(tile, factorised + component * layout.stride + 1, d, offsets)
@@ -87,7 +82,7 @@ cdef inline void maximise(
     ComponentLayout layout, CovarianceConstraint constraint, const double* all_sums,
     const double* old, double* new,
 ) noexcept nogil:
-    """The M step: write the next state to `new`. `prepare` then enforces `min_stds` on it."""
+    """The M step: write the next state to `new`. `prepare` then enforces `least_stds` on it."""
     cdef Py_ssize_t d = layout.d, stride = layout.stride, component, i, j
     cdef double total = 0.0, inverse, pooled
     cdef const double* sums
@@ -129,20 +124,20 @@ cdef inline void maximise(
 
 
 cdef inline bint factorise(
-    ComponentLayout layout, double* covariance, const double* min_stds, double* whitening,
+    ComponentLayout layout, double* covariance, const double* least_stds, double* whitening,
     double* work,
 ) noexcept nogil:
-    """Enforce `min_stds` on a covariance in place, and write its whitening matrix.
+    """Enforce `least_stds` on a covariance in place, and write its whitening matrix.
 
     Returns whether that succeeded. `work` is scratch for d² + d numbers.
     """
     cdef Py_ssize_t d = layout.d, i
     if layout.diagonal:
         for i in range(d):
-            covariance[i] = max(covariance[i], min_stds[i] * min_stds[i])
+            covariance[i] = max(covariance[i], least_stds[i] * least_stds[i])
             whitening[i] = 1.0 / sqrt(covariance[i])
         return True
-    if not clip_eigenvalues(covariance, min_stds, d, work):
+    if not clip_eigenvalues(covariance, least_stds, d, work):
         return False
     memcpy(whitening, covariance, d * d * sizeof(double))
     if not cholesky(whitening, d, 1e-14):
@@ -153,9 +148,9 @@ cdef inline bint factorise(
 
 cdef inline bint prepare(
     ComponentLayout layout, CovarianceConstraint constraint, Py_ssize_t component, double* states,
-    const double* min_stds, bint repair, double* factorised, double* work,
+    const double* least_stds, bint repair, double* factorised, double* work,
 ) noexcept nogil:
-    """Enforce `min_stds` on one component of a state, and factorise it. Call it on each in order.
+    """Enforce `least_stds` on one component of a state, and factorise it. Call it on each in order.
 
     Returns False if the weight is not positive, or if the covariance is not positive definite. With
     `repair`, such a covariance instead gets a ridge that grows until it is.
@@ -172,12 +167,12 @@ cdef inline bint prepare(
         memcpy(gaussian + 1 + d, factorised + 1 + d, matrix_bytes)
     else:
         # Rounding can spoil a covariance, as when one far row dominates all its columns.
-        while not factorise(layout, state + 1 + d, min_stds, gaussian + 1 + d, work):
+        while not factorise(layout, state + 1 + d, least_stds, gaussian + 1 + d, work):
             if not repair or ridge > 1e300:
                 return False
             for i in range(d):
                 state[1 + d + i * step] += (
-                    ridge * max(state[1 + d + i * step], min_stds[i] * min_stds[i]))
+                    ridge * max(state[1 + d + i * step], least_stds[i] * least_stds[i]))
             ridge *= 100.0
     for i in range(d):
         log_peak += log(gaussian[1 + d + i * step])

@@ -5,11 +5,12 @@
 # its whitening matrix A, the inverse of its covariance's Cholesky factor.
 from libc.float cimport DBL_MAX
 from libc.math cimport M_LN2, M_LOG2E
-from libc.stdint cimport uintptr_t
 
+from checks cimport check_at_least, check_equal
 from coordinates cimport transpose
 from lanes cimport LANES, f64v, load, splat, store, vmax, where_le
 from vector_math cimport vexp2, vlog2
+from workspace cimport Workspace, take
 
 
 cdef enum:
@@ -25,13 +26,32 @@ cdef struct ComponentLayout:
     bint diagonal
 
 
-cdef inline ComponentLayout layout_of(Py_ssize_t k, Py_ssize_t d, Py_ssize_t stride) noexcept nogil:
+cdef inline ComponentLayout layout_of(Py_ssize_t k, Py_ssize_t d, Py_ssize_t stride) except *:
+    check_at_least("The number of components", k, 1)
+    check_at_least("The number of columns", d, 1)
+    if stride != 1 + 2 * d:
+        check_equal("The size of a component with a full matrix", stride, 1 + d + d * d)
     return ComponentLayout(k, d, stride, stride == 1 + 2 * d)
 
 
-cdef inline double* aligned(double* memory) noexcept nogil:
-    """The first whole cache line, at most 7 doubles on."""
-    return <double*>((<uintptr_t>memory + 63) & ~<uintptr_t>63)
+cdef struct TileBuffers:
+    double* tile  # d columns
+    double* offsets  # d columns: the tile less a component's mean
+    double* terms  # k columns
+    double* totals  # one column
+    double* log_density  # one column
+
+
+cdef inline TileBuffers take_tile_buffers(
+    Workspace* workspace, ComponentLayout layout
+) noexcept nogil:
+    cdef TileBuffers buffers
+    buffers.tile = take(workspace, layout.d * TILE)
+    buffers.offsets = take(workspace, layout.d * TILE)
+    buffers.terms = take(workspace, layout.k * TILE)
+    buffers.totals = take(workspace, TILE)
+    buffers.log_density = take(workspace, TILE)
+    return buffers
 
 
 cdef inline void load_tile(

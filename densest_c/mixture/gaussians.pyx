@@ -4,12 +4,14 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from checks cimport integer_data, matrix_data, optional_matrix_data, table_data, vector_data
 from gaussian_tiles cimport (
-    TILE, UNROLL, VECTORS, ComponentLayout, aligned, centre, combine, layout_of, load_tile,
-    log_terms, sum_terms, whiten_column,
+    TILE, UNROLL, VECTORS, ComponentLayout, TileBuffers, centre, combine, layout_of, load_tile,
+    log_terms, sum_terms, take_tile_buffers, whiten_column,
 )
 from lanes cimport LANES, add_to, f64v, load, store
 from parallel cimport run_tasks
+from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take, workspace_at
 
 import numpy as np
 
@@ -21,13 +23,31 @@ cdef enum:
 cdef struct GaussiansJob:
     ComponentLayout layout
     const double* factorised
-    const double* queries
-    Py_ssize_t m, task_rows, scratch_size
-    double* scratch
-    double* log_density
-    double* responsibilities
-    double* gradient
-    int64_t* labels
+    const double* queries  # (m, d)
+    Py_ssize_t m, task_rows
+    Workspaces workspaces
+    double* log_density  # (m,)
+    # At most one of these is not NULL.
+    double* responsibilities  # (m, k)
+    int64_t* labels  # (m,)
+    double* gradient  # (m, d)
+
+
+cdef struct GaussiansScratch:
+    TileBuffers buffers
+    # For `tile_gradient`; each is d columns.
+    double* weighted
+    double* gradient_sums
+
+
+cdef inline GaussiansScratch take_scratch(
+    Workspace* workspace, const GaussiansJob* job
+) noexcept nogil:
+    cdef GaussiansScratch scratch
+    scratch.buffers = take_tile_buffers(workspace, job.layout)
+    scratch.weighted = take(workspace, job.layout.d * TILE if job.gradient else 0)
+    scratch.gradient_sums = take(workspace, job.layout.d * TILE if job.gradient else 0)
+    return scratch
 
 
 cdef void tile_gradient(
@@ -66,12 +86,14 @@ cdef void evaluate_task(void* pointer, Py_ssize_t index, int thread) noexcept no
     cdef GaussiansJob job = (<GaussiansJob*>pointer)[0]
     cdef Py_ssize_t k = job.layout.k, d = job.layout.d, start = index * job.task_rows
     cdef Py_ssize_t stop = min(start + job.task_rows, job.m), rows, i, j, best
-    cdef double* values = job.scratch + thread * job.scratch_size
-    cdef double* totals = values + TILE
-    cdef double* terms = totals + TILE
-    cdef double* tile = terms + k * TILE
-    cdef double* offsets = tile + d * TILE
-    cdef double* gradient_sums = offsets + d * TILE
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    cdef GaussiansScratch scratch = take_scratch(&workspace, &job)
+    cdef double* values = scratch.buffers.log_density
+    cdef double* totals = scratch.buffers.totals
+    cdef double* terms = scratch.buffers.terms
+    cdef double* tile = scratch.buffers.tile
+    cdef double* offsets = scratch.buffers.offsets
+    cdef double* gradient_sums = scratch.gradient_sums
     while start < stop:
         rows = min(<Py_ssize_t>TILE, stop - start)
         load_tile(job.queries + start * d, rows, d, tile)
@@ -94,8 +116,7 @@ cdef void evaluate_task(void* pointer, Py_ssize_t index, int thread) noexcept no
                 job.labels[start + i] = best
         elif job.gradient:
             tile_gradient(
-                job.layout, job.factorised, tile, offsets, terms, gradient_sums + d * TILE,
-                gradient_sums)
+                job.layout, job.factorised, tile, offsets, terms, scratch.weighted, gradient_sums)
             for j in range(d):
                 for i in range(rows):
                     job.gradient[(start + i) * d + j] = -gradient_sums[j * TILE + i] / totals[i]
@@ -103,32 +124,28 @@ cdef void evaluate_task(void* pointer, Py_ssize_t index, int thread) noexcept no
 
 
 def evaluate(
-    const double[:, ::1] factors,
-    const double[:, ::1] queries,
-    int n_threads,
-    double[:, ::1] shares=None,
-    int64_t[::1] labels=None,
-    double[:, ::1] gradient=None,
+    const double[:, ::1] factorised, const double[:, ::1] queries, int n_threads,
+    double[:, ::1] responsibilities=None, int64_t[::1] labels=None, double[:, ::1] gradient=None,
 ):
-    """The log-density at each query. Fills one of `shares`, `labels` and `gradient`, if given.
+    """The log-density at `queries` `(m, d)`, for the `factorised` components `(k, stride)`.
 
-    Where a query is so far out that the log-density is -inf, those three hold nothing of use.
+    Also fills one of these, if given: `responsibilities` `(m, k)`, `labels` `(m,)` with the
+    likeliest component, or the log-density's `gradient` `(m, d)`. They are arbitrary where it is
+    -inf.
     """
-    cdef Py_ssize_t m = queries.shape[0], d = queries.shape[1], k = factors.shape[0]
-    result = np.empty(m)
-    if m == 0:
-        return result
-    cdef double[::1] log_density = result
+    cdef Py_ssize_t m = queries.shape[0], d = queries.shape[1], k = factorised.shape[0]
     cdef GaussiansJob job
-    job.layout = layout_of(k, d, factors.shape[1])
-    job.factorised, job.queries, job.m = &factors[0, 0], &queries[0, 0], m
+    job.factorised = table_data("factorised", factorised)
+    job.queries, job.m = matrix_data("queries", queries, m, d), m
+    job.layout = layout_of(k, d, factorised.shape[1])
+    job.responsibilities = optional_matrix_data("responsibilities", responsibilities, m, k)
+    job.labels = integer_data("labels", labels, m) if labels is not None else NULL
+    job.gradient = optional_matrix_data("gradient", gradient, m, d)
     job.task_rows = TILE * (1 + TASK_PRODUCTS // (TILE * k * job.layout.stride))
-    job.scratch_size = TILE * (2 + k + d * (2 if gradient is None else 4))
-    cdef double[::1] scratch = np.empty(n_threads * job.scratch_size + 8)
-    job.scratch = aligned(&scratch[0])
-    job.log_density = &log_density[0]
-    job.responsibilities = &shares[0, 0] if shares is not None else NULL
-    job.labels = &labels[0] if labels is not None else NULL
-    job.gradient = &gradient[0, 0] if gradient is not None else NULL
+    result = np.empty(m)
+    job.log_density = vector_data("result", result, m)
+    cdef Workspace measured = empty_workspace()
+    take_scratch(&measured, &job)
+    _memory = allocate(&job.workspaces, measured, n_threads, False)
     run_tasks(evaluate_task, &job, (m + job.task_rows - 1) // job.task_rows, n_threads)
     return result

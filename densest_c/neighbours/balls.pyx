@@ -6,18 +6,26 @@ nearer. To *tally* a ball is to count and weigh both kinds.
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK, Block, queries_le, queries_leaving_out
+from blocks cimport Block, queries_le, queries_leaving_out
+from checks cimport optional_matrix_data, vector_data
+from constants cimport BLOCK
 from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, sum_of, where_bits
 from nodes cimport size_of, view_of, weight_without
+from parallel cimport task_t
 from search_state cimport SearchJob, SearchState, distances_to_node, tied_above, tied_below
 from walk cimport walk
+from workspace cimport empty_workspace
+
+import numpy as np
+
+from densest._compiled.records import Balls, Spacing
 
 include "search.pxi"
 
 
-cdef enum:  # the columns of `measures`
+cdef enum:  # the measures of a ball; the fields of `Balls` explain them
     INSIDE
-    SURFACE
+    SURFACE  # each surface measure follows its inside one
     INSIDE_WEIGHT
     SURFACE_WEIGHT
     SPACING
@@ -26,14 +34,14 @@ cdef enum:  # the columns of `measures`
 
 cdef struct BallJob:
     SearchJob search
-    double* radii
-    double* measures
-    bint any_measured
+    double* radii  # (m,)
+    double* measures  # (m, N_MEASURES), zero at first; NULL to mark a ball that needs them by NaN
+    bint any_measured  # some row of `measures` was written
 
 
 cdef struct BallState:
     SearchState search
-    double[BLOCK] surface_start  # the surface runs from here to `cutoff`
+    double[BLOCK] surface_start  # reduced distances from here to `cutoff` are on the surface
     double[BLOCK][N_MEASURES] measures
     Py_ssize_t[BLOCK] surface_sample  # the position of a sample on the surface
 
@@ -45,8 +53,11 @@ cdef inline void tally_node(
     cdef const SearchJob* job = state.search.job
     state.measures[query][INSIDE + on_surface] += size_of(job.blocks.tree, node) - (left_out >= 0)
     if job.weights:
-        state.measures[query][INSIDE_WEIGHT + on_surface] += job.masses[node] if left_out < 0 else (
-            weight_without(job.blocks.tree, node, job.weights, job.masses[node], left_out))
+        state.measures[query][INSIDE_WEIGHT + on_surface] += (
+            job.node_weights[node] if left_out < 0
+            else (
+                weight_without(
+                    job.blocks.tree, node, job.weights, job.node_weights[node], left_out)))
     if on_surface:
         state.surface_sample[query] = job.blocks.tree.nodes[node].start
 
@@ -208,6 +219,7 @@ cdef void tally_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
 
 
 cdef void write_spacing(SearchState* search, uint64_t active) noexcept nogil:
+    """Write each query's number of duplicates, and its distance to the nearest other sample."""
     cdef BallJob* job = <BallJob*>search.job
     cdef int query
     while active:
@@ -224,21 +236,63 @@ cdef void spacing_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     solve(&search, search.block.active, 0, False, write_spacing)
 
 
-def measure_balls(
-    str what, tree, space, const double[:, ::1] queries, plan, Py_ssize_t k,
-    double[::1] radii, double[:, ::1] measures,
-):
-    """Fill arrays for at least one query, and return whether any row of `measures` was written.
+cdef int run_balls(
+    BallJob* job, task_t task, tree, metric, const double[:, ::1] queries, blocks, Py_ssize_t k,
+    const double[::1] radii, double[:, ::1] measures,
+) except -1:
+    read_search(&job.search, view_of(tree), metric, queries, blocks, k)
+    job.radii, job.any_measured = vector_data("radii", radii, queries.shape[0]), False
+    job.measures = optional_matrix_data("measures", measures, queries.shape[0], N_MEASURES)
+    return run_search(task, &job.search, empty_workspace())
 
-    "balls" finds the radii, and the measures where there are ties or weights; if `measures` is
-    None, those radii are NaN instead. "tally" reads the radii.
-    "spacing" counts the copies of each query as its surface, and its radius is the
-    distance to the nearest different sample.
+
+cdef as_balls(radii, measures):
+    return Balls(
+        radius=radii, inside=measures[:, INSIDE], surface=measures[:, SURFACE],
+        inside_weight=measures[:, INSIDE_WEIGHT], surface_weight=measures[:, SURFACE_WEIGHT],
+        spacing=measures[:, SPACING])
+
+
+def untied_radii(tree, metric, const double[:, ::1] queries, blocks, Py_ssize_t k):
+    """The radii `(m,)` at `queries` `(m, d)`; NaN where a ball has ties or weights.
+
+    Here and below, `metric` is a `SearchMetric` and `blocks` are `QueryBlocks`.
     """
     cdef BallJob job
-    job.radii, job.any_measured = &radii[0], False
-    job.measures = &measures[0, 0] if measures is not None else NULL
-    run_search(
-        ball_task if what == "balls" else tally_task if what == "tally" else spacing_task,
-        &job.search, view_of(tree), space, queries, plan, k, 0)
-    return job.any_measured
+    radii = np.empty(queries.shape[0])
+    run_balls(&job, ball_task, tree, metric, queries, blocks, k, radii, None)
+    return radii
+
+
+def find_balls(tree, metric, const double[:, ::1] queries, blocks, Py_ssize_t k):
+    """The `Balls` that hold k samples, around `queries` `(m, d)`."""
+    cdef BallJob job
+    cdef Py_ssize_t m = queries.shape[0], i
+    cdef double* ball
+    radii, measures = np.empty(m), np.zeros((m, N_MEASURES))
+    run_balls(&job, ball_task, tree, metric, queries, blocks, k, radii, measures)
+    if not job.any_measured:
+        return Balls.untied(radii, k)
+    if not job.search.weights:
+        for i in range(m):
+            ball = job.measures + i * N_MEASURES
+            if ball[SURFACE] == 0.0:  # it has no tie, so it was not tallied
+                ball[INSIDE] = ball[INSIDE_WEIGHT] = k - 1.0
+                ball[SURFACE] = ball[SURFACE_WEIGHT] = 1.0
+    return as_balls(radii, measures)
+
+
+def tally_balls(tree, metric, const double[:, ::1] queries, blocks, const double[::1] radii):
+    """The `Balls` of these `radii` `(m,)`, around `queries` `(m, d)`. Their spacing is 0."""
+    cdef BallJob job
+    measures = np.zeros((queries.shape[0], N_MEASURES))
+    run_balls(&job, tally_task, tree, metric, queries, blocks, 1, radii, measures)
+    return as_balls(np.array(radii), measures)
+
+
+def find_spacing(tree, metric, const double[:, ::1] queries, blocks):
+    """The `Spacing` of the samples at `queries` `(m, d)`."""
+    cdef BallJob job
+    distances, measures = np.empty(queries.shape[0]), np.zeros((queries.shape[0], N_MEASURES))
+    run_balls(&job, spacing_task, tree, metric, queries, blocks, 1, distances, measures)
+    return Spacing(n_duplicates=measures[:, SURFACE], distance=distances)

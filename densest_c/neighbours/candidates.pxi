@@ -13,8 +13,7 @@ from tile cimport PAIR
 
 
 cdef inline double* candidates_of(const SearchState* search, int query) noexcept nogil:
-    # The first two lists are scratch.
-    return search.candidates + (query + 2) * search.job.list_capacity
+    return search.candidates + query * search.job.list_capacity
 
 
 cdef inline Py_ssize_t still_needed(const SearchState* search, int query) noexcept nogil:
@@ -26,7 +25,7 @@ cdef double nth_candidate(SearchState* search, int query, Py_ssize_t rank) noexc
     """A query's candidate of this rank, counted from 1."""
     return select(
         candidates_of(search, query), search.n_candidates[query], rank,
-        search.candidates, search.candidates + search.job.list_capacity)
+        search.selection_scratch[0], search.selection_scratch[1])
 
 
 cdef void shrink_cutoff(SearchState* search, int query) noexcept nogil:

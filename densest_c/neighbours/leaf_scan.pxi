@@ -6,9 +6,11 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from distances cimport EUCLIDEAN
+from constants cimport EUCLIDEAN
 from dot_products cimport centre_queries, centre_samples, use_floats
-from lanes cimport LANES, bits_le32, count_bits, f32v, f64v, load, lowest_bit, splat, splat32, store
+from lanes cimport (
+    LANES, bits_le, bits_le32, count_bits, f32v, f64v, load, lowest_bit, splat, splat32, store,
+)
 from nodes cimport DUPLICATES, TreeView
 from search_state cimport SearchState
 from tile cimport CHUNK, GROUP, PAIR, Tile, fill_distances, fill_group, fill_strip, take_group
@@ -31,6 +33,12 @@ ctypedef void (*duplicates_t)(
 ) noexcept nogil
 
 
+# Takes one sample at a reduced distance. `for_each_within` ignores the result.
+ctypedef bint (*sample_t)(
+    SearchState* search, int query, double reduced, Py_ssize_t position
+) noexcept nogil
+
+
 cdef void fill_tile(SearchState* search) noexcept nogil:
     """Not inline, so that the callers share one copy of the loops for all metrics."""
     fill_distances(&search.tile, search.job.metric)
@@ -42,9 +50,10 @@ cdef double screening_error(SearchState* search, uint64_t active, Py_ssize_t sta
     if search.tile.d < MIN_SCREENING_D or search.job.metric != EUCLIDEAN or not cutoff < 1e30:
         return 0.0
     if not search.is_centred:
-        centre_queries(&search.dots, &search.block, search.block.active, search.scales)
+        centre_queries(&search.dots, &search.block, search.block.active, search.multipliers)
         search.is_centred = True
-    size = centre_samples(&search.dots, search.block.tree, start, search.tile.count, search.scales)
+    size = centre_samples(
+        &search.dots, search.block.tree, start, search.tile.count, search.multipliers)
     size = (search.tile.d + 6) * (size * 6e-8 + 1e-37)  # 6e-8 > 2^-24; 1e-37 covers underflow
     if not size < 0.01 * cutoff:
         return 0.0
@@ -85,7 +94,8 @@ cdef void screen_tile(SearchState* search, double error) noexcept nogil:
         while undecided:
             pair = lowest_bit(undecided)
             undecided &= undecided - 1
-            fill_strip(&single, row, 2 * pair, 2, 1, tile.d, EUCLIDEAN, False, tile.scales != NULL)
+            fill_strip(
+                &single, row, 2 * pair, 2, 1, tile.d, EUCLIDEAN, False, tile.multipliers != NULL)
     tile.size = kept
 
 
@@ -136,3 +146,22 @@ cdef inline void visit_leaf(
                         search.rows[member * CHUNK + left_out] = INFINITY
                 take_row(search, query, search.rows + member * CHUNK, start, tile.count)
         start += CHUNK
+
+
+cdef inline void for_each_within(
+    SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count,
+    sample_t take_sample,
+) noexcept nogil:
+    """Call `take_sample` on each sample in a row of distances that is within the query's cutoff."""
+    cdef Py_ssize_t first = 0, v, i
+    cdef uint64_t bits
+    while first < count:
+        bits = 0
+        for v in range((min(count - first, 64) + LANES - 1) // LANES):
+            bits |= <uint64_t>bits_le(
+                load(row + first + v * LANES), splat(search.cutoff[query])) << v * LANES
+        while bits:
+            i = first + lowest_bit(bits)
+            bits &= bits - 1
+            take_sample(search, query, row[i], start + i)
+        first += 64

@@ -1,13 +1,15 @@
-"""The samples within each query's k-th distance: listed in order, or counted as votes."""
+"""Lists the k nearest samples of each query, in order of distance."""
 from libc.math cimport NAN, hypot
 from libc.stdint cimport int64_t, uint64_t
 
-from blocks cimport BLOCK, Block
-from distances cimport EUCLIDEAN
+from blocks cimport Block
+from checks cimport ANY, integer_matrix_data, matrix_data
+from constants cimport BLOCK, EUCLIDEAN
 from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, store
 from nodes cimport Node, TreeView, view_of
 from search_state cimport SearchJob, SearchState, from_reduced, tied_above
 from walk cimport walk
+from workspace cimport empty_workspace
 
 include "search.pxi"
 
@@ -16,48 +18,15 @@ cdef enum:
     MAX_RANKED_K = 64 * LANES  # up to this k, comparing all pairs in vectors beats a heap
 
 
-cdef struct NeighboursJob:
+cdef struct NearestJob:
     SearchJob search
-    double* distances
-    int64_t* indices
-    # For votes:
-    double* votes
-    const int64_t* ks
-    Py_ssize_t n_ks, n_classes
-    bint by_distance
-    const int64_t* labels  # by position
-    const int64_t* slots  # for a leaf of copies, its row in `class_weights`
-    const double* class_weights
+    double* distances  # (m, k)
+    int64_t* indices  # (m, k): the samples' rows
 
 
-cdef struct NeighboursState:
+cdef struct NearestState:
     SearchState search
-    Py_ssize_t[BLOCK] n_listed
-    double[BLOCK] nearest
-
-
-ctypedef bint (*sample_t)(
-    NeighboursState* state, int query, double reduced, Py_ssize_t position
-) noexcept nogil
-
-
-cdef inline void for_each_within(
-    SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count,
-    sample_t take,
-) noexcept nogil:
-    """Call `take` on each sample of a row of distances that is within the query's cutoff."""
-    cdef Py_ssize_t first = 0, v, i
-    cdef uint64_t bits
-    while first < count:
-        bits = 0
-        for v in range((min(count - first, 64) + LANES - 1) // LANES):
-            bits |= <uint64_t>bits_le(
-                load(row + first + v * LANES), splat(search.cutoff[query])) << v * LANES
-        while bits:
-            i = first + lowest_bit(bits)
-            bits &= bits - 1
-            take(<NeighboursState*>search, query, row[i], start + i)
-        first += 64
+    Py_ssize_t[BLOCK] n_listed  # the samples that were offered to each query's list
 
 
 cdef inline bint before(double distance, int64_t index, double other, int64_t row) noexcept nogil:
@@ -101,24 +70,25 @@ cdef inline double true_distance(
     if reduced > 1e-290 or search.job.metric != EUCLIDEAN:
         return from_reduced(search, reduced) * search.unit
     for j in range(tree.d):
-        distance = hypot(distance, search.job.scales[j] * (
+        distance = hypot(distance, search.job.multipliers[j] * (
             tree.coordinates[j * tree.stride + position] - search.block.points[j * BLOCK + query]))
     return distance * search.job.unit
 
 
 cdef inline bint list_sample(
-    NeighboursState* state, int query, double reduced, Py_ssize_t position
+    SearchState* search, int query, double reduced, Py_ssize_t position
 ) noexcept nogil:
     """Add a sample to a query's list, and return whether it is among the first k so far.
 
     The list reuses the memory of the query's candidates: k distances, a vector of padding, then k
     rows. If ties offer more than k samples, it becomes a max-heap of the first k.
     """
-    cdef Py_ssize_t k = state.search.job.k, n_held = state.n_listed[query]
-    cdef double* distances = candidates_of(&state.search, query)
+    cdef NearestState* state = <NearestState*>search
+    cdef Py_ssize_t k = search.job.k, n_held = state.n_listed[query]
+    cdef double* distances = candidates_of(search, query)
     cdef int64_t* indices = <int64_t*>(distances + k + LANES)
-    cdef double distance = true_distance(&state.search, query, reduced, position)
-    cdef int64_t index = state.search.block.tree.order[position]
+    cdef double distance = true_distance(search, query, reduced, position)
+    cdef int64_t index = search.block.tree.order[position]
     state.n_listed[query] += 1
     if n_held < k:
         distances[n_held], indices[n_held] = distance, index
@@ -144,7 +114,7 @@ cdef inline void list_duplicates(
     cdef Py_ssize_t position
     for position in range(leaf.start, leaf.stop):  # in the order of their rows
         if position != left_out and not list_sample(
-                <NeighboursState*>search, query, search.block.min_distance[query], position):
+                search, query, search.block.min_distance[query], position):
             return
 
 
@@ -187,8 +157,8 @@ cdef inline void write_by_heap(
 
 cdef void finish_lists(SearchState* search, uint64_t active) noexcept nogil:
     """List the samples within each active query's radius, and write the first k in order."""
-    cdef NeighboursState* state = <NeighboursState*>search
-    cdef NeighboursJob* job = <NeighboursJob*>search.job
+    cdef NearestState* state = <NearestState*>search
+    cdef NearestJob* job = <NearestJob*>search.job
     cdef Py_ssize_t k = job.search.k, at
     cdef double* distances
     cdef int64_t* indices
@@ -212,126 +182,22 @@ cdef void finish_lists(SearchState* search, uint64_t active) noexcept nogil:
 
 
 cdef void list_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
-    cdef NeighboursState state
+    cdef NearestState state
     start_search(&state.search, <SearchJob*>job, index, thread)
     cdef bint uses_shells = state.search.job.k >= MIN_SHELL_K
     solve(&state.search, state.search.block.active, 0, uses_shells, finish_lists)
 
 
 def nearest(
-    tree, space, const double[:, ::1] queries, plan, double[:, ::1] distances,
+    tree, metric, const double[:, ::1] queries, blocks, double[:, ::1] distances,
     int64_t[:, ::1] indices,
 ):
-    """Fill the `(m, k)` arrays, by distance and then by index, for at least one query."""
-    cdef NeighboursJob job
-    job.distances, job.indices = &distances[0, 0], &indices[0, 0]
-    run_search(list_task, &job.search, view_of(tree), space, queries, plan, indices.shape[1], 0)
+    """Write the k nearest samples of `queries` `(m, d)` to `distances` and `indices` `(m, k)`.
 
-
-cdef inline double* limits_of(const SearchState* search, int query) noexcept nogil:
-    return search.candidates + (search.job.blocks.block_size + 2) * search.job.list_capacity + (
-        query * (<NeighboursJob*>search.job).n_ks)
-
-
-cdef inline void cast_vote(
-    NeighboursState* state, int query, double reduced, Py_ssize_t label, double weight
-) noexcept nogil:
-    """Add a vote to the smallest k whose ball holds it. `finish_votes` adds it to the larger."""
-    cdef NeighboursJob* job = <NeighboursJob*>state.search.job
-    cdef const double* limits = limits_of(&state.search, query)
-    cdef double distance = from_reduced(&state.search, reduced)
-    cdef double tie_tolerance = state.search.tie_tolerance[query]
-    cdef Py_ssize_t at = state.search.block.rows[query] * job.n_ks, i
-    for i in range(job.n_ks - 1):
-        at += limits[i] < reduced
-    at = at * job.n_classes + label
-    job.distances[at] += weight * distance * state.search.unit
-    if job.by_distance and distance > tie_tolerance:
-        # 1 / distance, relative to the nearest sample so that no vote overflows. If that is at
-        # distance 0, the others get no vote.
-        weight *= state.nearest[query] / distance if state.nearest[query] > tie_tolerance else 0.0
-    job.votes[at] += weight
-
-
-cdef inline bint vote_sample(
-    NeighboursState* state, int query, double reduced, Py_ssize_t position
-) noexcept nogil:
-    cdef NeighboursJob* job = <NeighboursJob*>state.search.job
-    cast_vote(
-        state, query, reduced, job.labels[position],
-        job.search.weights[position] if job.search.weights else 1.0)
-    return True
-
-
-cdef inline void vote_row(
-    SearchState* search, int query, const double* row, Py_ssize_t start, Py_ssize_t count
-) noexcept nogil:
-    for_each_within(search, query, row, start, count, vote_sample)
-
-
-cdef inline void vote_duplicates(
-    SearchState* search, int query, Py_ssize_t node, Py_ssize_t left_out
-) noexcept nogil:
-    """Cast one vote for each class of a leaf of equal samples."""
-    cdef NeighboursJob* job = <NeighboursJob*>search.job
-    cdef const double* weights = job.search.weights
-    cdef const Node* leaf = search.block.tree.nodes + node
-    cdef Py_ssize_t label, i
-    cdef double weight
-    for label in range(job.n_classes):
-        weight = job.class_weights[job.slots[node] * job.n_classes + label]
-        if left_out >= 0 and job.labels[left_out] == label:
-            if not weights or 2.0 * weights[left_out] <= weight:
-                weight -= weights[left_out] if weights else 1.0
-            else:  # subtracting would cancel
-                weight = 0.0
-                for i in range(leaf.start, leaf.stop):
-                    weight += weights[i] if i != left_out and job.labels[i] == label else 0.0
-        cast_vote(<NeighboursState*>search, query, search.block.min_distance[query], label, weight)
-
-
-cdef void vote_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
-    visit_leaf(<SearchState*>block, node, active, vote_row, vote_duplicates)
-
-
-cdef void finish_votes(SearchState* search, uint64_t active) noexcept nogil:
-    """Collect the votes of the samples within each active query's radius."""
-    cdef NeighboursState* state = <NeighboursState*>search
-    cdef NeighboursJob* job = <NeighboursJob*>search.job
-    cdef Py_ssize_t i, at, row_size = job.n_ks * job.n_classes
-    cdef int query
-    for query in range(search.block.size):
-        if active >> query & 1:
-            search.cutoff[query] = tied_above(search, query, search.radius[query])
-            for i in range(job.n_ks - 1):
-                limits_of(search, query)[i] = tied_above(
-                    search, query, from_reduced(search, nth_candidate(search, query, job.ks[i])))
-            if job.by_distance:
-                state.nearest[query] = from_reduced(search, nth_candidate(search, query, 1))
-    walk(&search.block, 0, active, test_cutoff, vote_leaf, False)
-    while active:
-        at = search.block.rows[lowest_bit(active)] * row_size
-        active &= active - 1
-        for i in range(at + job.n_classes, at + row_size):
-            job.votes[i] += job.votes[i - job.n_classes]
-            job.distances[i] += job.distances[i - job.n_classes]
-
-
-cdef void vote_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
-    cdef NeighboursState state
-    start_search(&state.search, <SearchJob*>job, index, thread)
-    solve(&state.search, state.search.block.active, 0, False, finish_votes)
-
-
-def votes(
-    tree, space, const double[:, ::1] queries, plan, const int64_t[::1] ks, bint by_distance,
-    const int64_t[::1] labels, const int64_t[::1] slots, const double[:, ::1] class_weights,
-    double[:, :, ::1] votes, double[:, :, ::1] distances,
-):
-    """Add to the `(m, len(ks), classes)` arrays of zeros, for at least one query."""
-    cdef NeighboursJob job
-    job.votes, job.distances, job.by_distance = &votes[0, 0, 0], &distances[0, 0, 0], by_distance
-    job.ks, job.n_ks, job.n_classes = &ks[0], ks.shape[0], votes.shape[2]
-    job.labels, job.slots, job.class_weights = &labels[0], &slots[0], &class_weights[0, 0]
-    run_search(
-        vote_task, &job.search, view_of(tree), space, queries, plan, ks[job.n_ks - 1], job.n_ks)
+    They are ordered by distance, and then by row. `metric` is a `SearchMetric`.
+    """
+    cdef NearestJob job
+    job.distances = matrix_data("distances", distances, queries.shape[0], ANY)
+    job.indices = integer_matrix_data("indices", indices, queries.shape[0], distances.shape[1])
+    read_search(&job.search, view_of(tree), metric, queries, blocks, distances.shape[1])
+    run_search(list_task, &job.search, empty_workspace())

@@ -6,6 +6,9 @@ below. Queries descend it in batches, so that their cache misses overlap.
 from libc.math cimport INFINITY, NAN, fabs, nextafter
 from libc.stdint cimport int64_t
 
+from checks cimport (
+    ANY, check_at_least, check_equal, check_given, integer_data, matrix_data, vector_data,
+)
 from lanes cimport LANES, bits_le, count_lanes, f64v, load, prefetch, splat
 from parallel cimport run_tasks
 
@@ -100,46 +103,51 @@ cdef void radius_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil
 
 
 cdef class Ranks:
-    """The tree over sorted values."""
+    """The B-tree over sorted `values`."""
 
     cdef RankJob job
-    cdef list levels
+    cdef Py_ssize_t n_values
+    cdef list levels  # keeps them alive
 
-    def __init__(self, values):
+    def __cinit__(self, const double[:] values):
+        check_given("values", values is not None)
         cdef double[::1] level
-        self.levels = []
-        while not self.levels or len(values):
-            memory = np.empty(len(values) + FAN_OUT + 8)
-            level = memory = memory[-memory.ctypes.data % 64 // 8:]
-            memory[:len(values)], memory[len(values):] = values, NAN
+        self.n_values, self.levels = values.shape[0], []
+        entries = np.asarray(values)
+        while not self.levels or len(entries):
+            memory = np.empty(len(entries) + FAN_OUT + 8)
+            level = memory = memory[-memory.ctypes.data % 64 // 8:]  # from a cache line on
+            memory[:len(entries)], memory[len(entries):] = entries, NAN
             self.levels.insert(0, level)
-            values = values[FAN_OUT - 1::FAN_OUT]
+            entries = entries[FAN_OUT - 1::FAN_OUT]
         self.job.n_levels = len(self.levels)
         for index, level in enumerate(self.levels):
             self.job.levels[index] = &level[0]
 
     def count(self, const double[:, ::1] queries, double half_width, int n_threads):
-        """The number of values with `abs(query - value) <= half_width`, for some queries."""
-        result = np.empty(queries.shape[0], np.int64)
-        cdef int64_t[::1] counts = result
+        """The number of values with `abs(query - value) <= half_width`, at `queries` `(m, 1)`."""
         cdef RankJob job = self.job
-        job.queries, job.m = &queries[0, 0], queries.shape[0]
-        job.half_width, job.counts = half_width, &counts[0]
-        run_tasks(count_task, &job, (job.m - 1) // TASK_QUERIES + 1, n_threads)
+        job.queries, job.m = matrix_data("queries", queries, ANY, 1), queries.shape[0]
+        result = np.empty(job.m, np.int64)
+        job.half_width, job.counts = half_width, integer_data("result", result, job.m)
+        run_tasks(count_task, &job, (job.m + TASK_QUERIES - 1) // TASK_QUERIES, n_threads)
         return result
 
     def radii(
         self, const double[:, ::1] queries, const double[::1] samples, Py_ssize_t k, int n_threads
     ):
-        """The k-th distances to sorted samples, or NaN where a tie is possible.
+        """The k-th distance from `queries` `(m, 1)` to sorted `samples`; NaN where it may be tied.
 
-        The values must be the midpoints of samples that are k apart: a query past one has left
-        the first of the two behind.
+        The values must be the n - k midpoints of samples[i] and samples[i + k]. A query past
+        midpoint i is nearer to the second of those, so its rank is where its k nearest start.
         """
-        result = np.empty(queries.shape[0])
-        cdef double[::1] radii = result
         cdef RankJob job = self.job
-        job.queries, job.m, job.radii = &queries[0, 0], queries.shape[0], &radii[0]
-        job.samples, job.n, job.k = &samples[0], samples.shape[0], k
-        run_tasks(radius_task, &job, (job.m - 1) // TASK_QUERIES + 1, n_threads)
+        job.queries, job.m = matrix_data("queries", queries, ANY, 1), queries.shape[0]
+        check_at_least("k", k, 1)
+        job.samples = vector_data("samples", samples, ANY)
+        job.n, job.k = samples.shape[0], k
+        check_equal("The number of samples less k", job.n - k, self.n_values)
+        result = np.empty(job.m)
+        job.radii = vector_data("result", result, job.m)
+        run_tasks(radius_task, &job, (job.m + TASK_QUERIES - 1) // TASK_QUERIES, n_threads)
         return result

@@ -8,12 +8,15 @@ from libc.math cimport INFINITY, ldexp, sqrt
 from libc.stdint cimport uint64_t
 
 from blocks cimport (
-    BLOCK, Block, load_block, queries_at_most, queries_le, queries_leaving_out, run_blocks,
+    Block, load_block, queries_at_most, queries_le, queries_leaving_out, read_blocks, run_blocks,
 )
-from distances cimport EUCLIDEAN, Metric, add_to_distance
-from dot_products cimport place_dots, room_for_dots
-from lanes cimport LANES, f64v, load, lowest_bit, round_up, splat, store, vabs, vmin, vsqrt
-from nodes cimport TreeView, size_of
+from checks cimport check_given, check_range, vector_data
+from constants cimport BLOCK, EUCLIDEAN, MANHATTAN, Metric
+from distances cimport add_to_distance
+from dot_products cimport take_dots
+from lanes cimport LANES, f64v, load, lowest_bit, splat, store, vabs, vmin, vsqrt
+from nodes cimport TreeView, position_data, size_of
+from parallel cimport task_t
 from search_state cimport (
     SearchJob, SearchState, distances_to_node, from_reduced, tie_margin, tied_above, tied_below,
     to_reduced,
@@ -21,6 +24,7 @@ from search_state cimport (
 from selection cimport MAX_BY_RANK, count_between
 from tile cimport CHUNK, fill_zeros_then_inf
 from walk cimport walk, walk_local_subtrees
+from workspace cimport Workspace, take
 
 include "leaf_scan.pxi"
 include "candidates.pxi"
@@ -37,21 +41,22 @@ ctypedef void (*finish_t)(SearchState* search, uint64_t active) noexcept nogil
 
 
 cdef void rescale(SearchState* search, int power) noexcept nogil:
-    """Multiply the job's scales by 2^power, and set the unit and the tie tolerances to match."""
+    """Scale the job's multipliers by 2^power, and set the unit and the tie tolerances to match."""
     cdef const SearchJob* job = search.job
-    cdef double* scales = search.block.spare
+    cdef double* multipliers = search.multiplier_memory
     cdef double factor = ldexp(1.0, power)
     cdef Py_ssize_t v, j
     cdef f64v tie_tolerance
     for j in range(search.tile.d):
-        scales[j] = min(job.scales[j] * factor, DBL_MAX)
-    search.scales = search.tile.scales = NULL if job.unscaled and not power else scales
+        multipliers[j] = min(job.multipliers[j] * factor, DBL_MAX)
+    search.multipliers = NULL if job.unscaled and not power else multipliers
+    search.tile.multipliers = search.multipliers
     search.unit, search.is_centred = job.unit / factor, False
     for v in range((search.block.size + LANES - 1) // LANES):
         tie_tolerance = splat(0.0)
         for j in range(search.tile.d):
             tie_tolerance = tie_tolerance + vmin(
-                vabs(load(search.block.points + j * BLOCK + v * LANES)) * scales[j]
+                vabs(load(search.block.points + j * BLOCK + v * LANES)) * multipliers[j]
                 * (3.0 * DBL_EPSILON), splat(job.max_tie_tolerances[j] * factor))
         store(search.tie_tolerance + v * LANES, tie_tolerance)
 
@@ -178,7 +183,7 @@ cdef void bound_by_reference(SearchState* search, uint64_t active, int reference
         for j in range(search.tile.d):
             total = add_to_distance(
                 total, (load(points + j * BLOCK + v * LANES) - points[j * BLOCK + reference])
-                * (search.scales[j] if search.scales else 1.0), search.job.metric)
+                * (search.multipliers[j] if search.multipliers else 1.0), search.job.metric)
         store(distances + v * LANES, vsqrt(total) if search.job.metric == EUCLIDEAN else total)
     for query in range(search.block.size):
         gap = distances[query] + 8.0 * tie_margin(search, query, radius)
@@ -190,16 +195,27 @@ cdef void bound_by_reference(SearchState* search, uint64_t active, int reference
             search.has_inner_cutoff |= <uint64_t>1 << query
 
 
-cdef inline void start_search(
+cdef inline void take_search(
+    SearchState* search, Workspace* workspace, const SearchJob* job
+) noexcept nogil:
+    search.multiplier_memory = take(workspace, job.blocks.tree.d)
+    search.radius_guess = take(workspace, 1)
+    take_dots(&search.dots, workspace, job.blocks.tree.d)
+    search.selection_scratch[0] = take(workspace, job.list_capacity)
+    search.selection_scratch[1] = take(workspace, job.list_capacity)
+    search.candidates = take(workspace, job.blocks.block_size * job.list_capacity)
+
+
+cdef inline Workspace start_search(
     SearchState* search, SearchJob* job, Py_ssize_t index, int thread
 ) noexcept nogil:
-    load_block(&search.block, &job.blocks, index, thread)
+    """Load the queries of block `index`, and return the rest of the thread's workspace."""
+    cdef Workspace workspace = load_block(&search.block, &job.blocks, index, thread)
+    take_search(search, &workspace, job)
     search.job, search.skip_duplicates = job, False
     search.tile.d, search.tile.stride = job.blocks.tree.d, job.blocks.tree.stride
     search.tile.queries, search.tile.rows = search.block.points, search.rows
-    place_dots(&search.dots, search.block.spare + round_up(search.tile.d + 1, 8), search.tile.d)
-    search.radius_guess = search.block.spare + search.tile.d
-    search.candidates = search.dots.queries + room_for_dots(search.tile.d)
+    return workspace
 
 
 cdef void solve(
@@ -207,7 +223,7 @@ cdef void solve(
 ) noexcept nogil:
     """Find the radii of the active queries, and call `finish` on them.
 
-    Scales are multiplied by 2^power. Queries whose squared radius overflows or underflows are
+    Distances are scaled by 2^power. Queries whose squared radius overflows or underflows are
     solved again at another power. With `uses_shells`, the middle query is solved first and bounds
     the others; without it, a query's candidates include all of its k nearest.
     """
@@ -252,26 +268,39 @@ cdef void solve(
         solve(search, small, power + RESCALE_POWER, False, finish)
 
 
-cdef inline int run_search(
-    void (*task)(void*, Py_ssize_t, int) noexcept nogil, SearchJob* job, const TreeView* tree,
-    space, const double[:, ::1] queries, plan, Py_ssize_t k, Py_ssize_t spare,
+cdef inline int read_search(
+    SearchJob* job, const TreeView* tree, metric, const double[:, ::1] queries, blocks, Py_ssize_t k
 ) except -1:
-    """Run tasks in a `Space`. Each lane's `spare` doubles follow the lists of candidates."""
-    cdef const double[::1] scales, max_tie_tolerances, weights, masses
-    cdef int metric
-    metric, scales, max_tie_tolerances, job.unscaled, job.unit, weights, masses = space
-    job.metric, job.scales, job.k, job.overflowed = <Metric>metric, &scales[0], k, False
-    job.max_tie_tolerances = &max_tie_tolerances[0]
-    job.weights = &weights[0] if weights is not None else NULL
-    job.masses = &masses[0] if masses is not None else NULL
+    """Check and view a `SearchMetric`, the queries `(m, d)` and their `QueryBlocks`."""
+    read_blocks(&job.blocks, tree, queries, blocks)
+    check_range("k", k, 1, tree.n - job.blocks.any_left_out)
+    check_given("metric", metric is not None)
+    cdef int kind = metric.kind
+    check_range("The kind of metric", kind, EUCLIDEAN, MANHATTAN)
+    job.metric, job.unscaled, job.unit = <Metric>kind, metric.unscaled, metric.unit
+    job.multipliers = vector_data("multipliers", metric.multipliers, tree.d)
+    job.max_tie_tolerances = vector_data("max_tie_tolerances", metric.max_tie_tolerances, tree.d)
+    job.weights = position_data("weights", metric.weights, tree)
+    if job.weights:
+        job.node_weights = vector_data("node_weights", metric.node_weights, tree.n_nodes)
+    job.k, job.overflowed = k, False
+    # A list is shrunk at 2k + 16 at the latest, grows by a chunk or a leaf of duplicates at a time,
+    # and `select` reads past its end.
     job.list_capacity = (2 * k + 16 + max(k + 1, <Py_ssize_t>CHUNK) + MAX_BY_RANK) // 8 * 8 + 8
+    # A ball's count varies by about √k, so this allows three standard deviations.
     job.guess_factor = (1.0 + 3.0 / sqrt(k)) ** (1.0 / tree.d) if tree.d <= 3 else 0.0
     fill_zeros_then_inf(job.zeros_then_inf)
-    cdef Py_ssize_t block_size = plan[3]
-    run_blocks(
-        task, &job.blocks, tree, queries, plan,
-        round_up(tree.d + 1, 8) + room_for_dots(tree.d)
-        + (block_size + 2) * (job.list_capacity + spare))
+    return 0
+
+
+cdef inline int run_search(task_t task, SearchJob* job, Workspace measured) except -1:
+    """Run `task` on each block. `job` must be the first member of the task's own job.
+
+    `measured` is what a task takes from the workspace that `start_search` returns.
+    """
+    cdef SearchState search
+    take_search(&search, &measured, job)
+    run_blocks(task, &job.blocks, measured)
     if job.overflowed:
         raise ValueError(
             "The distance from a query to its k-th neighbour overflows float64; rescale the data.")

@@ -6,8 +6,9 @@ from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK, Block, BlockJob
-from distances cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric, distances_to_box
+from blocks cimport Block, BlockJob
+from constants cimport BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric
+from distances cimport distances_to_box
 from dot_products cimport DotProducts
 from lanes cimport cache_line
 from tile cimport CHUNK, GROUP, PAIR, Tile
@@ -16,12 +17,12 @@ from tile cimport CHUNK, GROUP, PAIR, Tile
 cdef struct SearchJob:
     BlockJob blocks
     Metric metric
-    const double* scales  # (d,): multiply each column's differences
+    const double* multipliers  # (d,): multiply each column's differences
     const double* max_tie_tolerances  # (d,): cap what each column adds to `tie_tolerance`
-    bint unscaled  # the metric is Euclidean and all scales are 1
+    bint unscaled  # the metric is Euclidean and all multipliers are 1
     double unit  # converts a distance to the caller's units
     const double* weights  # by position, padded; NULL where all are 1
-    const double* masses  # by node: the sum of its weights
+    const double* node_weights  # by node: the sum of its weights
     Py_ssize_t k
     Py_ssize_t list_capacity  # of each query's list of candidates
     double guess_factor  # a ball this much wider than nearby radii nearly always holds k; or 0
@@ -32,8 +33,9 @@ cdef struct SearchJob:
 cdef struct SearchState:
     Block block
     SearchJob* job
-    # The job's scales times a power of two, and its unit divided by it; see `rescale`.
-    const double* scales  # NULL where all are 1
+    # The job's multipliers times a power of two, and its unit divided by it; see `rescale`.
+    const double* multipliers  # NULL where all are 1
+    double* multiplier_memory  # (d,): where those are held
     double unit
     Tile tile
     bint skip_duplicates  # find the nearest sample that differs from the query, not the k-th
@@ -49,7 +51,8 @@ cdef struct SearchState:
     Py_ssize_t[BLOCK] n_inside, n_candidates
     Py_ssize_t[BLOCK] shrink_at  # the number of candidates at which the cutoff is lowered
     double* radius_guess  # one number, left by the thread's previous block; 0 for none
-    double* candidates  # two scratch lists, then one list for each query
+    double* candidates  # one list for each query
+    double* selection_scratch[2]  # two more lists
     bint is_centred  # `dots` holds the block's queries
     DotProducts dots
     Tile float_tile  # the same samples as `tile`, for screening in floats
@@ -86,13 +89,14 @@ cdef inline uint64_t distances_to_node(
 ) noexcept nogil:
     """`distances_to_box` in the search's metric: the active queries within their cutoff."""
     cdef Block* block = &search.block
-    cdef const double* scales = search.scales
-    if not scales:
+    cdef const double* multipliers = search.multipliers
+    if not multipliers:
         return distances_to_box(block, node, active, EUCLIDEAN, NULL, NULL, with_max, search.cutoff)
     if search.job.metric == EUCLIDEAN:
         return distances_to_box(
-            block, node, active, EUCLIDEAN, scales, NULL, with_max, search.cutoff)
+            block, node, active, EUCLIDEAN, multipliers, NULL, with_max, search.cutoff)
     if search.job.metric == CHEBYSHEV:
         return distances_to_box(
-            block, node, active, CHEBYSHEV, scales, NULL, with_max, search.cutoff)
-    return distances_to_box(block, node, active, MANHATTAN, scales, NULL, with_max, search.cutoff)
+            block, node, active, CHEBYSHEV, multipliers, NULL, with_max, search.cutoff)
+    return distances_to_box(
+        block, node, active, MANHATTAN, multipliers, NULL, with_max, search.cutoff)

@@ -8,14 +8,19 @@ samples are compared only with those sides.
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memcpy
 
-from blocks cimport BLOCK, Block, BlockJob, bits_at, load_block, queries_leaving_out, run_blocks
+from blocks cimport (
+    Block, BlockJob, bits_at, load_block, queries_leaving_out, read_blocks, run_blocks,
+)
+from checks cimport vector_data
+from constants cimport BLOCK
 from coordinates cimport range_and_mean
 from lanes cimport (
     LANES, add_to, add_where_le, bits_le, cache_line, f64v, load, lowest_bit, splat, store, sum_of,
     vmax, where_bits,
 )
-from nodes cimport DUPLICATES, TreeView, box_of, size_of, view_of, weight_without
+from nodes cimport DUPLICATES, TreeView, box_of, position_data, size_of, view_of, weight_without
 from walk cimport walk
+from workspace cimport Workspace, empty_workspace, take, take_bytes
 
 
 cdef enum:
@@ -27,7 +32,7 @@ cdef struct WindowJob:
     BlockJob blocks
     const double* half_widths  # (d,)
     const double* weights  # by position, padded; NULL to count
-    const double* masses  # by node: the sum of its weights
+    const double* node_weights  # by node: the sum of its weights
     double* out  # (m,)
 
 
@@ -106,7 +111,7 @@ cdef uint64_t test_node(Block* block, Py_ssize_t node, uint64_t active) noexcept
         state.crossing[state.n_crossing] = side
         state.n_crossing += active & ~covering != 0
     enclosing &= ~queries_leaving_out(block, tree.nodes[node].start, tree.nodes[node].stop)
-    cdef double mass = state.job.masses[node] if state.job.weights else size_of(tree, node)
+    cdef double mass = state.job.node_weights[node] if state.job.weights else size_of(tree, node)
     if enclosing == block.active:
         state.common_total += mass
     elif enclosing:
@@ -175,7 +180,7 @@ cdef inline void add_duplicates(
 ) noexcept nogil:
     """Add a leaf of equal samples. Only queries that leave one of them out get this far."""
     cdef const WindowJob* job = state.job
-    cdef double mass = job.masses[node] if job.weights else size_of(job.blocks.tree, node)
+    cdef double mass = job.node_weights[node] if job.weights else size_of(job.blocks.tree, node)
     cdef int query
     while active:
         query = lowest_bit(active)
@@ -222,18 +227,23 @@ cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogi
         start += STRIP
 
 
+cdef inline void take_window(WindowState* state, Workspace* workspace, Py_ssize_t d) noexcept nogil:
+    state.limits = take(workspace, 2 * d * BLOCK + LANES)  # `range_and_mean` reads past the end
+    state.min_limits = take(workspace, 2 * d)
+    state.max_limits = take(workspace, 2 * d)
+    state.crossing = <int64_t*>take_bytes(workspace, 2 * d * sizeof(int64_t))
+    state.columns = take(workspace, 2 * d * STRIP)
+
+
 cdef void window_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
     cdef const WindowJob* job = <const WindowJob*>pointer
     cdef WindowState state
     cdef Block* block = &state.block
     cdef Py_ssize_t d = job.blocks.tree.d, query, side, j
     cdef double point
-    load_block(block, &job.blocks, index, thread)
-    state.job, state.common_total, state.limits = job, 0.0, block.spare
-    state.columns = state.limits + 2 * d * BLOCK
-    state.min_limits = state.columns + 2 * d * STRIP
-    state.max_limits = state.min_limits + 2 * d
-    state.crossing = <int64_t*>(state.max_limits + 2 * d)
+    cdef Workspace workspace = load_block(block, &job.blocks, index, thread)
+    take_window(&state, &workspace, d)
+    state.job, state.common_total = job, 0.0
     for side in range(2 * d):
         j = side if side < d else side - d
         for query in range(block.size):
@@ -254,14 +264,23 @@ cdef void window_task(void* pointer, Py_ssize_t index, int thread) noexcept nogi
 
 
 def window_sums(
-    tree, const double[::1] half_widths, const double[::1] weights, const double[::1] masses,
-    const double[:, ::1] queries, plan, double[::1] out,
+    tree, const double[::1] half_widths, const double[::1] weights, const double[::1] node_weights,
+    const double[:, ::1] queries, blocks, double[::1] out,
 ):
-    """Fill `out`. `weights` (by position, padded) and `masses` (by node) are None to count."""
+    """Write the weight in the window around each of `queries` `(m, d)` to `out` `(m,)`.
+
+    `half_widths` is `(d,)`. `weights` are by position and padded, and `node_weights` are their
+    sums by node; both are None to count the samples.
+    """
+    cdef const TreeView* view = view_of(tree)
     cdef WindowJob job
-    job.half_widths, job.out = &half_widths[0], &out[0] if out.shape[0] else NULL
-    job.weights = &weights[0] if weights is not None else NULL
-    job.masses = &masses[0] if masses is not None else NULL
-    run_blocks(
-        window_task, &job.blocks, view_of(tree), queries, plan,
-        2 * queries.shape[1] * (BLOCK + STRIP + 3) + 1)
+    read_blocks(&job.blocks, view, queries, blocks)
+    job.half_widths = vector_data("half_widths", half_widths, view.d)
+    job.out = vector_data("out", out, job.blocks.m)
+    job.weights = position_data("weights", weights, view)
+    if job.weights:
+        job.node_weights = vector_data("node_weights", node_weights, view.n_nodes)
+    cdef WindowState state
+    cdef Workspace measured = empty_workspace()
+    take_window(&state, &measured, view.d)
+    run_blocks(window_task, &job.blocks, measured)

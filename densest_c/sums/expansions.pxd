@@ -6,17 +6,17 @@
 from libc.math cimport isnan
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK, bits_at, first_vector, queries_leaving_out, without_vector
+from blocks cimport bits_at, first_vector, queries_leaving_out, without_vector
+from constants cimport (
+    BLOCK, END_SUMS, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWER_MOMENTS, PRODUCT_MOMENTS,
+)
 from lanes cimport (
     LANES, add_to, bits_le, f64v, first_lanes, load, lowest_bit, splat, store, sum_of, vabs, vmax,
     vsqrt, where_bits, where_le,
 )
 from leaf_sums cimport profile, whiten_from_origin
 from nodes cimport TreeView, box_of, weight_without
-from sum_state cimport (
-    END_SUMS, EXPONENTIAL, MAX_MOMENTS, MAX_POWER, POWER_MOMENTS, PRODUCT_MOMENTS, SumModel,
-    SumState,
-)
+from sum_state cimport SumModel, SumState
 from tile cimport CHUNK
 from vector_math cimport vexp2, vlog2
 

@@ -4,16 +4,15 @@
 from libc.math cimport INFINITY, exp2
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK
+from constants cimport BLOCK, EUCLIDEAN, EXPONENTIAL, GAUSSIAN, QUADRATIC
 from coordinates cimport gather_columns, whiten
-from distances cimport EUCLIDEAN
 from dot_products cimport DotProducts, centre_samples, use_floats
 from lanes cimport (
     LANES, add_to, f32v, f64v, first_lanes, load, min_of, round_up, splat, splat32, store, sum_of,
     sum_of32, vmax, vmin, vsqrt, where_bits, where_le,
 )
 from nodes cimport TreeView
-from sum_state cimport EXPONENTIAL, GAUSSIAN, QUADRATIC, SumModel, SumState
+from sum_state cimport SumModel, SumState
 from tile cimport CHUNK, PAIR, Tile, fill_group, fill_squares, take_group
 from vector_math cimport fast_exp2, fast_exp2_32, vexp2
 

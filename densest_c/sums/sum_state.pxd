@@ -1,7 +1,8 @@
 # The data of a kernel sum over the tree: the model, a call, and a block's running sums.
 #
 # The sum at a query q is Σ amplitude · profile(r), where r² = inverse_sq_scale · |q - x|² for a
-# sample x in whitened coordinates. Those are scaled so that the profile is as `Form` lists it.
+# sample x in whitened coordinates. Those are scaled so that the profile is as `Form` lists it in
+# constants.pxd.
 #
 # The Gaussian and the exponential kernel are *unbounded*: their support is the whole space. Each of
 # their terms is 2^-exponent, with the amplitude in the exponent, and a query's sum is held as total
@@ -11,28 +12,12 @@
 # docs/error-bounds.md derives the tolerances and the limits.
 from libc.stdint cimport int64_t
 
-from blocks cimport BLOCK, Block, BlockJob
+from blocks cimport Block, BlockJob
+from constants cimport BLOCK, ExpansionKind, Form
 from coordinates cimport Whitening
 from dot_products cimport DotProducts
 from lanes cimport cache_line
 from tile cimport CHUNK, GROUP, PAIR, Tile
-
-
-cdef enum Form:  # mirrors `kernels.Form`
-    GAUSSIAN
-    EXPONENTIAL
-    QUADRATIC
-    RADIAL
-
-cdef enum ExpansionKind:  # how a whole node is added at once
-    NO_EXPANSION
-    PRODUCT_MOMENTS  # (1 - r²)^power, from moments of products of 1, the coordinates and r²
-    POWER_MOMENTS  # any polynomial profile in one column, from moments of powers
-    END_SUMS  # the exponential in one column, from its sums at the node's two ends
-
-cdef enum:
-    MAX_MOMENTS = 40
-    MAX_POWER = 3
 
 
 cdef struct SumModel:
@@ -102,6 +87,7 @@ cdef struct SumState:
     # NULL, except for queries beyond `max_coordinate`. Then it bounds the error of each column's
     # coordinates, and differences are taken from the original rows, relative to `dots.origin`.
     double* box_margins
+    double* margin_memory  # (d,): where `box_margins` points when it is not NULL
     double* raw_queries  # in the data's units: d columns of BLOCK
     double* mean_shift  # its numerator so far: d columns of BLOCK; or NULL
     bint uses_dots

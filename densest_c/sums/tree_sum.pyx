@@ -7,31 +7,37 @@ node is added at once (`expansions.pxd`) or opened, and leaves are added term by
 """
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from blocks cimport (
-    BLOCK, Block, BlockJob, bits_at, first_vector, load_block, queries_at_most, queries_leaving_out,
-    run_blocks, without_vector,
+    Block, BlockJob, bits_at, first_vector, load_block, queries_at_most, queries_leaving_out,
+    read_blocks, run_blocks, without_vector,
+)
+from checks cimport (
+    ANY, check_at_least, check_equal, check_given, check_range, integer_matrix_data, matrix_data,
+    optional_matrix_data, optional_vector_data, vector_data,
+)
+from constants cimport (
+    BLOCK, END_SUMS, EUCLIDEAN, EXPONENTIAL, GAUSSIAN, MAX_MOMENTS, MAX_POWER, NO_EXPANSION,
+    POWER_MOMENTS, PRODUCT_MOMENTS, QUADRATIC, RADIAL, ExpansionKind, Form,
 )
 from coordinates cimport whiten, whitening_of
-from distances cimport EUCLIDEAN, distances_to_box
-from dot_products cimport centre_queries, place_dots, room_for_dots
+from distances cimport distances_to_box
+from dot_products cimport centre_queries, take_dots
 from expansions cimport add_duplicates, add_expansion, find_moments
 from lanes cimport (
     LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs, vmax, vsqrt, where_bits,
     where_le,
 )
 from leaf_sums cimport add_chunk
-from nodes cimport DUPLICATES, TreeView, box_of, view_of
+from nodes cimport DUPLICATES, TreeView, box_of, position_data, view_of
 from parallel cimport run_tasks
-from sum_state cimport (
-    END_SUMS, EXPONENTIAL, GAUSSIAN, NO_EXPANSION, QUADRATIC, ExpansionKind, Form, SumJob, SumModel,
-    SumState,
-)
+from sum_state cimport SumJob, SumModel, SumState
 from tile cimport CHUNK, fill_zeros_then_inf
 from vector_math cimport vexp2, vlog2
 from walk cimport walk, walk_local_subtrees
+from workspace cimport Workspace, empty_workspace, take
 
 import numpy as np
 
@@ -160,7 +166,7 @@ cdef inline void widen_boxes(SumState* state) noexcept nogil:
     cdef const SumModel* model = state.model
     cdef Py_ssize_t d = state.tile.d, j, k
     cdef double size
-    state.box_margins = state.raw_queries + 2 * d * BLOCK
+    state.box_margins = state.margin_memory
     for j in range(d):
         size = 0.0
         for k in range(j + 1):
@@ -182,16 +188,21 @@ cdef void sum_queries(SumState* state, uint64_t active) noexcept nogil:
         walk(block, 0, active, test_with_expansion, add_leaf, state.model.form == GAUSSIAN)
 
 
+cdef inline void take_sum(SumState* state, Workspace* workspace, const SumJob* job) noexcept nogil:
+    cdef Py_ssize_t d = job.blocks.tree.d
+    take_dots(&state.dots, workspace, d)
+    state.raw_queries = take(workspace, d * BLOCK)
+    state.margin_memory = take(workspace, d)
+    state.mean_shift = take(workspace, d * BLOCK) if job.mean_shift else NULL
+
+
 cdef inline void start_sum(SumState* state, const SumJob* job) noexcept nogil:
     """Set a block's sums to zero, and whiten its queries."""
     cdef const SumModel* model = job.model
     cdef Py_ssize_t d = job.blocks.tree.d, query, j
-    cdef double* spare = state.block.spare
     state.job, state.model, state.box_margins = job, model, NULL
-    state.tile.d, state.tile.scales, state.tile.rows = d, NULL, state.rows
-    place_dots(&state.dots, spare, d)
-    state.raw_queries, state.uses_dots = spare + room_for_dots(d), False
-    state.mean_shift = state.raw_queries + d * BLOCK if job.mean_shift else NULL
+    state.tile.d, state.tile.multipliers, state.tile.rows = d, NULL, state.rows
+    state.uses_dots = False
     for query in range((state.block.size + LANES - 1) // LANES * LANES):
         state.total[query] = state.budget_used[query] = state.floor[query] = 0.0
         state.shift[query] = INFINITY if model.uses_shift else 0.0
@@ -237,7 +248,8 @@ cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     """Compute the sums of one block of queries."""
     cdef SumState state
     cdef Block* block = &state.block
-    load_block(block, <const BlockJob*>job, index, thread)
+    cdef Workspace workspace = load_block(block, <const BlockJob*>job, index, thread)
+    take_sum(&state, &workspace, <const SumJob*>job)
     start_sum(&state, <const SumJob*>job)
     cdef const SumModel* model = state.model
     cdef double[BLOCK] sizes, local_sizes
@@ -293,68 +305,126 @@ cdef void moment_task(void* job, Py_ssize_t node, int thread) noexcept nogil:
         out[0] = NAN
 
 
-cdef inline const double* first_of(const double[::1] values) noexcept:
-    return &values[0] if values is not None else NULL
+cdef int read_expansion(SumModel* model, expansion, Py_ssize_t d) except -1:
+    """Check and view a `KernelExpansion`."""
+    check_given("expansion", expansion is not None)
+    cdef const double[::1] polynomial = expansion.polynomial
+    cdef int form = expansion.form, kind = expansion.kind
+    check_range("form", form, GAUSSIAN, RADIAL)
+    check_range("The kind of expansion", kind, NO_EXPANSION, END_SUMS)
+    model.form, model.power, model.cumulative = <Form>form, expansion.power, expansion.cumulative
+    model.expansion, model.n_moments = <ExpansionKind>kind, expansion.n_moments
+    model.uses_shift = not model.cumulative and model.form in (GAUSSIAN, EXPONENTIAL)
+    check_range("power", model.power, 0, MAX_POWER)
+    model.polynomial = optional_vector_data("polynomial", polynomial, ANY)
+    model.n_coefficients = polynomial.shape[0] if polynomial is not None else 0
+    if model.form == RADIAL or (model.cumulative and model.form != EXPONENTIAL):
+        check_at_least("The length of polynomial", model.n_coefficients, 1)
+    if model.cumulative or model.expansion in (POWER_MOMENTS, END_SUMS):
+        check_equal("The number of columns", d, 1)
+
+    cdef Py_ssize_t moment, i
+    if model.expansion != NO_EXPANSION:
+        check_range("n_moments", model.n_moments, 1, MAX_MOMENTS)
+    if model.expansion == END_SUMS:
+        check_equal("n_moments", model.n_moments, 2)
+    elif model.expansion == POWER_MOMENTS:
+        check_equal("n_moments", model.n_moments, model.n_coefficients)
+    elif model.expansion == PRODUCT_MOMENTS:
+        check_range("The number of columns", d, 1, MAX_MOMENTS - 2)
+        model.monomials = integer_matrix_data(
+            "monomials", expansion.monomials, model.n_moments, MAX_POWER + 1)
+        for moment in range(model.n_moments):
+            for i in range(1, MAX_POWER + 1):
+                check_range(
+                    "A feature in monomials", model.monomials[moment * (MAX_POWER + 1) + i], 0,
+                    d + 1)
+    return 0
+
+
+cdef int read_terms(SumModel* model, const TreeView* tree, by_position, by_node) except -1:
+    """Check and view the `SampleTerms` and the `NodeTerms`."""
+    check_given("by_position", by_position is not None)
+    check_given("by_node", by_node is not None)
+    model.amplitudes = position_data("amplitudes", by_position.amplitudes, tree)
+    model.neg_log2_weights = position_data("neg_log2_weights", by_position.neg_log2_weights, tree)
+    model.inverse_sq_scales = position_data(
+        "inverse_sq_scales", by_position.inverse_sq_scales, tree)
+    model.masses = vector_data("masses", by_node.masses, tree.n_nodes)
+    model.log2_masses = vector_data("log2_masses", by_node.log2_masses, tree.n_nodes)
+    if model.inverse_sq_scales:
+        model.min_inverse_sq_scales = vector_data(
+            "min_inverse_sq_scales", by_node.min_inverse_sq_scales, tree.n_nodes)
+        model.max_inverse_sq_scales = vector_data(
+            "max_inverse_sq_scales", by_node.max_inverse_sq_scales, tree.n_nodes)
+    return 0
+
+
+cdef int read_limits(SumModel* model, limits) except -1:
+    """Copy the `SumLimits`."""
+    check_given("limits", limits is not None)
+    model.pruning_rtol = limits.pruning_rtol
+    model.exp2_degree = limits.exp2_degree
+    model.max_coordinate = limits.max_coordinate
+    model.coordinate_error = limits.coordinate_error
+    model.float_dot_limit = limits.float_dot_limit
+    model.double_dot_limit = limits.double_dot_limit
+    model.dot_size_offset = limits.dot_size_offset
+    model.max_cancellation = limits.max_cancellation
+    return 0
 
 
 cdef class TreeSum:
-    """A kernel's sum over a tree of whitened samples. `sum_state.pxd` explains the arguments."""
+    """A kernel sum over `samples` `(n, d)`, whose `tree` holds `whitening` (sample - `centre`).
+
+    `expansion`, `by_position`, `by_node` and `limits` are a `KernelExpansion`, `SampleTerms`,
+    `NodeTerms` and `SumLimits`.
+    """
 
     cdef SumModel model
     cdef const TreeView* tree
-    cdef object owned  # all that the model points to
+    cdef object owned  # keeps alive all that the model points to
 
-    def __init__(
+    def __cinit__(
         self, tree, const double[:, ::1] samples, const double[::1] centre,
-        const double[:, ::1] whitening, shape, by_position, by_node, limits, int n_threads,
+        const double[:, ::1] whitening, expansion, by_position, by_node, limits, int n_threads,
     ):
         cdef SumModel* model = &self.model
-        cdef const double[::1] polynomial
-        cdef const int64_t[:, ::1] monomials
-        cdef double[:, ::1] moments = None
-        cdef int form, expansion
         self.tree = view_of(tree)
-        model.samples, model.centre = &samples[0, 0], &centre[0]
-        model.whitening = whitening_of(whitening)
-        form, model.power, model.cumulative, polynomial, expansion, model.n_moments, monomials = (
-            shape)
-        model.form, model.expansion = <Form>form, <ExpansionKind>expansion
-        model.uses_shift = not model.cumulative and model.form in (GAUSSIAN, EXPONENTIAL)
-        model.polynomial = first_of(polynomial)
-        model.n_coefficients = polynomial.shape[0] if polynomial is not None else 0
-        model.monomials = &monomials[0, 0] if monomials is not None else NULL
-        model.amplitudes = first_of(by_position[0])
-        model.neg_log2_weights = first_of(by_position[1])
-        model.inverse_sq_scales, model.masses = first_of(by_position[2]), first_of(by_node[0])
-        model.min_inverse_sq_scales = first_of(by_node[1])
-        model.max_inverse_sq_scales = first_of(by_node[2])
-        model.log2_masses = first_of(by_node[3])
-        (
-            model.pruning_rtol, model.exp2_degree, model.max_coordinate, model.coordinate_error,
-            model.float_dot_limit, model.double_dot_limit, model.dot_size_offset,
-            model.max_cancellation,
-        ) = limits
+        model.samples = matrix_data("samples", samples, self.tree.n, self.tree.d)
+        model.centre = vector_data("centre", centre, self.tree.d)
+        model.whitening = whitening_of(whitening, self.tree.d)
+        read_expansion(model, expansion, self.tree.d)
+        read_terms(model, self.tree, by_position, by_node)
+        read_limits(model, limits)
         fill_zeros_then_inf(model.zeros_then_inf)
 
+        cdef double[:, ::1] moments = None
         cdef MomentJob job
         if model.expansion != NO_EXPANSION:
             moments = np.empty((self.tree.n_nodes, model.n_moments))
             job.model, job.tree, job.moments = model, self.tree, &moments[0, 0]
             run_tasks(moment_task, &job, self.tree.n_nodes, n_threads)
             model.moments = job.moments
-        self.owned = tree, samples, centre, whitening, shape, by_position, by_node, moments
+        self.owned = tree, samples, centre, whitening, expansion, by_position, by_node, moments
 
     def evaluate(
-        self, const double[:, ::1] queries, plan, double[::1] out, bint log=False,
+        self, const double[:, ::1] queries, blocks, double[::1] out, bint log=False,
         double log_unit=0.0, double log_scale=0.0, const double[::1] log_floors=None,
-        double[:, ::1] gradients=None,
+        double[:, ::1] mean_shift=None,
     ):
-        """Fill `out` for at least one query, and `gradients` with the mean pull in key units."""
+        """Write the sums at `queries` `(m, d)`, times exp(log_unit + log_scale), to `out` `(m,)`.
+
+        With `log`, write their logarithms. A cumulative sum ignores those three arguments.
+        `log_floors` `(m,)` and the output `mean_shift` `(m, d)` are as in `SumJob`.
+        """
         cdef SumJob job
-        cdef Py_ssize_t d = self.tree.d
-        job.model, job.out, job.log = &self.model, &out[0], log
-        job.log_unit, job.log_scale, job.log_floors = log_unit, log_scale, first_of(log_floors)
-        job.mean_shift = &gradients[0, 0] if gradients is not None else NULL
-        run_blocks(
-            sum_task, &job.blocks, self.tree, queries, plan,
-            room_for_dots(d) + 2 * d * BLOCK + d)
+        read_blocks(&job.blocks, self.tree, queries, blocks)
+        job.model, job.log, job.log_unit, job.log_scale = &self.model, log, log_unit, log_scale
+        job.out = vector_data("out", out, job.blocks.m)
+        job.log_floors = optional_vector_data("log_floors", log_floors, job.blocks.m)
+        job.mean_shift = optional_matrix_data("mean_shift", mean_shift, job.blocks.m, self.tree.d)
+        cdef SumState state
+        cdef Workspace measured = empty_workspace()
+        take_sum(&state, &measured, &job)
+        run_blocks(sum_task, &job.blocks, measured)

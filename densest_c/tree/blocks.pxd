@@ -5,16 +5,16 @@
 # the set that an operation applies to. Per-query numbers are arrays of BLOCK, processed a vector at
 # a time; `at` is the index of such a vector's first query.
 from libc.stdint cimport int64_t, uint64_t
-from libc.stdlib cimport calloc, free
 
+from checks cimport (
+    ANY, check_at_least, check_equal, check_given, check_range, index_data, matrix_data,
+)
+from constants cimport BLOCK
 from coordinates cimport gather_columns
 from lanes cimport ALL_LANES, LANES, bits_le, cache_line, load, lowest_bit, splat
 from nodes cimport TreeView
 from parallel cimport run_tasks, task_t
-
-
-cdef enum:
-    BLOCK = 64  # queries in a block, at most
+from workspace cimport Workspace, Workspaces, allocate, take, take_bytes, workspace_at
 
 
 cdef struct BlockJob:
@@ -24,9 +24,10 @@ cdef struct BlockJob:
     const int64_t* order  # the rows of the queries, block after block; NULL for 0, 1, 2, ...
     const int64_t* cuts  # block i is order[cuts[i]:cuts[i + 1]]; NULL for equal blocks
     const int64_t* leave_out  # for each query, the position that it ignores, or -1; may be NULL
-    Py_ssize_t m, block_size
-    char* workspaces
-    Py_ssize_t workspace_size
+    bint any_left_out  # some entry of `leave_out` is not -1
+    Py_ssize_t m, block_size, n_blocks
+    int n_threads
+    Workspaces workspaces
 
 
 cdef struct Visit:
@@ -40,7 +41,6 @@ cdef struct Block:
     Py_ssize_t size  # the number of queries
     uint64_t active  # all of them
     double* points  # their coordinates: d columns of BLOCK
-    double* spare  # the caller's part of the workspace
     Visit* stack  # pending visits: depth + 2 for `walk_local_subtrees`, then as many for `walk`
     bint has_leave_out
     cache_line aligned
@@ -52,50 +52,62 @@ cdef struct Block:
     Visit[BLOCK] local_subtrees
 
 
-cdef inline int run_blocks(
-    task_t task, BlockJob* job, const TreeView* tree, const double[:, ::1] queries, plan,
-    Py_ssize_t spare,
+cdef inline int read_blocks(
+    BlockJob* job, const TreeView* tree, const double[:, ::1] queries, blocks
 ) except -1:
-    """Run `task` on each block of a `Plan`, with `spare` doubles of workspace.
+    """Check and view the queries `(m, d)` and their `QueryBlocks`, which must outlive the job."""
+    check_given("blocks", blocks is not None)
+    cdef const int64_t[::1] order = blocks.order, cuts = blocks.cuts, leave_out = blocks.leave_out
+    cdef Py_ssize_t m = queries.shape[0], i
+    job.tree, job.queries, job.m = tree, matrix_data("queries", queries, m, tree.d), m
+    job.block_size, job.n_threads = blocks.block_size, blocks.n_threads
+    check_range("block_size", job.block_size, 1, BLOCK)
+    job.order = index_data("order", order, m, 0, m - 1) if order is not None else NULL
+    job.cuts, job.n_blocks = NULL, (m + job.block_size - 1) // job.block_size
+    if cuts is not None:
+        job.cuts, job.n_blocks = index_data("cuts", cuts, ANY, 0, m), cuts.shape[0] - 1
+        check_at_least("The length of cuts", cuts.shape[0], 1)
+        check_equal("The first of cuts", cuts[0], 0)
+        check_equal("The last of cuts", cuts[job.n_blocks], m)
+        for i in range(job.n_blocks):
+            check_range("A step between cuts", cuts[i + 1] - cuts[i], 1, job.block_size)
+    job.leave_out, job.any_left_out = NULL, False
+    if leave_out is not None:
+        job.leave_out = index_data("leave_out", leave_out, m, -1, tree.n - 1)
+        for i in range(m):
+            job.any_left_out |= job.leave_out[i] >= 0
+    return 0
 
-    The Batch must be the first member of the task's job.
+
+cdef inline void take_block(
+    Block* block, Workspace* workspace, const TreeView* tree
+) noexcept nogil:
+    block.points = take(workspace, tree.d * BLOCK)
+    block.stack = <Visit*>take_bytes(workspace, 2 * (tree.depth + 2) * sizeof(Visit))
+
+
+cdef inline int run_blocks(task_t task, BlockJob* job, Workspace measured) except -1:
+    """Run `task` on each block. `job` must be the first member of the task's own job.
+
+    `measured` is what a task takes from the workspace that `load_block` returns.
     """
-    cdef const int64_t[::1] order, cuts, leave_out
-    cdef int n_threads
-    order, cuts, leave_out, job.block_size, n_threads = plan
-    job.tree, job.m = tree, queries.shape[0]
-    if job.m == 0:
-        return 0
-    job.queries = &queries[0, 0]
-    job.order = &order[0] if order is not None else NULL
-    job.cuts = &cuts[0] if cuts is not None else NULL
-    job.leave_out = &leave_out[0] if leave_out is not None else NULL
-    cdef Py_ssize_t n_blocks = (
-        cuts.shape[0] - 1 if job.cuts else (job.m - 1) // job.block_size + 1)
-    job.workspace_size = (
-        8 * (tree.d * BLOCK + spare) + 2 * (tree.depth + 2) * sizeof(Visit) + 191) // 64 * 64
-    cdef char* memory = <char*>calloc(n_threads, job.workspace_size)
-    if not memory:
-        raise MemoryError
-    job.workspaces = memory + -<size_t>memory % 64
-    try:
-        return run_tasks(task, job, n_blocks, n_threads)
-    finally:
-        free(memory)
+    cdef Block block
+    take_block(&block, &measured, job.tree)
+    _memory = allocate(&job.workspaces, measured, job.n_threads, True)
+    return run_tasks(task, job, job.n_blocks, job.n_threads)
 
 
-cdef inline void load_block(
+cdef inline Workspace load_block(
     Block* block, const BlockJob* job, Py_ssize_t index, int thread
 ) noexcept nogil:
+    """Load the queries of block `index`, and return the rest of the thread's workspace."""
     cdef Py_ssize_t start = job.cuts[index] if job.cuts else index * job.block_size, i
     cdef Py_ssize_t stop = (
         job.cuts[index + 1] if job.cuts else min(start + job.block_size, job.m))
-    cdef char* workspace = job.workspaces + thread * job.workspace_size
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    take_block(block, &workspace, job.tree)
     block.tree, block.size = job.tree, stop - start
     block.active = ~<uint64_t>0 >> (BLOCK - block.size)
-    block.points = <double*>workspace
-    block.spare = block.points + job.tree.d * BLOCK
-    block.stack = <Visit*>(workspace + job.workspace_size - 64) - 2 * (job.tree.depth + 2)
     block.n_local_subtrees = block.max_local_size = 0
     block.has_leave_out = job.leave_out != NULL
     for i in range(block.size):
@@ -104,6 +116,7 @@ cdef inline void load_block(
         for i in range(BLOCK):
             block.leave_out[i] = job.leave_out[block.rows[i]] if i < block.size else -1
     gather_columns(job.queries, block.rows, block.size, job.tree.d, block.points, BLOCK)
+    return workspace
 
 
 cdef inline Py_ssize_t first_vector(uint64_t active) noexcept nogil:

@@ -6,13 +6,15 @@
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK, Block, bits_at
+from blocks cimport Block, bits_at
+from constants cimport BLOCK
 from lanes cimport (
     LANES, add_to, cache_line, count_bits, f64v, first_lanes, load, max_of, round_up, splat, store,
     sum_of, vmax, where_bits,
 )
 from nodes cimport TreeView
 from tile cimport CHUNK, PAIR, Tile
+from workspace cimport Workspace, take, take_bytes
 
 
 cdef struct DotProducts:
@@ -28,24 +30,21 @@ cdef struct DotProducts:
     double[CHUNK] base  # |x|², and infinity past the last sample
 
 
-cdef inline Py_ssize_t room_for_dots(Py_ssize_t d) noexcept nogil:
-    return 3 * d * BLOCK + (2 * d + 1) * CHUNK + round_up(d, 8)
-
-
-cdef inline void place_dots(DotProducts* dots, double* room, Py_ssize_t d) noexcept nogil:
-    dots.queries, dots.minus_twice = room, room + d * BLOCK
-    dots.minus_twice32 = <float*>(room + 2 * d * BLOCK)
-    dots.columns = room + 3 * d * BLOCK
-    dots.columns32 = <float*>(dots.columns + d * CHUNK)
-    dots.origin = dots.columns + (2 * d + 1) * CHUNK
+cdef inline void take_dots(DotProducts* dots, Workspace* workspace, Py_ssize_t d) noexcept nogil:
+    dots.origin = take(workspace, d)
+    dots.queries = take(workspace, d * BLOCK)
+    dots.minus_twice = take(workspace, d * BLOCK)
+    dots.minus_twice32 = <float*>take_bytes(workspace, d * BLOCK * sizeof(float))
+    dots.columns = take(workspace, d * CHUNK)
+    dots.columns32 = <float*>take_bytes(workspace, (d + 1) * CHUNK * sizeof(float))
 
 
 cdef inline void centre_queries(
-    DotProducts* dots, const Block* block, uint64_t active, const double* scales
+    DotProducts* dots, const Block* block, uint64_t active, const double* multipliers
 ) noexcept nogil:
     """Put the origin at the active queries' mean, and fill all that depends on the queries.
 
-    Each column's differences are multiplied by `scales`, unless that is NULL.
+    Each column's differences are multiplied by `multipliers`, unless that is NULL.
     """
     cdef Py_ssize_t n_vectors = (block.size + LANES - 1) // LANES, j, v
     cdef const double* points
@@ -58,7 +57,9 @@ cdef inline void centre_queries(
             total = where_bits(bits_at(active, v * LANES), total + load(points + v * LANES), total)
         dots.origin[j] = sum_of(total) / count_bits(active)
         for v in range(n_vectors):
-            step = (load(points + v * LANES) - dots.origin[j]) * (scales[j] if scales else 1.0)
+            step = (
+                (load(points + v * LANES) - dots.origin[j])
+                * (multipliers[j] if multipliers else 1.0))
             step = where_bits(bits_at(active, v * LANES), step, splat(0.0))
             store(dots.queries + j * BLOCK + v * LANES, step)
             store(dots.minus_twice + j * BLOCK + v * LANES, step * -2.0)
@@ -72,7 +73,7 @@ cdef inline void centre_queries(
 
 cdef inline double centre_samples(
     DotProducts* dots, const TreeView* tree, Py_ssize_t start, Py_ssize_t count,
-    const double* scales,
+    const double* multipliers,
 ) noexcept nogil:
     """Fill `columns` and `base` for `count` samples from position `start`, and return R²."""
     cdef Py_ssize_t first, j, v
@@ -89,7 +90,8 @@ cdef inline double centre_samples(
         for j in range(tree.d):
             for v in range(4):
                 step = load(coordinates + j * tree.stride + v * LANES) - dots.origin[j]
-                step = where_bits(valid[v], step * scales[j] if scales else step, splat(0.0))
+                step = where_bits(
+                    valid[v], step * multipliers[j] if multipliers else step, splat(0.0))
                 store(columns + j * CHUNK + v * LANES, step)
                 sq_norms[v] = sq_norms[v] + step * step
         for v in range(4):

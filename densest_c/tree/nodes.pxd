@@ -5,6 +5,9 @@
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int64_t
 
+from checks cimport check_given, optional_vector_data
+from constants cimport PADDING
+
 
 cdef enum:  # values of Node.axis that are not a column
     LEAF = -1
@@ -31,7 +34,15 @@ cdef struct TreeView:
 
 cdef inline const TreeView* view_of(tree) except NULL:
     """The view of a `tree.Tree`, valid while that lives."""
-    return <const TreeView*>PyCapsule_GetPointer(tree.view, NULL)
+    check_given("tree", tree is not None)
+    return <const TreeView*>PyCapsule_GetPointer(tree.view, "TreeView")
+
+
+cdef inline const double* position_data(
+    const char* name, const double[::1] values, const TreeView* tree
+) except? NULL:
+    """Check an array with a number for each position, and then padding. None gives NULL."""
+    return optional_vector_data(name, values, tree.n + PADDING)
 
 
 cdef inline const double* box_of(const TreeView* tree, Py_ssize_t node) noexcept nogil:

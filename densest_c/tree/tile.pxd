@@ -3,8 +3,8 @@
 from libc.math cimport INFINITY
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK
-from distances cimport CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric, add_to_distance
+from constants cimport BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric
+from distances cimport add_to_distance
 from lanes cimport LANES, f32v, f64v, lowest_bit, splat, splat32
 
 
@@ -25,7 +25,7 @@ cdef struct Tile:
     Py_ssize_t count, d  # samples and columns
     const void* base  # for each sample, a term added to its distances; infinite past the last
     const void* queries  # the block's coordinates: d columns of BLOCK
-    const double* scales  # multiply each column's differences; may be NULL
+    const double* multipliers  # multiply each column's differences; may be NULL
     void* rows  # the result: GROUP rows of CHUNK
     int size  # queries in the group
     Py_ssize_t[GROUP] members  # their indices in the block
@@ -88,7 +88,7 @@ cdef inline void fill_strip(
                 if as_dot_products:
                     sums[member][v] = sums[member][v] + query * sample
                 elif vector is f64v:
-                    sample = (sample - query) * tile.scales[j] if scaled else sample - query
+                    sample = (sample - query) * tile.multipliers[j] if scaled else sample - query
                     sums[member][v] = add_to_distance(sums[member][v], sample, metric)
         column += tile.stride * item_size
     for member in range(size):
@@ -125,7 +125,7 @@ cdef inline void fill_group(
 
 
 cdef inline void fill_squares(const Tile* tile) noexcept nogil:
-    """Compute squared Euclidean distances without scales, unrolled for up to three columns."""
+    """Compute squared Euclidean distances without multipliers, unrolled for up to three columns."""
     cdef f64v* rows = <f64v*>tile.rows
     if tile.d == 1:
         fill_group(tile, rows, 1, EUCLIDEAN, False, False)
@@ -138,9 +138,9 @@ cdef inline void fill_squares(const Tile* tile) noexcept nogil:
 
 
 cdef inline void fill_distances(const Tile* tile, Metric metric) noexcept nogil:
-    """Compute reduced distances in any metric. Only the Euclidean one may come without scales."""
+    """Compute reduced distances in any metric. Only the Euclidean one may lack multipliers."""
     cdef f64v* rows = <f64v*>tile.rows
-    if not tile.scales:
+    if not tile.multipliers:
         fill_squares(tile)
     elif metric == EUCLIDEAN:
         fill_group(tile, rows, tile.d, EUCLIDEAN, False, True)

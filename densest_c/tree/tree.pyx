@@ -8,6 +8,8 @@ from libc.math cimport INFINITY
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memcpy
 
+from checks cimport check_at_least, optional_vector_data, table_data, vector_data
+from constants cimport PADDING
 from coordinates cimport Whitening, range_and_mean, transpose, whiten, whitening_of
 from lanes cimport (
     ALL_LANES, LANES, bits_le, compress, count_lanes, f64v, first_lanes, load, round_up, splat,
@@ -18,11 +20,12 @@ from parallel cimport fetch_add, run_tasks
 
 import numpy as np
 
+from densest._compiled.records import Leaves
+
 
 cdef enum:
     STRIP = 256  # rows that are transposed and whitened at a time
     STRIPS_PER_TASK = 32
-    PADDING = 64  # room for vector loads and stores that overrun
     MIN_DUPLICATES = 8  # fewer equal rows are as quick to visit one by one
     MAX_SUBTREE_VALUES = 1 << 21  # one task builds a subtree of at most this many numbers
 
@@ -32,7 +35,7 @@ cdef struct BuildJob:
     const double* points  # (n, d), in the data's units
     const double* centre
     Whitening whitening
-    const double* scales  # multiply the columns' widths before they are compared; may be NULL
+    const double* multipliers  # multiply the columns' widths before they are compared; may be NULL
     double leaf_width  # a node that is no wider than this is a leaf
     Py_ssize_t leaf_size  # and so is one with no more points than this
     Py_ssize_t max_subtree_size  # a task splits a larger node only once
@@ -117,7 +120,7 @@ cdef bint split(
     cdef double widest = -1.0, cut = 0.0, width, mean
     for j in range(tree.d):
         mean = range_and_mean(coordinates + j * tree.stride, size, low + j, high + j)
-        width = (high[j] - low[j]) * (build.scales[j] if build.scales else 1.0)
+        width = (high[j] - low[j]) * (build.multipliers[j] if build.multipliers else 1.0)
         if high[j] > low[j] and width > widest:
             widest, axis, cut = width, j, mean
     if axis < 0 or size <= build.leaf_size or widest <= build.leaf_width:
@@ -171,10 +174,12 @@ cdef void grow_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
 
 
 cdef class Tree:
-    """A k-d tree over the rows of `points`, or over A (row - centre) for a whitening matrix A.
+    """A k-d tree over the rows of `points` `(n, d)`, or over `whitening` (row - `centre`).
 
-    A node is a leaf once it has at most `leaf_size` points, or is at most `leaf_width` wide.
-    Its shape depends on the arguments alone; only the nodes' numbers depend on the threads.
+    A node is a leaf once it has at most `leaf_size` points, or is at most `leaf_width` wide. The
+    columns' widths are multiplied by `multipliers` `(d,)`, if given. `order` `(n,)` is the row at
+    each position. The tree depends on the arguments alone; only its nodes' numbers depend on the
+    threads.
     """
 
     cdef TreeView tree
@@ -182,14 +187,24 @@ cdef class Tree:
     cdef double[:, ::1] columns, boxes
     cdef int64_t[:, ::1] nodes
 
-    def __init__(
+    def __cinit__(
         self, const double[:, ::1] points, Py_ssize_t leaf_size, int n_threads,
-        const double[::1] scales=None,
+        const double[::1] multipliers=None,
         const double[::1] centre=None, const double[:, ::1] whitening=None,
         double leaf_width=-1.0,
     ):
         cdef TreeView* tree = &self.tree
         cdef Py_ssize_t n = points.shape[0], d = points.shape[1], j, i
+        cdef BuildJob build
+        build.tree, build.points = tree, table_data("points", points)
+        build.leaf_size, build.leaf_width = leaf_size, leaf_width
+        check_at_least("leaf_size", leaf_size, 1)
+        build.multipliers = optional_vector_data("multipliers", multipliers, d)
+        build.whitening.matrix = NULL
+        if whitening is not None:
+            build.whitening = whitening_of(whitening, d)
+            build.centre = vector_data("centre", centre, d)
+
         # An odd number of cache lines keeps the columns out of each other's cache sets.
         tree.n, tree.d, tree.stride = n, d, round_up(n + PADDING, 16) + 8
         self.columns = np.empty((d, tree.stride))
@@ -200,25 +215,18 @@ cdef class Tree:
         for j in range(d):
             for i in range(n, tree.stride):
                 self.columns[j, i] = 0.0
-
-        cdef BuildJob build
-        build.tree, build.points, build.leaf_size = tree, &points[0, 0], leaf_size
-        build.leaf_width = leaf_width
-        build.scales = &scales[0] if scales is not None else NULL
-        build.whitening.matrix = NULL
-        if whitening is not None:
-            build.whitening, build.centre = whitening_of(whitening), &centre[0]
         run_tasks(load_coordinates, &build, (n - 1) // (STRIP * STRIPS_PER_TASK) + 1, n_threads)
 
         build.capacity = 0
-        self.reserve(&build, 1 if n <= leaf_size else 6 * (n // leaf_size) + 17)  # odd
+        # The capacity is odd, as nodes but the root come in pairs.
+        self.reserve(&build, 1 if n <= leaf_size else 6 * (n // leaf_size) + 17)
         tree.nodes[0] = Node(0, n, 0, UNSPLIT, 0.0)
         build.n_nodes = tree.n_nodes = 1
         if n <= leaf_size:
             split(&build, 0, NULL, NULL)
         else:
             self.grow_all(&build, n_threads)
-        self.view = PyCapsule_New(tree, NULL, NULL)
+        self.view = PyCapsule_New(tree, "TreeView", NULL)
 
     cdef reserve(self, BuildJob* build, Py_ssize_t capacity):
         """Make room for `capacity` nodes, and keep those that exist."""
@@ -276,7 +284,8 @@ cdef class Tree:
         return result[:count]
 
     def cuts(self, Py_ssize_t longest):
-        """The positions that divide the points into runs within one leaf, with 0 and n."""
+        """The positions, from 0 to n, that cut the leaves into runs of at most `longest` points."""
+        check_at_least("longest", longest, 1)
         cdef int64_t[::1] leaves = self.in_order(LEAF)
         result = np.empty(leaves.shape[0] + self.tree.n // longest + 1, np.int64)
         cdef int64_t[::1] cuts = result
@@ -290,11 +299,17 @@ cdef class Tree:
         return result[:count + 1]
 
     def box(self):
-        """The lowest and the highest key of each column."""
+        """The lowest and the highest coordinate of each column, `(2, d)`."""
         return np.asarray(self.boxes[0]).reshape(2, -1)
 
     def reduce(self, const double[::1] values, bint least=False):
-        """For each node, the sum (or the least) of `values` by position; for None, its size."""
+        """For each node, the sum of its `values`, or with `least` their minimum.
+
+        `values` is ordered by position, and may be padded. For None, the result is each node's
+        size.
+        """
+        if values is not None:
+            check_at_least("The length of values", values.shape[0], self.tree.n)
         result = np.empty(self.tree.n_nodes)
         cdef double[::1] out = result
         cdef Py_ssize_t index, i
@@ -315,7 +330,7 @@ cdef class Tree:
                 total = 0.0
                 for i in range(node.start, node.stop):
                     total += values[i]
-            else:  # copies can be millions, so compensate
+            else:  # a leaf of duplicates can hold millions, so use Kahan summation
                 total = compensation = 0.0
                 for i in range(node.start, node.stop):
                     term = values[i] - compensation
@@ -325,11 +340,17 @@ cdef class Tree:
         return result
 
     def leaves(self):
-        """Each leaf's first and end position, its `(2, d)` box and its node, by position."""
+        """The `Leaves`, in the order of their positions."""
         nodes = self.in_order(LEAF)
-        table, boxes = np.asarray(self.nodes)[nodes], np.asarray(self.boxes)[nodes]
-        return table[:, 0], table[:, 1], boxes.reshape(len(nodes), 2, -1), nodes
+        cdef int64_t[::1] leaves = nodes
+        cdef Py_ssize_t count = leaves.shape[0], i
+        start_array, stop_array = np.empty(count, np.int64), np.empty(count, np.int64)
+        cdef int64_t[::1] starts = start_array, stops = stop_array
+        for i in range(count):
+            starts[i], stops[i] = self.tree.nodes[leaves[i]].start, self.tree.nodes[leaves[i]].stop
+        boxes = np.asarray(self.boxes)[nodes].reshape(count, 2, -1)
+        return Leaves(starts=start_array, stops=stop_array, boxes=boxes, nodes=nodes)
 
-    def keys(self):
-        """The coordinates by position, in d rows that are longer than n."""
+    def coordinates(self):
+        """The coordinates by position, in d rows that are padded beyond n."""
         return np.asarray(self.columns)

@@ -5,7 +5,8 @@
 # member is the Block, and cast the pointer to reach it.
 from libc.stdint cimport uint64_t
 
-from blocks cimport BLOCK, Block, Visit, queries_at_most
+from blocks cimport Block, Visit, queries_at_most
+from constants cimport BLOCK
 from lanes cimport lowest_bit
 from nodes cimport Node, box_of, size_of
 

@@ -8,36 +8,44 @@ in standard deviations of the kernel.
 """
 from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, M_LN2, exp, fabs, fmod, log
-from libc.stdint cimport int8_t, int64_t
+from libc.stdint cimport INT32_MAX, int8_t, int64_t
 from libc.string cimport memcpy
 
+from checks cimport (
+    ANY, check_at_least, check_axis, check_given, check_range, index_data, integer_data,
+    matrix_data, vector_data,
+)
+from intervals cimport Intervals, read_intervals
 from lanes cimport LANES, f64v, load, splat, store, vmax, vmin, where_le
 
 import numpy as np
 
+from densest._compiled.records import ImageBatch
+
 
 cdef enum:
-    STRIP = 512  # queries that are screened at a time
-    MAX_FAST_COLUMNS = 2  # up to this many columns with images, the usual query has a quick path
-
-# The rows of a table with one column for each column of the data.
-cdef enum:
-    LOW, HIGH, PERIOD  # a period of 0 means none
-    BOX_LOW, BOX_HIGH  # the samples' range
-    INVERSE_STD  # one over the kernel's standard deviation
+    STRIP = 512  # queries whose nearest images are found at a time
+    MAX_FAST_COLUMNS = 2  # up to this many columns with images, `list_nearest` can be used
 
 
 cdef struct ImageSearch:
-    const double* table
-    const double* query
+    Intervals intervals
+    const double* box_low  # (d,): the samples' bounding box
+    const double* box_high
+    const double* inverse_stds  # (d,): one over the kernel's standard deviation
     const int64_t* columns  # those that have images
     Py_ssize_t d, n_columns
-    double max_sq_gap
-    double* point
-    int8_t* sign
-    double* images
+    # The query in hand.
+    const double* query
+    double max_sq_gap  # in any one column
+    double* point  # (d,): the image that is being built
+    int8_t* sign  # (d,): -1 where that is mirrored, and otherwise 1
+    Py_ssize_t stop  # the value of `count` that it may not pass
+    Py_ssize_t steps_left  # bounds the work that it may take
+    # The images of all queries so far.
+    double* images  # (count, d)
     int8_t* signs
-    Py_ssize_t count, stop, steps_left
+    Py_ssize_t count
 
 
 cdef inline double image_of(
@@ -62,10 +70,10 @@ cdef bint list_images(
     `moved` says that an earlier column is outside the interval; the query itself is not listed.
     """
     cdef Py_ssize_t d = search.d, j = search.columns[depth], index, side, step, i
-    cdef const double* table = search.table + j
-    cdef double low = table[LOW * d], high = table[HIGH * d], period = table[PERIOD * d]
+    cdef double low = search.intervals.low[j], high = search.intervals.high[j]
+    cdef double period = search.intervals.period[j]
     cdef double x, before, beyond, gap, allowed = min(budget, search.max_sq_gap)
-    for side in range(2):
+    for side in range(2):  # copies 0, 1, 2, ... and then -1, -2, ...; an open side has none beyond
         index, step = -side, 1 - 2 * side
         while index == 0 or high - low < INFINITY or (
             index == step and fabs(low if side else high) < INFINITY
@@ -74,8 +82,8 @@ cdef bint list_images(
             if search.steps_left < 0:
                 return False
             x = image_of(search.query[j], index, low, high, period)
-            before, beyond = table[BOX_LOW * d] - x, x - table[BOX_HIGH * d]
-            gap = max(before, beyond, 0.0) * table[INVERSE_STD * d]
+            before, beyond = search.box_low[j] - x, x - search.box_high[j]
+            gap = max(before, beyond, 0.0) * search.inverse_stds[j]
             if gap * gap <= allowed:
                 search.point[j] = x
                 search.sign[j] = -1 if period == 0.0 and index % 2 else 1
@@ -110,10 +118,10 @@ cdef inline void find_nearest_images(
     """
     cdef Py_ssize_t d = search.d, j = search.columns[k]
     cdef Py_ssize_t slot = min(k, <Py_ssize_t>MAX_FAST_COLUMNS - 1), i
-    cdef const double* table = search.table + j
-    cdef double low = table[LOW * d], high = table[HIGH * d], period = table[PERIOD * d]
-    cdef double box_low = table[BOX_LOW * d], box_high = table[BOX_HIGH * d]
-    cdef double inverse_std = table[INVERSE_STD * d]
+    cdef double low = search.intervals.low[j], high = search.intervals.high[j]
+    cdef double period = search.intervals.period[j]
+    cdef double box_low = search.box_low[j], box_high = search.box_high[j]
+    cdef double inverse_std = search.inverse_stds[j]
     # The nearest images are x - left below the box, and right - x above it; for a period, reversed.
     cdef double left = box_high - period if period else low - (box_low - low)
     cdef double right = box_low + period if period else high + (high - box_high)
@@ -155,7 +163,7 @@ cdef inline void list_nearest(
             if moved >> k & 1:
                 j = search.columns[k]
                 search.images[search.count * d + j] = nearest.coordinates[k][i]
-                search.signs[search.count * d + j] = 1 if search.table[PERIOD * d + j] else -1
+                search.signs[search.count * d + j] = 1 if search.intervals.period[j] else -1
                 total, largest = total + nearest.gaps[k][i], max(largest, nearest.gaps[k][i])
         search.count += (total <= budget) & (largest <= search.max_sq_gap)
     shared.count = search.count
@@ -168,128 +176,210 @@ cdef inline double log_lower_bound(double value) noexcept nogil:
     return (<int>(bits >> 52 & 2047) - 1023) * M_LN2
 
 
-def find(
-    const double[:, ::1] queries, const double[::1] values, bint is_log, double log_scale,
-    Py_ssize_t start, const double[:, ::1] table, const int64_t[::1] columns,
-    (double, double, double, double, double) reach, Py_ssize_t capacity, Py_ssize_t limit,
-):
-    """The images, but for the queries themselves, of as many rows from `start` on as fit.
+cdef struct ImageCutoff:  # see the Python record of this name
+    double log_ceiling, constant, linear, quadratic, sum_factor
 
-    `values` are exp(log_scale) S, or their logarithms, for the kernel sums S at the queries.
-    `reach` is (ceiling, a, b, c, stretch). With t = ceiling - log S, an image is listed if its
-    gaps to the box, in standard deviations, have squares of at most a + b t + c t² each, and
-    `stretch` times that in sum.
 
-    Gives the images, their signs (-1 where mirrored), their rows, lower bounds on log(S / the
-    row's count of images), the next row, and whether that row has more images than `limit`.
+cdef struct Listing:
+    # One call of `ImageFinder.find`.
+    ImageSearch search
+    Py_ssize_t capacity, limit  # on the number of images: of all queries, and of one
+    int64_t* query_rows  # for each image
+    double* log_floors
+    bint hit_limit  # the query that did not fit has more images than the limit
+
+
+cdef inline bint list_query(
+    Listing* listing, const NearestImages* nearest, Py_ssize_t i, Py_ssize_t row, double log_sum,
+    double budget, bint only_nearest,
+) noexcept nogil:
+    """List the images of `search.query`, number i of its strip. Return whether they fit.
+
+    `only_nearest` says that each column has at most its nearest image in range.
     """
-    cdef Py_ssize_t m = queries.shape[0], d = queries.shape[1], row = start, size, i, j, k, first
-    cdef Py_ssize_t n_near
-    image_array, sign_array = np.empty((capacity + 1, d)), np.empty((capacity + 1, d), np.int8)
-    row_array, floor_array = np.empty(capacity, np.int64), np.empty(capacity)
-    cdef double[:, ::1] images = image_array
-    cdef int8_t[:, ::1] signs = sign_array
-    cdef int64_t[::1] query_rows = row_array
-    cdef double[::1] log_floors = floor_array
-    cdef double[STRIP] log_sums, max_sq_gaps, gaps, second_gaps
-    cdef NearestImages nearest
-    cdef int[STRIP] near
-    cdef double t, x
-    cdef bint fits = True, too_many = False
-    cdef ImageSearch search
-    search.table, search.columns = &table[0, 0], &columns[0]
-    search.d, search.n_columns, search.count = d, columns.shape[0], 0
-    search.images, search.signs = &images[0, 0], &signs[0, 0]
-    search.point, search.sign = &images[capacity, 0], &signs[capacity, 0]
-    signs[capacity, :] = 1
-    with nogil:
-        while fits and row < m:
-            start, size = row, min(<Py_ssize_t>STRIP, m - row)
-            for i in range(size):
-                x = values[start + i]
-                log_sums[i] = max((x if is_log else log_lower_bound(x)) - log_scale, -DBL_MAX)
-                t = max(reach[0] - log_sums[i], 0.0)
-                max_sq_gaps[i] = min(reach[1] + t * (reach[2] + t * reach[3]), DBL_MAX)
-                gaps[i] = INFINITY
-                second_gaps[i] = INFINITY if columns.shape[0] <= MAX_FAST_COLUMNS else 0.0
-            for k in range(columns.shape[0]):
-                find_nearest_images(
-                    &search, k, &queries[start, 0], size, gaps, second_gaps, &nearest)
-            n_near = 0
-            for i in range(size):
-                near[n_near] = i
-                n_near += gaps[i] <= max_sq_gaps[i]
-            row = start + size
-            for k in range(n_near):
-                i, first = near[k], search.count
-                search.query, search.max_sq_gap = &queries[start + i, 0], max_sq_gaps[i]
-                search.stop = min(capacity, first + limit)
-                search.steps_left = 4 * limit * search.n_columns
-                if (
-                    second_gaps[i] > max_sq_gaps[i]
-                    and first + (1 << MAX_FAST_COLUMNS) <= search.stop
-                ):
-                    if d == 1:  # a constant width unrolls the copies
-                        list_nearest(&search, &nearest, i, max_sq_gaps[i] * reach[4], 1)
-                    elif d == 2:
-                        list_nearest(&search, &nearest, i, max_sq_gaps[i] * reach[4], 2)
-                    else:
-                        list_nearest(&search, &nearest, i, max_sq_gaps[i] * reach[4], d)
-                    # Written past the count, so that no branch depends on it.
-                    x = log_sums[i] - log_lower_bound(2 * (search.count - first) - 1)
-                    for j in range(first, first + (1 << MAX_FAST_COLUMNS)):
-                        query_rows[j], log_floors[j] = start + i, x
-                    continue
-                for j in range(d):
-                    search.point[j] = search.query[j]
-                fits = list_images(&search, 0, max_sq_gaps[i] * reach[4], False)
-                if not fits:
-                    too_many = search.steps_left < 0 or search.count == first + limit
-                    row, search.count = start + i, first
-                    break
-                for j in range(first, search.count):
-                    query_rows[j] = start + i
-                    log_floors[j] = log_sums[i] - log_lower_bound(2 * (search.count - first) - 1)
-    size = search.count
-    return (
-        image_array[:size], sign_array[:size], row_array[:size], floor_array[:size], row, too_many
-    )
-
-
-def add(double[::1] totals, const int64_t[::1] owners, const double[::1] terms, bint is_log):
-    """Add each term to the total of its row, as logarithms if `is_log`. Rows come in runs."""
-    cdef Py_ssize_t start = 0, stop, i, row
-    cdef double largest, total
-    with nogil:
-        if not is_log:
-            for i in range(owners.shape[0]):
-                totals[owners[i]] += terms[i]
+    cdef ImageSearch* search = &listing.search
+    cdef Py_ssize_t d = search.d, first = search.count, j
+    cdef double log_floor
+    search.stop = min(listing.capacity, first + listing.limit)
+    search.steps_left = 4 * listing.limit * search.n_columns
+    if only_nearest and first + (1 << MAX_FAST_COLUMNS) <= search.stop:
+        if d == 1:  # a constant width unrolls the copies
+            list_nearest(search, nearest, i, budget, 1)
+        elif d == 2:
+            list_nearest(search, nearest, i, budget, 2)
         else:
-            while start < owners.shape[0]:
-                row, stop = owners[start], start
-                largest = totals[row]
-                while stop < owners.shape[0] and owners[stop] == row:
-                    largest = max(largest, terms[stop])
-                    stop += 1
-                if largest > -INFINITY:
-                    total = 1.0 if totals[row] == largest else exp(totals[row] - largest)
-                    for i in range(start, stop):
-                        total += exp(terms[i] - largest)
-                    totals[row] = largest + log(total)
-                start = stop
+            list_nearest(search, nearest, i, budget, d)
+        # These are written past the count, so that no branch depends on it.
+        log_floor = log_sum - log_lower_bound(2 * (search.count - first) - 1)
+        for j in range(first, first + (1 << MAX_FAST_COLUMNS)):
+            listing.query_rows[j], listing.log_floors[j] = row, log_floor
+        return True
+    for j in range(d):
+        search.point[j] = search.query[j]
+    if not list_images(search, 0, budget, False):
+        listing.hit_limit = search.steps_left < 0 or search.count == first + listing.limit
+        search.count = first
+        return False
+    for j in range(first, search.count):
+        listing.query_rows[j] = row
+        listing.log_floors[j] = log_sum - log_lower_bound(2 * (search.count - first) - 1)
+    return True
 
 
-def fold(double[:, ::1] points, const double[:, ::1] table, int8_t[:, ::1] signs):
-    """Replace points by their images inside the intervals; -1 in `signs`, if any, marks a mirror.
+cdef Py_ssize_t list_queries(
+    Listing* listing, ImageCutoff cutoff, const double* queries, const double* values, bint is_log,
+    double log_scale, Py_ssize_t start, Py_ssize_t m,
+) noexcept nogil:
+    """List the images of the queries from row `start` on; return the first row that won't fit."""
+    cdef ImageSearch* search = &listing.search
+    cdef double[STRIP] log_sums, max_sq_gaps, gaps, second_gaps
+    cdef int[STRIP] near  # the queries of a strip that may have an image in range
+    cdef NearestImages nearest
+    cdef Py_ssize_t size, n_near, i, k
+    cdef double t, value
+    while start < m:
+        size = min(<Py_ssize_t>STRIP, m - start)
+        for i in range(size):
+            value = values[start + i]
+            log_sums[i] = max((value if is_log else log_lower_bound(value)) - log_scale, -DBL_MAX)
+            t = max(cutoff.log_ceiling - log_sums[i], 0.0)
+            max_sq_gaps[i] = min(
+                cutoff.constant + t * (cutoff.linear + t * cutoff.quadratic), DBL_MAX)
+            gaps[i] = INFINITY
+            second_gaps[i] = INFINITY if search.n_columns <= MAX_FAST_COLUMNS else 0.0
+        for k in range(search.n_columns):
+            find_nearest_images(
+                search, k, queries + start * search.d, size, gaps, second_gaps, &nearest)
+        n_near = 0
+        for i in range(size):
+            near[n_near] = i
+            n_near += gaps[i] <= max_sq_gaps[i]
+        for k in range(n_near):
+            i = near[k]
+            search.query, search.max_sq_gap = queries + (start + i) * search.d, max_sq_gaps[i]
+            if not list_query(
+                listing, &nearest, i, start + i, log_sums[i], max_sq_gaps[i] * cutoff.sum_factor,
+                second_gaps[i] > max_sq_gaps[i],
+            ):
+                return start + i
+        start += size
+    return m
 
-    `table` needs only its first three rows. Points that are inside keep every bit.
+
+cdef class ImageFinder:
+    """Lists the images of queries that an `ImageCutoff` keeps.
+
+    `intervals` are `Intervals`, and `columns` lists those that have images. `box` `(2, d)` is the
+    samples' bounding box, and `inverse_stds` `(d,)` is one over the kernel's standard deviations.
+    """
+
+    cdef ImageSearch search
+    cdef ImageCutoff cutoff
+    cdef object owned  # keeps alive all that the search points to
+
+    def __cinit__(
+        self, intervals, const int64_t[::1] columns, const double[:, ::1] box,
+        const double[::1] inverse_stds, cutoff,
+    ):
+        cdef ImageSearch* search = &self.search
+        search.box_low, search.d = matrix_data("box", box, 2, ANY), box.shape[1]
+        search.inverse_stds = vector_data("inverse_stds", inverse_stds, search.d)
+        read_intervals(&search.intervals, intervals, search.d)
+        search.columns = index_data("columns", columns, ANY, 0, search.d - 1)
+        check_range("The number of columns with images", columns.shape[0], 1, search.d)
+        search.box_high, search.n_columns = &box[1, 0], columns.shape[0]
+        check_given("cutoff", cutoff is not None)
+        self.cutoff = ImageCutoff(
+            log_ceiling=cutoff.log_ceiling, constant=cutoff.constant, linear=cutoff.linear,
+            quadratic=cutoff.quadratic, sum_factor=cutoff.sum_factor)
+        self.owned = intervals, columns, box, inverse_stds
+
+    def find(
+        self, const double[:, ::1] queries, const double[::1] values, bint is_log, double log_scale,
+        Py_ssize_t start, Py_ssize_t capacity, Py_ssize_t limit,
+    ):
+        """The `ImageBatch` of as many `queries` `(m, d)` from row `start` on as fit in `capacity`.
+
+        `values` `(m,)` is exp(log_scale) times the plain sum at each query, or with `is_log` the
+        logarithm of that. One query may have `limit` images.
+        """
+        cdef Py_ssize_t m = queries.shape[0], d = self.search.d, stop
+        cdef const double* points = matrix_data("queries", queries, m, d)
+        cdef const double* sums = vector_data("values", values, m)
+        check_range("start", start, 0, m)
+        check_at_least("capacity", capacity, 1)
+        check_range("limit", limit, 1, INT32_MAX)
+        # The extra row is the image that is being built.
+        image_array, sign_array = np.empty((capacity + 1, d)), np.empty((capacity + 1, d), np.int8)
+        row_array, floor_array = np.empty(capacity, np.int64), np.empty(capacity)
+        cdef double[:, ::1] images = image_array
+        cdef int8_t[:, ::1] signs = sign_array
+        signs[capacity, :] = 1
+        cdef Listing listing = Listing(
+            search=self.search, capacity=capacity, limit=limit, hit_limit=False,
+            query_rows=integer_data("query_rows", row_array, capacity),
+            log_floors=vector_data("log_floors", floor_array, capacity))
+        listing.search.images, listing.search.signs = &images[0, 0], &signs[0, 0]
+        listing.search.point, listing.search.sign = &images[capacity, 0], &signs[capacity, 0]
+        listing.search.count = 0
+        with nogil:
+            stop = list_queries(&listing, self.cutoff, points, sums, is_log, log_scale, start, m)
+        cdef Py_ssize_t count = listing.search.count
+        return ImageBatch(
+            points=image_array[:count], signs=sign_array[:count], query_rows=row_array[:count],
+            log_floors=floor_array[:count], stop=stop, hit_limit=listing.hit_limit)
+
+
+def add_terms(
+    double[::1] totals, const int64_t[::1] query_rows, const double[::1] terms, bint is_log
+):
+    """totals[query_rows[i]] += terms[i], where with `is_log` both hold logarithms.
+
+    Equal rows should be adjacent, so that each total's logarithm is taken once.
+    """
+    cdef Py_ssize_t n_terms = terms.shape[0], start = 0, stop, i, row
+    cdef double largest, total
+    vector_data("totals", totals, ANY)
+    vector_data("terms", terms, ANY)
+    index_data("query_rows", query_rows, n_terms, 0, totals.shape[0] - 1)
+    if not is_log:
+        with nogil:
+            for i in range(n_terms):
+                totals[query_rows[i]] += terms[i]
+        return
+    with nogil:
+        while start < n_terms:
+            row, stop = query_rows[start], start
+            largest = totals[row]
+            while stop < n_terms and query_rows[stop] == row:
+                largest = max(largest, terms[stop])
+                stop += 1
+            if largest > -INFINITY:
+                total = 1.0 if totals[row] == largest else exp(totals[row] - largest)
+                for i in range(start, stop):
+                    total += exp(terms[i] - largest)
+                totals[row] = largest + log(total)
+            start = stop
+
+
+def fold(double[:, ::1] points, intervals, int8_t[:, ::1] signs):
+    """Replace `points` `(n, d)` by their images inside the `Intervals`. Those inside keep every
+    bit.
+
+    Where a coordinate is mirrored, write -1 to `signs` `(n, d)`, unless that is None.
     """
     cdef Py_ssize_t i, j
     cdef double low, high, period, cycle, x
     cdef bint mirrored
+    cdef Intervals bounds
+    matrix_data("points", points, ANY, ANY)
+    read_intervals(&bounds, intervals, points.shape[1])
+    if signs is not None:
+        check_axis("signs", 0, signs.shape[0], points.shape[0])
+        check_axis("signs", 1, signs.shape[1], points.shape[1])
     with nogil:
         for j in range(points.shape[1]):
-            low, high, period = table[LOW, j], table[HIGH, j], table[PERIOD, j]
+            low, high, period = bounds.low[j], bounds.high[j], bounds.period[j]
             if not (low > -INFINITY or high < INFINITY):
                 continue
             cycle = period if period else 2 * (high - low)

@@ -8,32 +8,51 @@ Queries and samples must be inside the intervals.
 from libc.math cimport INFINITY, M_LN2, log2
 from libc.stdint cimport int64_t
 
+from checks cimport (
+    ANY, check_at_least, index_data, integer_data, matrix_data, optional_matrix_data, table_data,
+    vector_data,
+)
+from intervals cimport Intervals, read_intervals
 from lanes cimport (
     LANES, f64v, first_lanes, load, max_of, splat, store, sum_of, vabs, vmax, vmin, where_bits,
     where_le,
 )
 from parallel cimport run_tasks
 from vector_math cimport fast_exp2, vexp2, vlog2
+from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take, workspace_at
 
 import numpy as np
 
 
-cdef enum:  # the rows of the table, as in `images.pyx`
-    LOW, HIGH, PERIOD
-
-
 cdef struct ProductJob:
-    const double* columns  # the samples, padded; then their log2 heights, and their stretches
+    # A term is 2^(log2_weight - inverse_sq_scale |whitening (q - x)|²).
     Py_ssize_t n, d, stride
-    const double* table
-    const double* whitening  # a term is 2^-(stretch |to_keys (q - x)|²)
-    const int64_t* cycles  # how many of each column's cycles matter on either side
-    const double* queries
-    const int64_t* leave_out  # may be NULL
+    const double* columns  # the samples x: d columns of `stride`
+    const double* log2_weights  # these are padded to `stride` too
+    const double* inverse_sq_scales
+    const double* whitening  # (d, d), lower triangular
+    Intervals intervals
+    const int64_t* cycles  # (d,): how many of a column's cycles matter on either side
+    # One call.
+    const double* queries  # (m, d)
+    const int64_t* leave_out  # for each query, the row that it ignores, or -1; may be NULL
     Py_ssize_t m, task_size
-    double* logs
-    double* mean_differences  # may be NULL
-    double* scratch  # for each thread, 3 d vectors
+    double* logs  # (m,): the log of each sum
+    double* mean_differences  # (m, d), or NULL: Σ term · `differences` / Σ term; see `log_terms`
+    Workspaces workspaces
+
+
+cdef struct GradientScratch:
+    # Each is d vectors.
+    double* differences  # of the samples in hand
+    double* sums  # Σ term · differences so far
+
+
+cdef inline GradientScratch take_scratch(Workspace* workspace, Py_ssize_t d) noexcept nogil:
+    cdef GradientScratch scratch
+    scratch.differences = take(workspace, d * LANES)
+    scratch.sums = take(workspace, d * LANES)
+    return scratch
 
 
 cdef struct ColumnFactor:
@@ -69,8 +88,8 @@ cdef inline void fill_factor(
     ColumnFactor* factor, const ProductJob* job, Py_ssize_t j, double query, f64v sample
 ) noexcept nogil:
     """Sum over the images in column j."""
-    cdef double low = job.table[LOW * job.d + j], high = job.table[HIGH * job.d + j]
-    cdef double period = job.table[PERIOD * job.d + j], scale = job.whitening[j * job.d + j]
+    cdef double low = job.intervals.low[j], high = job.intervals.high[j]
+    cdef double period = job.intervals.period[j], scale = job.whitening[j * job.d + j]
     cdef double cycle = (period if period else 2.0 * (high - low)) * scale
     cdef f64v distance = vabs(query - sample), below, above
     cdef f64v sign = where_le(sample, splat(query), splat(1.0), splat(-1.0))
@@ -100,12 +119,12 @@ cdef inline f64v log_terms(
     """
     cdef Py_ssize_t d = job.d, j, k
     cdef const double* samples = job.columns + at
-    cdef f64v squares = splat(0.0), product = splat(1.0), logs = load(samples + d * job.stride)
+    cdef f64v squares = splat(0.0), product = splat(1.0), logs = load(job.log2_weights + at)
     cdef f64v whitened
     cdef ColumnFactor factor
-    factor.inverse_sq_scale = load(samples + (d + 1) * job.stride)
+    factor.inverse_sq_scale = load(job.inverse_sq_scales + at)
     for j in range(d):
-        if job.table[LOW * d + j] > -INFINITY or job.table[HIGH * d + j] < INFINITY:
+        if job.intervals.low[j] > -INFINITY or job.intervals.high[j] < INFINITY:
             fill_factor(&factor, job, j, query[j], load(samples + j * job.stride))
             squares, product = squares + factor.nearest * factor.nearest, product * factor.total
             if with_gradient:
@@ -127,15 +146,15 @@ cdef inline f64v log_terms(
 
 
 cdef inline void sum_at(
-    const ProductJob* job, Py_ssize_t row, double* scratch, bint with_gradient
+    const ProductJob* job, Py_ssize_t row, GradientScratch scratch, bint with_gradient
 ) noexcept nogil:
     """Compute the results of one query. Each lane holds its sum relative to its largest term."""
     cdef Py_ssize_t d = job.d, left_out = job.leave_out[row] if job.leave_out else -1, v, j
-    cdef double* differences = scratch + d * LANES
+    cdef double* differences = scratch.differences
     cdef f64v largest = splat(-1.7e308), total = splat(0.0), logs, rescaling, term
     cdef unsigned valid
     for j in range(d):
-        store(scratch + j * LANES, splat(0.0))
+        store(scratch.sums + j * LANES, splat(0.0))
     for v in range((job.n + LANES - 1) // LANES):
         valid = first_lanes(job.n - v * LANES)
         if left_out >= 0 and left_out // LANES == v:
@@ -148,8 +167,8 @@ cdef inline void sum_at(
         if with_gradient:
             for j in range(d):
                 store(
-                    scratch + j * LANES,
-                    weighted(rescaling, load(scratch + j * LANES))
+                    scratch.sums + j * LANES,
+                    weighted(rescaling, load(scratch.sums + j * LANES))
                     + weighted(term, load(differences + j * LANES)))
     rescaling = relative_term(largest, splat(max_of(largest)))
     cdef double grand_total = sum_of(total * rescaling)
@@ -157,7 +176,7 @@ cdef inline void sum_at(
     if with_gradient:
         for j in range(d):
             job.mean_differences[row * d + j] = (
-                sum_of(weighted(rescaling, load(scratch + j * LANES))) / grand_total)
+                sum_of(weighted(rescaling, load(scratch.sums + j * LANES))) / grand_total)
 
 
 cdef inline f64v relative_term(f64v logs, f64v largest) noexcept nogil:
@@ -173,7 +192,8 @@ cdef inline f64v weighted(f64v weight, f64v value) noexcept nogil:
 
 cdef void sum_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
     cdef ProductJob job = (<ProductJob*>pointer)[0]
-    cdef double* scratch = job.scratch + thread * 3 * job.d * 8
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    cdef GradientScratch scratch = take_scratch(&workspace, job.d)
     cdef Py_ssize_t row
     for row in range(task * job.task_size, min((task + 1) * job.task_size, job.m)):
         if job.mean_differences:
@@ -182,23 +202,59 @@ cdef void sum_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
             sum_at(&job, row, scratch, False)
 
 
-def log_sums(
-    const double[:, ::1] columns, Py_ssize_t n, const double[:, ::1] table,
-    const double[:, ::1] to_keys, const int64_t[::1] cycles, const double[:, ::1] queries,
-    const int64_t[::1] skips, double[:, ::1] pulls, Py_ssize_t task_size, int n_threads,
-):
-    """The logarithm of the sum at each of at least one query.
+cdef class ProductSum:
+    """The sum over `samples` `(n, d)` and their images in the `Intervals`.
 
-    Fills `pulls`, unless None, with the terms' mean of the stretch times the key's difference.
+    `log2_weights` and `inverse_sq_scales` are `(n,)`; `ProductJob` explains them and the rest.
     """
+
     cdef ProductJob job
-    job.columns, job.n, job.d, job.stride = &columns[0, 0], n, queries.shape[1], columns.shape[1]
-    job.table, job.whitening, job.cycles = &table[0, 0], &to_keys[0, 0], &cycles[0]
-    job.queries, job.m, job.task_size = &queries[0, 0], queries.shape[0], task_size
-    job.leave_out = &skips[0] if skips is not None else NULL
-    job.mean_differences = &pulls[0, 0] if pulls is not None else NULL
-    result = np.empty(job.m)
-    cdef double[::1] logs = result, scratch = np.empty(n_threads * 3 * job.d * 8)
-    job.logs, job.scratch = &logs[0], &scratch[0]
-    run_tasks(sum_task, &job, (job.m - 1) // task_size + 1, n_threads)
-    return result
+    cdef object owned  # keeps alive all that the job points to
+
+    def __cinit__(
+        self, const double[:, ::1] samples, const double[::1] log2_weights,
+        const double[::1] inverse_sq_scales, const double[:, ::1] whitening, intervals,
+        const int64_t[::1] cycles,
+    ):
+        cdef ProductJob* job = &self.job
+        cdef Py_ssize_t n = samples.shape[0], d = samples.shape[1]
+        table_data("samples", samples)
+        vector_data("log2_weights", log2_weights, n)
+        vector_data("inverse_sq_scales", inverse_sq_scales, n)
+        job.whitening = matrix_data("whitening", whitening, d, d)
+        job.cycles = integer_data("cycles", cycles, d)
+        read_intervals(&job.intervals, intervals, d)
+        # An odd number of cache lines keeps the columns out of each other's cache sets.
+        job.n, job.d, job.stride = n, d, 8 * (n // 8 + 1 | 1)
+        columns = np.zeros((d, job.stride))
+        weights, scales = np.zeros(job.stride), np.ones(job.stride)
+        columns[:, :n] = np.asarray(samples).T
+        weights[:n], scales[:n] = log2_weights, inverse_sq_scales
+        job.columns = table_data("columns", columns)
+        job.log2_weights = vector_data("weights", weights, job.stride)
+        job.inverse_sq_scales = vector_data("scales", scales, job.stride)
+        self.owned = columns, weights, scales, whitening, intervals, cycles
+
+    def log_sums(
+        self, const double[:, ::1] queries, const int64_t[::1] leave_out,
+        double[:, ::1] mean_differences, Py_ssize_t task_size, int n_threads,
+    ):
+        """The logarithm of the sum at each of `queries` `(m, d)`, `task_size` of them to a task.
+
+        `leave_out` `(m,)` and the output `mean_differences` `(m, d)` may be None.
+        """
+        cdef ProductJob job = self.job
+        job.queries, job.m = matrix_data("queries", queries, ANY, job.d), queries.shape[0]
+        job.leave_out = NULL
+        if leave_out is not None:
+            job.leave_out = index_data("leave_out", leave_out, job.m, -1, job.n - 1)
+        job.mean_differences = optional_matrix_data(
+            "mean_differences", mean_differences, job.m, job.d)
+        check_at_least("task_size", task_size, 1)
+        result = np.empty(job.m)
+        job.logs, job.task_size = vector_data("result", result, job.m), task_size
+        cdef Workspace measured = empty_workspace()
+        take_scratch(&measured, job.d)
+        _memory = allocate(&job.workspaces, measured, n_threads, False)
+        run_tasks(sum_task, &job, (job.m + task_size - 1) // task_size, n_threads)
+        return result

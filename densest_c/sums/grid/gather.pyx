@@ -6,18 +6,29 @@ The query is *resolved* if E <= rtol · (V - E). `grid_geometry.pxd` describes t
 """
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp
 from libc.stdint cimport uint8_t, uint64_t
-from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 
+from checks cimport (
+    ANY, check_at_least, check_axis, check_given, matrix_data, optional_vector_data, vector_data,
+)
+from constants cimport SPLINE_ORDER
 from grid_geometry cimport (
-    ORDER, SPLINE_VECTORS, GridGeometry, LocatedPoints, SplineWeights, allocate,
-    find_spline_weights, locate, read_geometry, spline_weight,
+    SPLINE_VECTORS, GridGeometry, LocatedPoints, SplineWeights, find_spline_weights, locate,
+    read_geometry, spline_weight, take_located,
 )
 from lanes cimport (
     LANES, bits_le, count_lanes, f64v, first_lanes, load, splat, store, sum_of, where_le,
 )
 from parallel cimport fetch_add, run_tasks
 from vector_math cimport vlog2
+from workspace cimport Workspace, Workspaces, allocate, empty_workspace, workspace_at
+
+import numpy as np
+
+
+cdef enum:
+    MIN_TASK_QUERIES = 1 << 13
+    TASK_NODES = 1 << 16
 
 
 cdef struct ConvolvedGrid:
@@ -44,32 +55,32 @@ cdef struct GatherJob:
     bint log  # whether `out` gets logarithms
     double* out  # (m,)
     Py_ssize_t n_unresolved
-    LocatedPoints* located  # one for each thread
+    Workspaces workspaces
 
 
 cdef inline double interpolate(
     const double* corner, const SplineWeights* spline, Py_ssize_t plane, Py_ssize_t line,
     Py_ssize_t d,
 ) noexcept nogil:
-    """The spline-weighted sum of the ORDER^d nodes from `corner` on.
+    """The spline-weighted sum of the SPLINE_ORDER^d nodes from `corner` on.
 
     `line` is the stride of the last axis but one, and `plane` that of the first of three.
     """
-    cdef f64v[ORDER] lines
+    cdef f64v[SPLINE_ORDER] lines
     cdef f64v total = splat(0.0), even, odd
     cdef Py_ssize_t a, b, part
     cdef double weight
     for part in range(SPLINE_VECTORS):
-        for a in range(ORDER if d == 3 else 1):
+        for a in range(SPLINE_ORDER if d == 3 else 1):
             weight = spline_weight(spline, 0, a) if d == 3 else 1.0
-            for b in range(ORDER if d > 1 else 1):
+            for b in range(SPLINE_ORDER if d > 1 else 1):
                 even = load(corner + a * plane + b * line + part * LANES) * weight
                 lines[b] = lines[b] + even if a else even
         even = lines[0]
         if d > 1:
             even = even * spline_weight(spline, d - 2, 0)
             odd = lines[1] * spline_weight(spline, d - 2, 1)
-            for b in range(1, ORDER // 2):
+            for b in range(1, SPLINE_ORDER // 2):
                 even = even + lines[2 * b] * spline_weight(spline, d - 2, 2 * b)
                 odd = odd + lines[2 * b + 1] * spline_weight(spline, d - 2, 2 * b + 1)
             even = even + odd
@@ -107,10 +118,10 @@ cdef inline void gather_batch(
     cdef const double* own_terms = job.own_terms
     cdef Py_ssize_t plane = grid.geometry.strides[0], line = grid.geometry.strides[max(d - 2, 0)]
     cdef Py_ssize_t k, i, cell
-    cdef f64v[ORDER * SPLINE_VECTORS] basis
+    cdef f64v[SPLINE_ORDER * SPLINE_VECTORS] basis
     cdef SplineWeights spline
     cdef double value
-    for k in range(ORDER * SPLINE_VECTORS):
+    for k in range(SPLINE_ORDER * SPLINE_VECTORS):
         basis[k] = load(grid.geometry.basis + k * LANES)
     for k in range(located.count):
         i = located.order[k] if d > 1 and located.order else k
@@ -136,7 +147,8 @@ cdef inline void gather_task_in(
 ) noexcept nogil:
     """Write the results of one task's queries. `d` is a constant, so that the loops unroll."""
     cdef const GridGeometry* geometry = &job.grid.geometry
-    cdef LocatedPoints located = job.located[thread]
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    cdef LocatedPoints located = take_located(&workspace, geometry, job.task_size)
     cdef Py_ssize_t start = task * job.task_size, stop = min(start + job.task_size, job.m)
     cdef Py_ssize_t n_unresolved = 0, count, v
     cdef double log_scale = job.log_unit + job.log_scale, scale = exp(log_scale)
@@ -173,41 +185,87 @@ cdef void gather_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
         gather_task_in(<GatherJob*>job, task, thread, 3)
 
 
-cdef class Gatherer:
-    """A convolved grid, bound once so that a small call costs little."""
+cdef class Interpolator:
+    """A convolved grid, checked once so that a call with few queries costs little.
+
+    `values`, `upper_values` and `is_certified` have one entry for each cell of the `GridGeometry`.
+    `bound` is a `GridErrorBound`.
+    """
 
     cdef ConvolvedGrid grid
-    cdef object owned
+    cdef object owned  # keeps alive all that the grid points to
 
-    def __init__(self, frame, const double[:, ::1] grids, const uint8_t[::1] safe, bounds):
+    def __cinit__(
+        self, geometry, const double[::1] values, const double[::1] upper_values,
+        const uint8_t[::1] is_certified, bound,
+    ):
         cdef ConvolvedGrid* grid = &self.grid
-        read_geometry(&grid.geometry, frame)
-        grid.values, grid.upper_values, grid.is_certified = &grids[0, 0], &grids[1, 0], &safe[0]
-        grid.tolerance, grid.max_own_fraction, grid.absolute_error, grid.relative_rounding = bounds
-        self.owned = frame, grids, safe
+        read_geometry(&grid.geometry, geometry)
+        grid.values = vector_data("values", values, grid.geometry.n_cells)
+        grid.upper_values = vector_data("upper_values", upper_values, grid.geometry.n_cells)
+        check_given("is_certified", is_certified is not None)
+        check_axis("is_certified", 0, is_certified.shape[0], grid.geometry.n_cells)
+        grid.is_certified = &is_certified[0]
+        check_given("bound", bound is not None)
+        grid.tolerance, grid.max_own_fraction = bound.tolerance, bound.max_own_fraction
+        grid.absolute_error, grid.relative_rounding = bound.absolute_error, bound.relative_rounding
+        self.owned = geometry, values, upper_values, is_certified
 
     def evaluate(
         self, const double[:, ::1] queries, double[::1] out, bint log, double log_unit,
-        double log_scale, const double[::1] own, const double[::1] log_floors, int n_threads,
+        double log_scale, const double[::1] own_terms, const double[::1] log_floors, int n_threads,
     ):
-        """Fill `out` for at least one query, with NaN where refused; return how many were."""
+        """Write the sums at `queries` `(m, d)`, times exp(log_unit + log_scale), to `out` `(m,)`.
+
+        With `log`, write their logarithms. `own_terms` and `log_floors` are `(m,)` or None, as in
+        `GatherJob`. An unresolved query gets NaN, and the result is the number of those.
+        """
+        cdef const GridGeometry* geometry = &self.grid.geometry
         cdef GatherJob job
-        cdef int thread
-        job.grid, job.out = &self.grid, &out[0]
-        job.queries, job.m = &queries[0, 0], queries.shape[0]
+        job.grid, job.m = &self.grid, queries.shape[0]
+        job.queries = matrix_data("queries", queries, job.m, geometry.d)
+        job.out = vector_data("out", out, job.m)
+        job.own_terms = optional_vector_data("own_terms", own_terms, job.m)
+        job.log_floors = optional_vector_data("log_floors", log_floors, job.m)
         job.log, job.log_unit, job.log_scale, job.n_unresolved = log, log_unit, log_scale, 0
-        job.own_terms = &own[0] if own is not None else NULL
-        job.log_floors = &log_floors[0] if log_floors is not None else NULL
-        job.task_size = min(max(self.grid.geometry.batch_size, 8192), (job.m - 1) // n_threads + 1)
-        job.located = <LocatedPoints*>calloc(n_threads, sizeof(LocatedPoints))
-        if not job.located:
-            raise MemoryError
-        try:
-            for thread in range(n_threads):
-                allocate(job.located + thread, &self.grid.geometry, job.task_size)
-            run_tasks(gather_task, &job, (job.m - 1) // job.task_size + 1, n_threads)
-        finally:
-            for thread in range(n_threads):
-                free(job.located[thread].offsets)
-            free(job.located)
+        check_at_least("n_threads", n_threads, 1)
+        if job.m == 0:
+            return 0
+        job.task_size = min(
+            max(geometry.batch_size, <Py_ssize_t>MIN_TASK_QUERIES), (job.m - 1) // n_threads + 1)
+        cdef Workspace measured = empty_workspace()
+        take_located(&measured, geometry, job.task_size)
+        _memory = allocate(&job.workspaces, measured, n_threads, False)
+        run_tasks(gather_task, &job, (job.m - 1) // job.task_size + 1, n_threads)
         return job.n_unresolved
+
+
+cdef struct NodeJob:
+    const double* values
+    const double* upper_values
+    uint8_t* out
+    Py_ssize_t n_nodes
+    double factor, absolute_error
+
+
+cdef void certify_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef NodeJob job = (<NodeJob*>pointer)[0]
+    cdef Py_ssize_t i
+    for i in range(task * TASK_NODES, min((task + 1) * TASK_NODES, job.n_nodes)):
+        job.out[i] = job.upper_values[i] + job.absolute_error <= job.factor * job.values[i]
+
+
+def certify_nodes(
+    const double[::1] values, const double[::1] upper_values, double factor, double absolute_error,
+    int n_threads,
+):
+    """`upper_values + absolute_error <= factor * values` as bytes, without temporary arrays."""
+    cdef NodeJob job
+    job.values, job.n_nodes = vector_data("values", values, ANY), values.shape[0]
+    job.upper_values = vector_data("upper_values", upper_values, job.n_nodes)
+    job.factor, job.absolute_error = factor, absolute_error
+    result = np.empty(job.n_nodes, np.uint8)
+    cdef uint8_t[::1] out = result
+    job.out = &out[0] if job.n_nodes else NULL
+    run_tasks(certify_task, &job, (job.n_nodes + TASK_NODES - 1) // TASK_NODES, n_threads)
+    return result

@@ -6,24 +6,24 @@
 # docs/error-bounds.md bounds the error.
 #
 # Coordinates here are in units of the grid's spacing. A point's *cell* is the integer nearest to
-# its coordinates, and its spline covers the ORDER nodes from there on along each axis. A large grid
-# is divided into *tiles*, and points are visited tile by tile to stay in the cache.
+# its coordinates, and its spline covers the SPLINE_ORDER nodes from there on along each axis. A
+# large grid is divided into *tiles*, and points are visited tile by tile to stay in the cache.
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t
-from libc.stdlib cimport malloc
-from libc.string cimport memset
+from libc.stdint cimport INT32_MAX, int32_t
+from libc.string cimport memcpy, memset
 
+from checks cimport check_given, check_range, matrix_data, vector_data
+from constants cimport MAX_AXES, SPLINE_ORDER
 from coordinates cimport Whitening, transpose, whiten, whitening_of
 from lanes cimport (
     LANES, bits_le, f64v, first_lanes, load, max_of, min_of, round_up, splat, store, vmax, vmin,
     where_bits,
 )
+from workspace cimport Workspace, take, take_bytes
 
 
 cdef enum:
-    ORDER = 8  # of the B-spline: the nodes that it covers on each axis
-    SPLINE_VECTORS = ORDER / LANES  # vectors that hold their weights
-    MAX_AXES = 3
+    SPLINE_VECTORS = SPLINE_ORDER / LANES  # vectors that hold a spline's weights on one axis
     STRIP = 256  # points that are whitened at a time
     CACHED_CELLS = 1 << 17  # a larger grid has tiles
     # Points that are located at a time, with tiles and without.
@@ -34,12 +34,13 @@ cdef enum:
 cdef struct GridGeometry:
     Py_ssize_t d, n_cells
     Py_ssize_t[MAX_AXES] shape, strides, tile_strides  # in C order
-    # A point x has the coordinates whitening (x - centre) + origin.
+    # A point x has the coordinates whitening (x - origin) + origin_in_cells.
     Whitening whitening
-    const double* centre
-    double[MAX_AXES] origin
+    const double* origin
+    double[MAX_AXES] origin_in_cells
     double[MAX_AXES] low, high  # the coordinates that the grid covers; other points are ignored
-    double[ORDER * ORDER] basis  # spline weights as polynomials in the offset: by power, then node
+    # Spline weights as polynomials in the offset: by power, then node.
+    double[SPLINE_ORDER * SPLINE_ORDER] basis
     double tile_cells  # a tile's edge
     Py_ssize_t n_tiles  # 0 for no tiles
     Py_ssize_t batch_size  # points that are located at a time
@@ -50,55 +51,76 @@ cdef struct LocatedPoints:
     double* offsets  # from the middle of the cell, in [-1/2, 1/2]: d columns of `stride`
     double* values  # for the caller's use
     int32_t* cells  # flat indices; -1 for a point that the grid does not cover
-    int32_t* tiles  # likewise
-    int32_t* order  # the covered points, tile by tile; NULL without tiles
+    int32_t* tiles  # likewise; this and the next two are NULL without tiles
+    int32_t* order  # the covered points, tile by tile
     int32_t* tile_starts  # for the counting sort that gives `order`
     Py_ssize_t stride
     Py_ssize_t count  # the points to visit
     double[MAX_AXES] lowest, highest  # the coordinates of all points so far, covered or not
 
 
-cdef inline int read_geometry(GridGeometry* geometry, frame) except -1:
-    """Fill a Lattice from a `Frame`, which must outlive it."""
-    cdef const double[:, ::1] matrix, coordinates, basis
-    cdef const double[::1] centre
-    cdef Py_ssize_t j
-    shape, matrix, centre, coordinates, basis = frame
-    geometry.d, geometry.whitening, geometry.centre = len(shape), whitening_of(matrix), &centre[0]
-    geometry.tile_cells = 8.0 if geometry.d == 3 else 32.0 if geometry.d == 2 else 4096.0
-    geometry.n_cells = geometry.n_tiles = 1
-    for j in range(geometry.d - 1, -1, -1):
-        geometry.shape[j], geometry.strides[j] = shape[j], geometry.n_cells
-        geometry.tile_strides[j] = geometry.n_tiles
-        geometry.n_cells *= geometry.shape[j]
+cdef inline Py_ssize_t read_shape(Py_ssize_t* lengths, shape) except -1:
+    """Copy a grid's shape to `lengths`, which has room for MAX_AXES; return its number of cells."""
+    cdef Py_ssize_t n_cells = 1, j
+    check_given("shape", shape is not None)
+    check_range("The number of axes", len(shape), 1, MAX_AXES)
+    for j in range(len(shape)):
+        lengths[j] = shape[j]
+        # Cells are numbered in 32 bits.
+        check_range("The length of an axis", lengths[j], SPLINE_ORDER, INT32_MAX // n_cells)
+        n_cells *= lengths[j]
+    return n_cells
+
+
+cdef inline int read_geometry(GridGeometry* geometry, record) except -1:
+    """Check and view Python's `GridGeometry`, which must outlive this one."""
+    check_given("geometry", record is not None)
+    geometry.n_cells = read_shape(geometry.shape, record.shape)
+    cdef Py_ssize_t d = len(record.shape), stride = 1, j
+    geometry.d, geometry.whitening = d, whitening_of(record.to_cells, d)
+    geometry.origin = vector_data("origin", record.origin, d)
+    cdef const double* origin_in_cells = vector_data("origin_in_cells", record.origin_in_cells, d)
+    cdef const double* low = vector_data("low", record.low, d)
+    cdef const double* high = vector_data("high", record.high, d)
+    cdef const double* basis = matrix_data("basis", record.basis, SPLINE_ORDER, SPLINE_ORDER)
+    memcpy(geometry.basis, basis, sizeof(geometry.basis))
+    geometry.tile_cells = 8.0 if d == 3 else 32.0 if d == 2 else 4096.0
+    geometry.n_tiles = 1
+    for j in range(d - 1, -1, -1):
+        geometry.strides[j], geometry.tile_strides[j] = stride, geometry.n_tiles
+        stride *= geometry.shape[j]
         geometry.n_tiles *= geometry.shape[j] // <Py_ssize_t>geometry.tile_cells + 2
-        geometry.origin[j] = coordinates[0, j]
-        geometry.low[j], geometry.high[j] = coordinates[1, j], coordinates[2, j]
-    for j in range(ORDER * ORDER):
-        geometry.basis[j] = basis[j // ORDER, j % ORDER]
-    if geometry.n_cells <= CACHED_CELLS or geometry.d == 1:
+        geometry.origin_in_cells[j] = origin_in_cells[j]
+        geometry.low[j] = low[j]
+        geometry.high[j] = high[j]
+        if low[j] < -0.5 or high[j] >= geometry.shape[j] - SPLINE_ORDER + 0.5:
+            raise ValueError("low and high must keep every covered point's spline on the grid.")
+    if geometry.n_cells <= CACHED_CELLS or d == 1:
         geometry.n_tiles = 0
     geometry.batch_size = SORTED_BATCH if geometry.n_tiles else PLAIN_BATCH
     return 0
 
 
-cdef inline int allocate(
-    LocatedPoints* located, const GridGeometry* geometry, Py_ssize_t n_points
-) except -1:
-    """Make room for batches out of `n_points`. The caller frees `offsets`."""
+cdef inline LocatedPoints take_located(
+    Workspace* workspace, const GridGeometry* geometry, Py_ssize_t n_points
+) noexcept nogil:
+    """Room for one batch out of `n_points`."""
+    cdef LocatedPoints located
+    # An odd number of cache lines keeps the columns out of each other's cache sets.
     cdef Py_ssize_t stride = round_up(min(n_points, geometry.batch_size), 16) + 8, j
-    # Sorting a few points costs more than it saves.
-    cdef Py_ssize_t n_tiles = geometry.n_tiles if 4 * n_points > geometry.n_tiles else 0
-    located.offsets = <double*>malloc(stride * (8 * geometry.d + 20) + 4 * n_tiles + 8)
-    if not located.offsets:
-        raise MemoryError
-    located.stride, located.values = stride, located.offsets + geometry.d * stride
-    located.cells = <int32_t*>(located.values + stride)
-    located.tiles, located.tile_starts = located.cells + stride, located.cells + 3 * stride
-    located.order = located.cells + 2 * stride if n_tiles else NULL
-    for j in range(3):
+    located.stride, located.count = stride, 0
+    located.offsets = take(workspace, geometry.d * stride)
+    located.values = take(workspace, stride)
+    located.cells = <int32_t*>take_bytes(workspace, stride * sizeof(int32_t))
+    located.tiles = located.order = located.tile_starts = NULL
+    if geometry.n_tiles and 4 * n_points > geometry.n_tiles:  # sorting fewer does not pay
+        located.tiles = <int32_t*>take_bytes(workspace, stride * sizeof(int32_t))
+        located.order = <int32_t*>take_bytes(workspace, stride * sizeof(int32_t))
+        located.tile_starts = <int32_t*>take_bytes(
+            workspace, (geometry.n_tiles + 1) * sizeof(int32_t))
+    for j in range(MAX_AXES):
         located.lowest[j], located.highest[j] = INFINITY, -INFINITY
-    return 0
+    return located
 
 
 cdef inline f64v nearest_integer(f64v x) noexcept nogil:
@@ -122,12 +144,12 @@ cdef inline void locate_strip(
         lowest[j], highest[j] = splat(located.lowest[j]), splat(located.highest[j])
         for i in range(count, round_up(count, LANES)):
             coordinates[j * STRIP + i] = coordinates[j * STRIP]
-    whiten(geometry.whitening, geometry.centre, coordinates, coordinates, count, d, STRIP)
+    whiten(geometry.whitening, geometry.origin, coordinates, coordinates, count, d, STRIP)
     for v in range((count + LANES - 1) // LANES):
         covered = first_lanes(LANES)
         flat = tile = splat(0.0)
         for j in range(d):
-            coordinate = load(coordinates + j * STRIP + v * LANES) + geometry.origin[j]
+            coordinate = load(coordinates + j * STRIP + v * LANES) + geometry.origin_in_cells[j]
             lowest[j], highest[j] = vmin(lowest[j], coordinate), vmax(highest[j], coordinate)
             covered &= (
                 bits_le(splat(geometry.low[j]), coordinate)
@@ -145,8 +167,8 @@ cdef inline void locate_strip(
     cdef int32_t* out = located.cells + start
     for i in range(count):
         out[i] = <int32_t>cells[i]
-    out = located.tiles + start
     if located.order:
+        out = located.tiles + start
         for i in range(count):
             out[i] = <int32_t>tiles[i]
 
@@ -168,7 +190,7 @@ cdef inline void locate(
         return
     cdef int32_t* starts = located.tile_starts
     cdef const int32_t* tiles = located.tiles
-    memset(starts, 0, 4 * (geometry.n_tiles + 1))
+    memset(starts, 0, (geometry.n_tiles + 1) * sizeof(int32_t))
     for i in range(count):
         if tiles[i] >= 0:
             starts[tiles[i] + 1] += 1
@@ -182,7 +204,7 @@ cdef inline void locate(
 
 
 cdef struct SplineWeights:
-    f64v[MAX_AXES][SPLINE_VECTORS] weights  # of one point's ORDER nodes on each axis
+    f64v[MAX_AXES][SPLINE_VECTORS] weights  # of one point's SPLINE_ORDER nodes on each axis
 
 
 cdef inline void find_spline_weights(
@@ -193,8 +215,8 @@ cdef inline void find_spline_weights(
     cdef f64v weight
     for j in range(d):
         for part in range(SPLINE_VECTORS):
-            weight = basis[(ORDER - 1) * SPLINE_VECTORS + part]
-            for power in range(ORDER - 2, -1, -1):
+            weight = basis[(SPLINE_ORDER - 1) * SPLINE_VECTORS + part]
+            for power in range(SPLINE_ORDER - 2, -1, -1):
                 weight = weight * offsets[j * stride] + basis[power * SPLINE_VECTORS + part]
             spline.weights[j][part] = weight
 

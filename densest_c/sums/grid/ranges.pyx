@@ -1,6 +1,8 @@
 """The range of each column after whitening, without storing the whitened points."""
 from libc.math cimport INFINITY
 
+from checks cimport check_range, table_data, vector_data
+from constants cimport MAX_AXES
 from coordinates cimport Whitening, range_and_mean, transpose, whiten, whitening_of
 from lanes cimport LANES
 from parallel cimport run_tasks
@@ -24,7 +26,7 @@ cdef struct RangeJob:
 cdef void range_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
     cdef RangeJob job = (<RangeJob*>pointer)[0]
     cdef Py_ssize_t start = task * TASK_POINTS, stop = min(start + TASK_POINTS, job.n), count, j
-    cdef double[3 * STRIP + LANES] whitened
+    cdef double[MAX_AXES * STRIP + LANES] whitened
     cdef double* box = job.boxes + 2 * job.d * task
     cdef double low, high
     for j in range(job.d):
@@ -43,10 +45,11 @@ def whitened_box(
     const double[:, ::1] points, const double[::1] centre, const double[:, ::1] whitening,
     int n_threads,
 ):
-    """The lowest and the highest A (point - centre), `(2, d)`, for d <= 3."""
+    """The lowest and the highest `whitening` (point - `centre`), `(2, d)`, for d <= 3."""
     cdef RangeJob job
-    job.points, job.centre, job.whitening = &points[0, 0], &centre[0], whitening_of(whitening)
-    job.n, job.d = points.shape[0], points.shape[1]
+    job.points, job.n, job.d = table_data("points", points), points.shape[0], points.shape[1]
+    check_range("The number of columns", job.d, 1, MAX_AXES)
+    job.centre, job.whitening = vector_data("centre", centre, job.d), whitening_of(whitening, job.d)
     boxes = np.empty(((job.n - 1) // TASK_POINTS + 1, 2, job.d))
     cdef double[:, :, ::1] view = boxes
     job.boxes = &view[0, 0, 0]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 
 from densest._compiled import runtime as runtime
 
-# Long loops call this about 25 times a second with the share of their work that is done.
+# Long loops call this about 25 times a second with the fraction of their work that is done.
 progress_listener: ContextVar[Callable[[float], None] | None] = ContextVar(
     "progress_listener", default=None
 )

@@ -1,15 +1,16 @@
+from densest._compiled.records import Balls, QueryBlocks, SearchMetric, Spacing
 from densest._compiled.tree import Tree
-from densest._engine.neighbours.search import SearchMetric
-from densest._engine.tree import QueryBlocks
 from densest._types import Floats
 
-def measure_balls(
-    what: str,
-    tree: Tree,
-    space: SearchMetric,
-    queries: Floats,
-    plan: QueryBlocks,
-    k: int,
-    radii: Floats,
-    measures: Floats | None,
-) -> bool: ...
+def untied_radii(
+    tree: Tree, metric: SearchMetric, queries: Floats, blocks: QueryBlocks, k: int
+) -> Floats: ...
+def find_balls(
+    tree: Tree, metric: SearchMetric, queries: Floats, blocks: QueryBlocks, k: int
+) -> Balls: ...
+def tally_balls(
+    tree: Tree, metric: SearchMetric, queries: Floats, blocks: QueryBlocks, radii: Floats
+) -> Balls: ...
+def find_spacing(
+    tree: Tree, metric: SearchMetric, queries: Floats, blocks: QueryBlocks
+) -> Spacing: ...

@@ -1,23 +1,19 @@
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._types import Floats, Ints
+from densest._compiled.records import DenseCounts, OccupiedCells
+from densest._types import Floats
 
-class Layout:
-    dense: bool
+class BinEdges:
+    @property
+    def dense(self) -> bool: ...
     def __init__(self, edges: list[Floats], dense: bool) -> None: ...
 
+class CellFinder:
+    def __init__(self, edges: BinEdges, cells: NDArray[np.int32] | None) -> None: ...
+    def look_up(self, points: Floats, table: Floats, n_threads: int) -> Floats: ...
+
 def count_dense(
-    layout: Layout, points: Floats, weights: Floats | None, n_threads: int
-) -> NDArray[Any] | None: ...
-def look_up(
-    layout: Layout,
-    points: Floats,
-    values: Floats,
-    n_threads: int,
-    cells: NDArray[np.int32] | None = None,
-    slots: Ints | None = None,
-) -> Floats: ...
-def list_cells(layout: Layout, points: Floats) -> tuple[NDArray[np.int32], Ints, Ints] | None: ...
+    edges: BinEdges, points: Floats, weights: Floats | None, n_threads: int
+) -> DenseCounts | None: ...
+def list_cells(edges: BinEdges, points: Floats) -> OccupiedCells | None: ...

@@ -1,12 +1,14 @@
-from densest._types import Flags, Floats, Ints
+from densest._compiled.constants import CovarianceConstraint
+from densest._compiled.records import EMResult
+from densest._types import Floats
 
-def improve(
+def run_em(
     points: Floats,
     weights: Floats | None,
     states: Floats,
-    floor: Floats,
-    constraint: int,
+    least_stds: Floats,
+    constraint: CovarianceConstraint,
     max_steps: int,
     tolerance: float,
     n_threads: int,
-) -> tuple[Floats, Ints, Flags, Floats]: ...
+) -> EMResult: ...

@@ -1,12 +1,17 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._engine.sums.grid.local_grid import GridGeometry
+from densest._compiled.records import GridErrorBound, GridGeometry
 from densest._types import Floats
 
-class Gatherer:
+class Interpolator:
     def __init__(
-        self, frame: GridGeometry, grids: Floats, safe: NDArray[np.uint8], bounds: tuple[float, ...]
+        self,
+        geometry: GridGeometry,
+        values: Floats,
+        upper_values: Floats,
+        is_certified: NDArray[np.uint8],
+        bound: GridErrorBound,
     ) -> None: ...
     def evaluate(
         self,
@@ -15,7 +20,11 @@ class Gatherer:
         log: bool,
         log_unit: float,
         log_scale: float,
-        own: Floats | None,
+        own_terms: Floats | None,
         log_floors: Floats | None,
         n_threads: int,
     ) -> int: ...
+
+def certify_nodes(
+    values: Floats, upper_values: Floats, factor: float, absolute_error: float, n_threads: int
+) -> NDArray[np.uint8]: ...

@@ -1,10 +1,10 @@
 from densest._types import Floats, Ints
 
 def evaluate(
-    factors: Floats,
+    factorised: Floats,
     queries: Floats,
     n_threads: int,
-    shares: Floats | None = None,
+    responsibilities: Floats | None = None,
     labels: Ints | None = None,
     gradient: Floats | None = None,
 ) -> Floats: ...

@@ -1,6 +1,11 @@
+from densest._compiled.records import (
+    KernelExpansion,
+    NodeTerms,
+    QueryBlocks,
+    SampleTerms,
+    SumLimits,
+)
 from densest._compiled.tree import Tree
-from densest._engine.sums.expansion import KernelExpansion
-from densest._engine.tree import QueryBlocks
 from densest._types import Floats
 
 class TreeSum:
@@ -10,20 +15,20 @@ class TreeSum:
         samples: Floats,
         centre: Floats,
         whitening: Floats,
-        shape: KernelExpansion,
-        by_position: tuple[Floats | None, Floats | None, Floats | None],
-        by_node: tuple[Floats, Floats | None, Floats | None, Floats],
-        limits: tuple[float, ...],
+        expansion: KernelExpansion,
+        by_position: SampleTerms,
+        by_node: NodeTerms,
+        limits: SumLimits,
         n_threads: int,
     ) -> None: ...
     def evaluate(
         self,
         queries: Floats,
-        plan: QueryBlocks,
+        blocks: QueryBlocks,
         out: Floats,
         log: bool = False,
         log_unit: float = 0.0,
         log_scale: float = 0.0,
         log_floors: Floats | None = None,
-        gradients: Floats | None = None,
+        mean_shift: Floats | None = None,
     ) -> None: ...

@@ -1,11 +1,12 @@
-from densest._types import Floats, Ints
+from densest._compiled.records import SampleRuns
+from densest._types import Floats
 
-def blur(
-    places: Floats,
-    widths: Floats,
+def spread_variable_width(
+    coordinates: Floats,
+    stds: Floats,
     weights: Floats,
-    runs: Ints,
+    runs: SampleRuns,
     reach: float,
-    lattices: Floats,
+    grids: Floats,
     n_threads: int,
 ) -> None: ...

@@ -1,13 +1,13 @@
+from densest._compiled.records import QueryBlocks
 from densest._compiled.tree import Tree
-from densest._engine.tree import QueryBlocks
 from densest._types import Floats
 
 def window_sums(
     tree: Tree,
     half_widths: Floats,
     weights: Floats | None,
-    masses: Floats | None,
+    node_weights: Floats | None,
     queries: Floats,
-    plan: QueryBlocks,
+    blocks: QueryBlocks,
     out: Floats,
 ) -> None: ...

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from densest._compiled.constants import BLOCK
 from densest._types import Floats
 
 Amount = TypeVar("Amount", float, Floats)
@@ -26,7 +27,6 @@ BIN_NS = 1.0  # finding one value's bin
 
 # The tree.
 
-LARGEST_BLOCK = 64  # queries that walk the tree together
 SMALLEST_TREE = 512  # fewer samples are summed directly
 WALK_NS = 60  # the tree's cost for each point, before any pair
 FEW_BALLS = 2000  # up to this many balls are measured in one pass, tied or not
@@ -64,7 +64,7 @@ def direct_beats_tree(m: int, n: int, d: int) -> bool:
 
 def block_size(m: int, n: int, query_ns: float) -> int:
     """Few queries still make several tasks, and no task is long enough to delay Ctrl-C."""
-    return max(1, min(LARGEST_BLOCK, max(m // 8, 50_000 // n), int(6e7 / query_ns)))
+    return max(1, min(BLOCK, max(m // 8, 50_000 // n), int(6e7 / query_ns)))
 
 
 def window_leaf_size(d: int) -> int:
@@ -87,7 +87,7 @@ def search_ns(n: int, d: int, k: int) -> float:
 
 def search_block_size(k: int) -> int:
     """Each query of a block holds about 3 k distances, and a thread at most 24 MB of them."""
-    return max(1, min(LARGEST_BLOCK, 1_000_000 // k))
+    return max(1, min(BLOCK, 1_000_000 // k))
 
 
 # The grid. Tuples have one entry for each of d = 1, 2 and 3.

@@ -35,7 +35,10 @@ class GaussianSum:
         """`(m, k)`: each component's fraction of the sum."""
         result = np.empty((len(queries), self._k))
         threads = self._threads(queries)
-        far = gaussians.evaluate(self._parameters, queries, threads, shares=result) == -math.inf
+        far = (
+            gaussians.evaluate(self._parameters, queries, threads, responsibilities=result)
+            == -math.inf
+        )
         if far.any():
             result[far] = self.responsibilities(self.shrink_offsets(queries[far])[0])
         return result

@@ -40,20 +40,16 @@ class CellCounts:
 def count_cells(points: Floats, edges: list[Floats], weights: Floats | None) -> CellCounts | None:
     """Count the rows in one pass, which also checks them: None if a value is not finite."""
     n_cells = math.prod(len(axis) - 1 for axis in edges)
-    layout = binning.Layout(edges, n_cells <= len(points))
-    if layout.dense:
+    grid = binning.BinEdges(edges, dense=n_cells <= len(points))
+    if grid.dense:
         threads = threads_for(points.size * costs.BIN_NS)
         threads = min(threads, ENTRIES_PER_ROW * len(points) // n_cells)
-        table = binning.count_dense(layout, points, weights, threads)
-        if table is None:
-            return None
-        if weights is None:
-            return CellCounts(None, table, None)
-        return CellCounts(None, table[:, 0].copy(), table[:, 1].copy())
-    listed = binning.list_cells(layout, points)
-    if listed is None:
+        counts = binning.count_dense(grid, points, weights, threads)
+        return None if counts is None else CellCounts(None, counts.mass, counts.squares)
+    occupied = binning.list_cells(grid, points)
+    if occupied is None:
         return None
-    cells, entries, _ = listed
+    cells, entries = occupied.cells, occupied.entries
     entries[entries < 0] = len(cells)
     mass = np.bincount(entries, weights, len(cells) + 1)
     if weights is None:
@@ -103,13 +99,8 @@ class CellIndex:
     """Finds a query's entry in a table that is laid out like a `CellCounts` of these `cells`."""
 
     def __init__(self, edges: list[Floats], cells: Bins | None) -> None:
-        self._layout = binning.Layout(edges, cells is None)
-        self._cells, self._slots = cells, None
-        if cells is not None:
-            listed = binning.list_cells(self._layout, _corners(edges, cells))
-            assert listed is not None
-            self._slots = listed[2]
+        self._finder = binning.CellFinder(binning.BinEdges(edges, dense=cells is None), cells)
 
     def look_up(self, queries: Floats, table: Floats) -> Floats:
         threads = threads_for(2 * queries.size * costs.BIN_NS)
-        return binning.look_up(self._layout, queries, table, threads, self._cells, self._slots)
+        return self._finder.look_up(queries, table, threads)

@@ -2,20 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from enum import IntEnum
 from fractions import Fraction
 from functools import cache
 
 import numpy as np
 
-
-class Form(IntEnum):
-    """How the compiled loops evaluate a profile at radius r; mirrors `sum_state.pxd`."""
-
-    GAUSSIAN = 0  # 2^(-r²)
-    EXPONENTIAL = 1  # 2^(-r)
-    QUADRATIC = 2  # (1 - r²)^power, for r <= 1
-    RADIAL = 3  # a polynomial in 1 - r, for r <= 1
+from densest._compiled.constants import Form as Form
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,26 +1,14 @@
 """A k-d tree of the samples, and the blocks of queries that walk it."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from densest._compiled import tree as compiled
+from densest._compiled.constants import BLOCK, PADDING
+from densest._compiled.records import QueryBlocks
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
-
-PADDING = 64  # the loops read whole vectors past the end of an array that is in tree order
-
-
-class QueryBlocks(NamedTuple):
-    """How a call's queries are grouped. The queries of a block walk the tree together."""
-
-    order: Ints | None  # the queries' rows, block after block; None keeps their order
-    cuts: Ints | None  # where each block starts in `order`; None for blocks of `block_size`
-    leave_out: Ints | None  # for each query, the tree position of a sample to skip, or -1
-    block_size: int
-    n_threads: int
 
 
 class SampleTree:
@@ -64,7 +52,7 @@ class SampleTree:
         queries: Floats,
         leave_out: Ints | None,
         query_ns: float,
-        largest_block: int = costs.LARGEST_BLOCK,
+        largest_block: int = BLOCK,
     ) -> QueryBlocks:
         """Group nearby queries. The blocks, and so the results, do not depend on the threads."""
         m = len(queries)
@@ -74,7 +62,13 @@ class SampleTree:
             query_tree = self.tree_of(queries, size)
             order, cuts = query_tree.order, query_tree.cuts(size)
         positions = None if leave_out is None else self._positions[leave_out]
-        return QueryBlocks(order, cuts, positions, size, threads_for(m * query_ns))
+        return QueryBlocks(
+            order=order,
+            cuts=cuts,
+            leave_out=positions,
+            block_size=size,
+            n_threads=threads_for(m * query_ns),
+        )
 
     @cached
     def _positions(self) -> Ints:

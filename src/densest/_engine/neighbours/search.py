@@ -2,48 +2,21 @@
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from densest._compiled import balls, nearest, ranks
 from densest._compiled import tree as compiled_tree
+from densest._compiled.constants import Metric
+from densest._compiled.records import Balls as Balls
+from densest._compiled.records import QueryBlocks, SearchMetric, Spacing
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.threads import threads_for
-from densest._engine.tree import QueryBlocks, SampleTree
+from densest._engine.tree import SampleTree
 from densest._types import Floats, Ints
 
-METRICS = ("euclidean", "chebyshev", "manhattan")  # in the order of `walk.pxd`
-
-
-class Balls(NamedTuple):
-    """The smallest closed balls that hold k samples. A plain number holds for every query."""
-
-    radius: Floats
-    inside: Floats | float  # samples strictly within the radius
-    surface: Floats | float  # samples tied at the radius
-    inside_weight: Floats | float
-    surface_weight: Floats | float
-    # Where the k nearest are duplicates of one point, its distance to the nearest different sample.
-    spacing: Floats | float
-
-    @classmethod
-    def untied(cls, radius: Floats, k: int) -> "Balls":
-        """Balls without ties or weights."""
-        return cls(radius, k - 1.0, 1.0, k - 1.0, 1.0, 0.0)
-
-
-class SearchMetric(NamedTuple):
-    """How distances are measured; `search.pxi` reads it by position."""
-
-    metric: int
-    multipliers: Floats  # of each column's differences
-    tie_limits: Floats  # for each column, the most that its rounding may add to a tie's tolerance
-    unscaled: bool  # Euclidean, with all multipliers 1
-    unit: float  # what the multipliers were divided by, and the distances must be multiplied by
-    weights: Floats | None  # by position
-    node_weights: Floats | None
+METRICS = tuple(metric.name.lower() for metric in Metric)
 
 
 class NeighbourSearch:
@@ -99,13 +72,11 @@ class NeighbourSearch:
 
     def balls_of_radii(self, queries: Floats, radii: Floats) -> Balls:
         """Balls of given radii. Their counts and weights add over parts of the samples."""
-        radii = np.array(radii)
-        return Balls(radii, *self._measure("tally", queries, radii).T)
+        return balls.tally_balls(*self._arguments(queries, 1, None), np.ascontiguousarray(radii))
 
-    def duplicates_and_spacing(self, points: Floats) -> tuple[Floats, Floats]:
+    def duplicates_and_spacing(self, points: Floats) -> Spacing:
         """The samples equal to each point, and its distance to the nearest other sample or inf."""
-        distances = np.empty(len(points))
-        return self._measure("spacing", points, distances)[:, 1], distances
+        return balls.find_spacing(*self._arguments(points, 1, None))
 
     def _untied_radii(self, queries: Floats, k: int, leave_out: Ints | None) -> Floats | None:
         """The radii, with NaN where a tie is possible; None if every ball must be measured."""
@@ -113,8 +84,7 @@ class NeighbourSearch:
             return None
         radii = self._radii_by_rank(queries, k, leave_out) if queries.shape[1] == 1 else None
         if radii is None and len(queries) > costs.FEW_BALLS:
-            radii = np.empty(len(queries))
-            balls.measure_balls("balls", *self._arguments(queries, k, leave_out), k, radii, None)
+            radii = balls.untied_radii(*self._arguments(queries, k, leave_out), k)
         return radii
 
     def _radii_by_rank(self, queries: Floats, k: int, leave_out: Ints | None) -> Floats | None:
@@ -146,32 +116,22 @@ class NeighbourSearch:
         return None if 2 * np.count_nonzero(is_duplicate) > len(is_duplicate) else ordered
 
     def _measured_balls(self, queries: Floats, k: int, leave_out: Ints | None) -> Balls:
-        radii, measures = np.empty(len(queries)), np.zeros((len(queries), 5))
-        untied = Balls.untied(radii, k)
-        if not len(queries) or not balls.measure_balls(
-            "balls", *self._arguments(queries, k, leave_out), k, radii, measures
-        ):
-            return untied
-        if self._weights is None:
-            measures[measures[:, 1] == 0] = untied[1:]
-        return Balls(radii, *measures.T)
-
-    def _measure(self, what: str, queries: Floats, radii: Floats) -> Floats:
-        measures = np.zeros((len(queries), 5))
-        if len(queries):
-            balls.measure_balls(what, *self._arguments(queries, 1, None), 1, radii, measures)
-        return measures
+        if not len(queries):
+            return Balls.untied(np.empty(0), k)
+        return balls.find_balls(*self._arguments(queries, k, leave_out), k)
 
     def _arguments(
         self, queries: Floats, k: int, leave_out: Ints | None
     ) -> tuple[compiled_tree.Tree, SearchMetric, Floats, QueryBlocks]:
         """The arguments with which every compiled search begins."""
+        return self._tree.nodes, self._metric, queries, self._blocks(queries, k, leave_out)
+
+    def _blocks(self, queries: Floats, k: int, leave_out: Ints | None) -> QueryBlocks:
         tree = self._tree
         if not 1 <= k <= tree.n - (leave_out is not None and leave_out.max() >= 0):
             raise ValueError(f"k={k} neighbours cannot be found among {tree.n} samples.")
         query_ns = costs.search_ns(tree.n, tree.d, k)
-        blocks = tree.blocks(queries, leave_out, query_ns, costs.search_block_size(k))
-        return tree.nodes, self._metric, queries, blocks
+        return tree.blocks(queries, leave_out, query_ns, costs.search_block_size(k))
 
     @property
     def _multipliers(self) -> Floats:
@@ -194,9 +154,9 @@ class NeighbourSearch:
         name = "chebyshev" if tree.d == 1 else self._metric_name
         weights = None if self._weights is None else tree.by_position(self._weights)
         return SearchMetric(
-            metric=METRICS.index(name),
+            kind=Metric[name.upper()],
             multipliers=multipliers / unit,
-            tie_limits=_tie_limits(half_extents / unit),
+            max_tie_tolerances=_max_tie_tolerances(half_extents / unit),
             unscaled=name == "euclidean" and self._scales is None and unit == 1,
             unit=unit,
             weights=weights,
@@ -204,7 +164,7 @@ class NeighbourSearch:
         )
 
 
-def _tie_limits(half_extents: Floats) -> Floats:
+def _max_tie_tolerances(half_extents: Floats) -> Floats:
     """The rounding of a column with a huge offset must not tie distances in the other columns."""
     widest = half_extents.argmax()
     limits = np.minimum(half_extents, 5e-7 * half_extents[widest])

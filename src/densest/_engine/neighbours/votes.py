@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from densest._compiled import nearest
+from densest._compiled import votes as compiled
 from densest._engine.caching import cached
 from densest._engine.neighbours.search import NeighbourSearch
-from densest._engine.numbers import concatenated_ranges
 from densest._types import Floats, Ints
 
 
@@ -38,23 +37,12 @@ class NeighbourVotes(NeighbourSearch):
         """
         votes, distances = np.zeros((2, len(queries), len(ks), self.n_classes))
         if len(queries):
-            search = self._arguments(queries, int(ks[-1]), leave_out)
-            nearest.votes(*search, ks, self._by_distance, *self._class_tables, votes, distances)
+            blocks = self._blocks(queries, int(ks[-1]), leave_out)
+            self._voters.add_votes(queries, blocks, ks, votes, distances)
         return votes, distances
 
     @cached
-    def _class_tables(self) -> tuple[Ints, Ints, Floats]:
-        """The labels by position; and for each leaf of duplicates, a row of class weights."""
-        labels, weights = self._labels[self._tree.nodes.order], self._metric.weights
-        starts, stops, boxes, nodes = self._tree.nodes.leaves()
-        is_point = (boxes[:, 0] == boxes[:, 1]).all(axis=1)
-        starts, stops, nodes = starts[is_point], stops[is_point], nodes[is_point]
-        row_of_node = np.zeros(nodes.max(initial=0) + 1, np.int64)
-        row_of_node[nodes] = np.arange(len(nodes))
-        positions = concatenated_ranges(starts, stops)
-        class_weights = np.bincount(
-            np.repeat(row_of_node[nodes], stops - starts) * self.n_classes + labels[positions],
-            None if weights is None else weights[positions],
-            (len(nodes) + 1) * self.n_classes,
+    def _voters(self) -> compiled.Voters:
+        return compiled.Voters(
+            self._tree.nodes, self._metric, self._labels, self.n_classes, self._by_distance
         )
-        return labels, row_of_node, class_weights.astype(np.float64).reshape(-1, self.n_classes)

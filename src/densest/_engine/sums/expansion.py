@@ -6,39 +6,17 @@ few moments of its centres.
 
 import math
 from collections import Counter
-from enum import IntEnum
 from functools import cache
 from itertools import combinations_with_replacement
-from typing import NamedTuple
 
 import numpy as np
 
-from densest._engine.kernels import Form, Kernel
+from densest._compiled.constants import MAX_MOMENTS, MAX_POWER, ExpansionKind, Form
+from densest._compiled.records import KernelExpansion
+from densest._engine.kernels import Kernel
 from densest._types import Floats, Ints
 
-MAX_MOMENTS, MAX_POWER = 40, 3  # as in `sum_state.pxd`
 MOMENT_ROUNDING = 128 * 2.0**-53  # of an expansion, relative to the sum of its terms' sizes
-
-
-class ExpansionKind(IntEnum):
-    """Mirrors `sum_state.pxd`."""
-
-    NONE = 0
-    PRODUCTS = 1  # (1 - r²)^p, in products of 1, x and |x|²
-    POWERS = 2  # in one column, a polynomial by Taylor's formula
-    EDGES = 3  # in one column, the exponential as one sum from each end of the node
-
-
-class KernelExpansion(NamedTuple):
-    """`sums.pyx` reads it by position."""
-
-    form: Form
-    power: int
-    cumulative: bool
-    polynomial: Floats | None
-    kind: ExpansionKind = ExpansionKind.NONE
-    n_moments: int = 0
-    factors: Ints | None = None
 
 
 @cache
@@ -46,7 +24,10 @@ def expansion_of(kernel: Kernel, d: int, cumulative: bool, may_expand: bool) -> 
     """With `cumulative`, of the kernel's distribution function."""
     polynomial = _tail_polynomial(kernel) if cumulative else np.array(kernel.edge_polynomial)
     plain = KernelExpansion(
-        kernel.form, kernel.power, cumulative, polynomial if len(polynomial) else None
+        form=kernel.form,
+        power=kernel.power,
+        cumulative=cumulative,
+        polynomial=polynomial if len(polynomial) else None,
     )
     if not may_expand or kernel.form == Form.GAUSSIAN:
         return plain
@@ -54,13 +35,16 @@ def expansion_of(kernel: Kernel, d: int, cumulative: bool, may_expand: bool) -> 
         n_moments = math.comb(d + 1 + kernel.power, kernel.power)
         if not kernel.power or n_moments > MAX_MOMENTS or d + 2 > MAX_MOMENTS:
             return plain
-        factors = _product_table(d, kernel.power)
-        return plain._replace(kind=ExpansionKind.PRODUCTS, n_moments=n_moments, factors=factors)
+        return plain._replace(
+            kind=ExpansionKind.PRODUCT_MOMENTS,
+            n_moments=n_moments,
+            monomials=_monomials(d, kernel.power),
+        )
     if d > 1:
         return plain
     if kernel.form == Form.EXPONENTIAL:
-        return plain._replace(kind=ExpansionKind.EDGES, n_moments=2)
-    return plain._replace(kind=ExpansionKind.POWERS, n_moments=len(polynomial))
+        return plain._replace(kind=ExpansionKind.END_SUMS, n_moments=2)
+    return plain._replace(kind=ExpansionKind.POWER_MOMENTS, n_moments=len(polynomial))
 
 
 def cancellation_limit(expansion: KernelExpansion, tolerance: float) -> float:
@@ -68,9 +52,9 @@ def cancellation_limit(expansion: KernelExpansion, tolerance: float) -> float:
 
     A polynomial that starts at degree k magnifies rounding by at most `condition * G^k`.
     """
-    if expansion.kind == ExpansionKind.PRODUCTS:
+    if expansion.kind == ExpansionKind.PRODUCT_MOMENTS:
         return max(2.0, (tolerance / MOMENT_ROUNDING) ** (1 / expansion.power))
-    if expansion.kind != ExpansionKind.POWERS:
+    if expansion.kind != ExpansionKind.POWER_MOMENTS:
         return 0.0
     assert expansion.polynomial is not None
     order = max(1, int(np.flatnonzero(expansion.polynomial)[0]))
@@ -78,7 +62,7 @@ def cancellation_limit(expansion: KernelExpansion, tolerance: float) -> float:
     return max(2.0, float(tolerance / (MOMENT_ROUNDING * condition)) ** (1 / order))
 
 
-def _product_table(d: int, power: int) -> Ints:
+def _monomials(d: int, power: int) -> Ints:
     """The multinomial expansion of (sum of d + 2 terms)^power: a multiplicity, then factors."""
     products = list(combinations_with_replacement(range(d + 2), power))
     table = np.zeros((len(products), MAX_POWER + 1), np.int64)

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 from densest._compiled import tree_sum as compiled
+from densest._compiled.records import NodeTerms, SampleTerms, SumLimits
 from densest._engine import costs
 from densest._engine.numbers import EPSILON, rough_median
 from densest._engine.sums.expansion import cancellation_limit, expansion_of
@@ -62,15 +63,16 @@ class TreeSum:
         self.largest_coordinate = least_factor * max(
             256.0, math.sqrt(tolerance / (EPSILON * gain)) / (8 * d)
         )
-        limits = (
-            tolerance / 4,
-            3 if tolerance >= 1e-3 else 5 if tolerance >= 1e-6 else 9,
-            self.largest_coordinate,
-            4 * (d + 2) * EPSILON * gain * self.largest_coordinate,
-            dot_limit * 2.0**-29 if tolerance >= 2e-5 else 0.0,
-            dot_limit,
-            log2_weight_range + 82 / (d + 5),  # two roundings are of a shift that may lag by 41
-            cancellation_limit(expansion, tolerance / 2),
+        limits = SumLimits(
+            pruning_rtol=tolerance / 4,
+            exp2_degree=3 if tolerance >= 1e-3 else 5 if tolerance >= 1e-6 else 9,
+            max_coordinate=self.largest_coordinate,
+            coordinate_error=4 * (d + 2) * EPSILON * gain * self.largest_coordinate,
+            float_dot_limit=dot_limit * 2.0**-29 if tolerance >= 2e-5 else 0.0,
+            double_dot_limit=dot_limit,
+            # Two roundings are of a shift that may lag by 41.
+            dot_size_offset=log2_weight_range + 82 / (d + 5),
+            max_cancellation=cancellation_limit(expansion, tolerance / 2),
         )
         self._compiled = compiled.TreeSum(
             tree.nodes,
@@ -78,8 +80,17 @@ class TreeSum:
             self.centre,
             self._whitening,
             expansion,
-            (amplitudes, neg_log2_weights, inverse_sq_scales),
-            (self.node_masses, widest, narrowest, np.log2(self.node_masses)),
+            SampleTerms(
+                amplitudes=amplitudes,
+                neg_log2_weights=neg_log2_weights,
+                inverse_sq_scales=inverse_sq_scales,
+            ),
+            NodeTerms(
+                masses=self.node_masses,
+                log2_masses=np.log2(self.node_masses),
+                min_inverse_sq_scales=widest,
+                max_inverse_sq_scales=narrowest,
+            ),
             limits,
             threads_for(n * expansion.n_moments),
         )

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densest._compiled import images
+from densest._compiled.records import Intervals
 from densest._engine.caching import cached
 from densest._types import Flags, Floats, Ints
 
@@ -35,8 +36,10 @@ class Boundary:
         return self.high - self.low
 
     @cached
-    def table(self) -> Floats:
-        return np.array([self.low, self.high, self.period])
+    def intervals(self) -> Intervals:
+        """The same, as the compiled loops read it."""
+        low, high, period = np.array([self.low, self.high, self.period])
+        return Intervals(low=low, high=high, period=period)
 
     def of_columns(self, columns: Ints) -> "Boundary":
         return Boundary(self.low[columns], self.high[columns], self.period[columns])
@@ -44,5 +47,5 @@ class Boundary:
     def fold(self, points: Floats, signs: NDArray[np.int8] | None = None) -> Floats:
         """Reflect and wrap points into the intervals, in place. A reflection sets `signs` to -1."""
         if len(self.columns):
-            images.fold(points, self.table, signs)
+            images.fold(points, self.intervals, signs)
         return points

@@ -3,9 +3,10 @@
 import numpy as np
 
 from densest._compiled import images as compiled
+from densest._compiled.records import ImageBatch
 from densest._engine import costs
 from densest._engine.sums.boundary.boundary import Boundary
-from densest._engine.sums.boundary.images import ImageBatch, ImageFinder
+from densest._engine.sums.boundary.images import MAX_IMAGES, ImageFinder
 from densest._engine.sums.boundary.product_sum import ProductRoute
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.route import NO_ROWS, Answer, Quantity, Request, Route
@@ -56,7 +57,7 @@ class ImageRoute(Route):
         return answer._replace(unresolved=np.concatenate(unresolved))
 
     def _product_is_quicker(self, request: Request, batch: ImageBatch, n_rows: int) -> bool:
-        images_per_query = batch.n_images / n_rows
+        images_per_query = (len(batch.points) + batch.hit_limit * MAX_IMAGES) / n_rows
         return (
             images_per_query > costs.FEW_IMAGES
             and self.product.supports(request.quantity)
@@ -64,22 +65,24 @@ class ImageRoute(Route):
         )
 
     def _add_images(self, answer: Answer, request: Request, batch: ImageBatch) -> None:
-        totals, gradients, owners = answer.values, answer.gradients, batch.owners
+        totals, gradients, query_rows = answer.values, answer.gradients, batch.query_rows
         if gradients is None:
-            leave_out = None if request.leave_out is None else request.leave_out[owners]
+            leave_out = None if request.leave_out is None else request.leave_out[query_rows]
             at_images = request._replace(
                 queries=batch.points, leave_out=leave_out, log_floor=batch.log_floors
             )
-            compiled.add(totals, owners, self._unbounded.answer(at_images).values, request.log)
+            compiled.add_terms(
+                totals, query_rows, self._unbounded.answer(at_images).values, request.log
+            )
             return
         # The gradient of a sum's logarithm is the mean of its terms' gradients, weighted by them.
         logs, image_gradients = self._unbounded.gradient(batch.points)
-        firsts = np.flatnonzero(np.diff(owners, prepend=-1))
-        rows = owners[firsts]
+        firsts = np.flatnonzero(np.diff(query_rows, prepend=-1))
+        rows = query_rows[firsts]
         earlier = totals[rows]
-        compiled.add(totals, owners, logs, True)
+        compiled.add_terms(totals, query_rows, logs, True)
         gradients[rows] = _weighted(earlier, totals[rows], gradients[rows])
-        reflected = _weighted(logs, totals[owners], image_gradients * batch.signs)
+        reflected = _weighted(logs, totals[query_rows], image_gradients * batch.signs)
         gradients[rows] += np.add.reduceat(reflected, firsts)
 
 

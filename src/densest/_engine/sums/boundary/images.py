@@ -1,15 +1,14 @@
 """Which images of a query can matter, with a bound on all the others (docs/error-bounds.md)."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from densest._compiled import images as compiled
+from densest._compiled.records import ImageBatch, ImageCutoff
 from densest._engine.sums.boundary.boundary import Boundary
 from densest._engine.sums.mixture import KernelMixture
-from densest._types import Floats, Ints
+from densest._types import Floats
 
 MAX_IMAGES = 100_000  # for one query
 _BATCH_VALUES = 1 << 19
@@ -19,29 +18,11 @@ _THETA = 0.05
 _TYPICAL_REACH = 10
 
 
-class ImageBatch(NamedTuple):
-    """The images of consecutive queries, without the queries themselves."""
-
-    points: Floats
-    signs: NDArray[np.int8]  # -1 where a coordinate is reflected
-    owners: Ints  # the query of each
-    log_floors: Floats  # at most log(S at the query / its number of images)
-    stop: int  # the first query that is not in the batch
-    hit_limit: bool  # that query has more than MAX_IMAGES
-
-    @property
-    def n_images(self) -> int:
-        """With those of the query that hit the limit."""
-        return len(self.points) + self.hit_limit * MAX_IMAGES
-
-
 class ImageFinder:
     """Lists images so that the sums at all others add up to at most `tolerance` of S(query)."""
 
     def __init__(self, mixture: KernelMixture, boundary: Boundary, tolerance: float) -> None:
         columns, stds, d = boundary.columns, mixture.bandwidth.stds, mixture.centres.shape[1]
-        self._columns = columns
-        self._table = np.vstack([boundary.table, mixture.box, 1 / stds])
         # An image's squared distance is at least Σ gap² over the correlation matrix's largest
         # eigenvalue, which Gershgorin's theorem bounds.
         correlation = mixture.bandwidth.covariance / stds / stds[:, None]
@@ -59,13 +40,15 @@ class ImageFinder:
             width = float(boundary.widths[column])
             n_images = 4 + (high - low + tails * float(stds[column])) / width
             log_bound += math.log(min(n_images, 1e300) if width < math.inf else 2)
-        self._reach = (
-            log_bound,
-            constant,
-            linear / (1 - _THETA),
-            quadratic / (1 - _THETA) ** 2,
-            eigenvalue,
+        cutoff = ImageCutoff(
+            log_ceiling=log_bound,
+            constant=constant,
+            linear=linear / (1 - _THETA),
+            quadratic=quadratic / (1 - _THETA) ** 2,
+            sum_factor=eigenvalue,
         )
+        box = np.ascontiguousarray(mixture.box)
+        self._finder = compiled.ImageFinder(boundary.intervals, columns, box, 1 / stds, cutoff)
 
     def find(
         self, queries: Floats, values: Floats, is_log: bool, log_scale: float, start: int
@@ -75,11 +58,9 @@ class ImageFinder:
         largest = max(_BATCH_VALUES // d, MAX_IMAGES)
         capacity = min(2 * (m - start) + 256, largest)
         while True:
-            found = compiled.find(
-                queries, values, is_log, log_scale, start,
-                self._table, self._columns, self._reach, capacity, MAX_IMAGES,
-            )  # fmt: skip
-            batch = ImageBatch(*found)
+            batch = self._finder.find(
+                queries, values, is_log, log_scale, start, capacity, MAX_IMAGES
+            )
             if batch.stop == m or batch.hit_limit or capacity == largest:
                 return batch
             capacity = min(16 * capacity, largest)

@@ -45,15 +45,9 @@ class ProductRoute(Route):
         return self._query_ns < images_per_query * self._image_ns
 
     def answer(self, request: Request) -> Answer:
-        queries, mixture = request.queries, self.mixture
-        whitening = mixture.bandwidth.whitening / mixture.kernel.radius(self.d)
+        queries = request.queries
         offsets = np.empty_like(queries) if request.quantity == Quantity.GRADIENT else None
-        logs = mixture.log_peak + compiled.log_sums(
-            self._columns,
-            self.n,
-            self._boundary.table,
-            whitening,
-            self._cycles.clip(0, MAX_IMAGES).astype(np.int64),
+        logs = self.mixture.log_peak + self._compiled.log_sums(
             queries,
             request.leave_out,
             offsets,
@@ -62,7 +56,8 @@ class ProductRoute(Route):
         )
         if offsets is None:
             return Answer(request.values_from(logs))
-        return Answer(logs, gradients=np.einsum("qj,jk->qk", offsets, -2 * math.log(2) * whitening))
+        gradients = np.einsum("qj,jk->qk", offsets, -2 * math.log(2) * self._whitening)
+        return Answer(logs, gradients=gradients)
 
     @property
     def _families(self) -> Floats:
@@ -99,15 +94,23 @@ class ProductRoute(Route):
         return costs.image_ns(self.n, self.d, in_reach.prod())
 
     @cached
-    def _columns(self) -> Floats:
-        """The centres' columns, then log2 of their amplitudes, then their factors to the -2."""
-        mixture, n, d = self.mixture, self.n, self.d
-        columns = np.zeros((d + 2, 8 * (n // 8 + 1 | 1)))
-        # A conditional's centres may be outside, and their images are those of the folded ones.
-        columns[:d, :n], columns[-1] = self._boundary.fold(mixture.centres.copy()).T, 1
-        if mixture.weights is not None:
-            columns[d, :n] = np.log2(mixture.weights)
+    def _whitening(self) -> Floats:
+        return self.mixture.bandwidth.whitening / self.mixture.kernel.radius(self.d)
+
+    @cached
+    def _compiled(self) -> compiled.ProductSum:
+        mixture = self.mixture
+        log2_weights = np.zeros(self.n) if mixture.weights is None else np.log2(mixture.weights)
+        inverse_sq_scales = np.ones(self.n)
         if mixture.factors is not None:
-            columns[d, :n] -= d * np.log2(mixture.factors)
-            columns[-1, :n] = mixture.factors**-2.0
-        return columns
+            log2_weights -= self.d * np.log2(mixture.factors)
+            inverse_sq_scales = mixture.factors**-2.0
+        return compiled.ProductSum(
+            # A conditional's centres may be outside, and their images are those of the folded ones.
+            self._boundary.fold(mixture.centres.copy()),
+            log2_weights,
+            inverse_sq_scales,
+            self._whitening,
+            self._boundary.intervals,
+            self._cycles.clip(0, MAX_IMAGES).astype(np.int64),
+        )

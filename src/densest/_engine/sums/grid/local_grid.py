@@ -9,27 +9,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._compiled import gather, spread
+from densest._compiled import convolution, gather, spread
+from densest._compiled.constants import SPLINE_ORDER
+from densest._compiled.records import GridErrorBound, GridGeometry
 from densest._engine import costs
 from densest._engine.numbers import EPSILON, aligned_zeros
-from densest._engine.sums.grid.stencil import ORDER, Stencil, spline_basis
+from densest._engine.sums.grid.stencil import Stencil, spline_basis
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.route import Request
 from densest._engine.threads import CORES, threads_for
 from densest._types import Floats
 
-# In a cell that is marked safe, a left-out term may be up to this fraction of the sum.
+# In a certified cell, a left-out term may be up to this fraction of the sum.
 _LEFT_OUT_FRACTION = 0.125
-
-
-class GridGeometry(NamedTuple):
-    """Where a grid lies; `lattice.pxd` reads it by position."""
-
-    shape: tuple[int, ...]
-    to_cells: Floats  # the whitening, over the spacing
-    origin: Floats  # in the data's units
-    places: Floats  # (3, d), in cells: the origin, then the lowest and the highest query allowed
-    basis: Floats
 
 
 class GridRegion(NamedTuple):
@@ -59,17 +51,25 @@ class LocalGrid:
     ) -> None:
         (n, d), stencil, spacing = mixture.centres.shape, region.stencil, region.stencil.spacing
         shape = _padded_shape(region.box, spacing)
-        places = np.array([-region.box[0] / spacing, np.zeros(d), np.subtract(shape, ORDER)])
-        to_cells = mixture.bandwidth.whitening / spacing
-        geometry = GridGeometry(shape, to_cells, region.origin, places, spline_basis())
+        geometry = GridGeometry(
+            shape=shape,
+            to_cells=mixture.bandwidth.whitening / spacing,
+            origin=region.origin,
+            origin_in_cells=-region.box[0] / spacing,
+            low=np.zeros(d),
+            high=np.subtract(shape, float(SPLINE_ORDER)),
+            basis=spline_basis(),
+        )
         self._query_ns = costs.grid_point_ns(d)
 
         # A sum of n terms can be off by n roundings, so a tight tolerance sums in batches.
         batch = min(n, math.ceil(tolerance / (8 * EPSILON)))
-        grids, centre_range = _spread_and_convolve(geometry, mixture, stencil, batch)
+        grids, (lowest, highest) = _spread_and_convolve(geometry, mixture, stencil, batch)
         # Where centres lie beyond an edge, queries must keep the stencil's reach from it.
-        places[1] += (centre_range[0] < places[1]) * (stencil.reach + 1)
-        places[2] -= (centre_range[1] > places[2]) * (stencil.reach + 1)
+        geometry = geometry._replace(
+            low=geometry.low + (lowest < geometry.low) * (stencil.reach + 1),
+            high=geometry.high - (highest > geometry.high) * (stencil.reach + 1),
+        )
 
         absolute_error = mixture.total_weight * stencil.beyond_reach + omitted + 1e-280
         # A coordinate is off by the rounding of A (x - origin); an exponent by that times distance.
@@ -80,22 +80,36 @@ class LocalGrid:
         )
         if cdf_range is not None:
             grids = np.cumsum(grids, axis=1) * spacing
-            places[1:] = (cdf_range - region.box[0]) / spacing
-            places[0] -= 0.5  # a running sum of cell means ends half a cell further on
+            low, high = (cdf_range - region.box[0]) / spacing
+            # A running sum of cell means ends half a cell further on.
+            shifted = geometry.origin_in_cells - 0.5
+            geometry = geometry._replace(origin_in_cells=shifted, low=low, high=high)
             absolute_error *= 2 * stencil.reach * spacing  # the tails past the reach, summed
             rounding += EPSILON * (shape[0] + stencil.reach)
 
-        # In a safe cell the bound holds everywhere, so the second grid need not be read.
+        # In a certified cell the bound holds everywhere, so the second grid need not be read.
         allowed = tolerance * (1 - _LEFT_OUT_FRACTION) / (1 + tolerance)
-        is_safe = np.empty(grids.shape[1], np.uint8)
-        threads = threads_for(len(is_safe))
-        spread.compare(grids, (1 + allowed) / (1 + rounding), absolute_error, is_safe, threads)
-        for axis in range(d):  # a cell is safe if all 8 nodes of its spline are, on each axis
+        values, upper_values = grids
+        is_certified = gather.certify_nodes(
+            values,
+            upper_values,
+            (1 + allowed) / (1 + rounding),
+            absolute_error,
+            threads_for(len(values)),
+        )
+        for axis in range(d):  # a cell is certified if all 8 nodes of its spline are, on each axis
             for nodes in (1, 2, 4):
                 step = nodes * math.prod(shape[axis + 1 :])
-                is_safe[:-step] &= is_safe[step:]
-        bounds = (tolerance, _LEFT_OUT_FRACTION, absolute_error, rounding)
-        self._interpolator = gather.Gatherer(geometry, grids, is_safe, bounds)
+                is_certified[:-step] &= is_certified[step:]
+        bound = GridErrorBound(
+            tolerance=tolerance,
+            max_own_fraction=_LEFT_OUT_FRACTION,
+            absolute_error=absolute_error,
+            relative_rounding=rounding,
+        )
+        self._interpolator = gather.Interpolator(
+            geometry, values, upper_values, is_certified, bound
+        )
 
     def evaluate(
         self, request: Request, log_unit: float, left_out: Floats | None
@@ -121,7 +135,9 @@ class LocalGrid:
 
 def _padded_shape(box: Floats, spacing: float) -> tuple[int, ...]:
     """Odd strides avoid cache conflicts: an odd number of cache lines, and of lines in a plane."""
-    *outer, last = (math.ceil(width / spacing) + ORDER for width in (box[1] - box[0]).tolist())
+    *outer, last = (
+        math.ceil(width / spacing) + SPLINE_ORDER for width in (box[1] - box[0]).tolist()
+    )
     return (*(length | 1 for length in outer), 8 * (math.ceil(last / 8) | 1))
 
 
@@ -150,5 +166,5 @@ def _spread_and_convolve(
         grids[0], copies = total, 1
         centre_range = np.array([np.min(ranges, axis=(0, 1)), np.max(ranges, axis=(0, 1))])
     threads = threads_for(cells * costs.grid_cell_ns(d, stencil.taps.shape[1]))
-    spread.convolve(grids, geometry.shape, copies, stencil.taps, threads)
+    convolution.convolve(grids, geometry.shape, copies, stencil.taps, threads)
     return (grids if len(grids) == 2 else grids[:2].copy()), centre_range

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from densest._compiled.constants import MAX_AXES
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.sums.grid.layout import Layout
@@ -12,7 +13,7 @@ from densest._engine.sums.grid.stencil import design_stencil
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.route import Answer, Quantity, Request, Route
 
-MOST_COLUMNS = 3
+MOST_COLUMNS = MAX_AXES
 LEAST_TOLERANCE = 3e-11  # below this, rounding would use up the error bound
 _LARGEST_LOG_SCALE = 500  # a larger scale is applied in logarithms
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._compiled import variable_width
+from densest._compiled.records import SampleRuns
 from densest._engine import costs
 from densest._engine.numbers import aligned_zeros, box_of, concatenated_ranges, rough_median
 from densest._engine.sums.mixture import KernelMixture
@@ -67,30 +68,30 @@ class BandwidthOctave:
             whitening=self._to_nodes,
             leaf_width=costs.OCTAVE_LEAF_WIDTH,
         ).nodes
-        self._coordinates, self._rows = tree.keys(), rows.take(tree.order)
+        self._coordinates, self._rows = tree.coordinates(), rows.take(tree.order)
         self._widths = np.sqrt((mixture.factors.take(self._rows) / least_factor) ** 2 - 0.5)
         self._widths *= least_factor / spacing
 
-        cuts, (starts, _, boxes, _) = tree.cuts(_LONGEST_RUN), tree.leaves()
-        self._runs = np.column_stack([cuts[:-1], cuts[1:]])
-        self._boxes = boxes[np.searchsorted(starts, cuts[:-1], "right") - 1]
+        cuts, leaves = tree.cuts(_LONGEST_RUN), tree.leaves()
+        self._starts, self._stops = cuts[:-1], cuts[1:]
+        self._boxes = leaves.boxes[np.searchsorted(leaves.starts, self._starts, "right") - 1]
         self._margins = np.maximum.reduceat(self._widths, cuts[:-1])[:, None] * reach + 1
         # An octave has only a part of the tolerance, so its coordinates must stay smaller.
         farthest = mixture.bandwidth.widest_grid(tolerance) / 8
         self.keep_runs(np.flatnonzero((np.abs(self._boxes) < farthest).all(axis=(1, 2))))
 
     def keep_runs(self, runs: Ints) -> None:
-        self._runs, self._boxes = self._runs[runs], self._boxes[runs]
-        self._margins = self._margins[runs]
+        self._starts, self._stops = self._starts[runs], self._stops[runs]
+        self._boxes, self._margins = self._boxes[runs], self._margins[runs]
 
     @property
     def rows(self) -> Ints:
         """The mixture's rows that are in the kept runs."""
-        return self._rows.take(concatenated_ranges(*self._runs.T))
+        return self._rows.take(concatenated_ranges(self._starts, self._stops))
 
     def run_costs(self, probes: Floats) -> RunCosts:
         """`probes` stand in for the queries."""
-        counts, d = (self._runs[:, 1] - self._runs[:, 0]).astype(np.float64), self._d
+        counts, d = (self._stops - self._starts).astype(np.float64), self._d
         extents = self._boxes[:, 1] - self._boxes[:, 0]
         nodes = (extents + 2 * self._margins + 8).prod(axis=1)
         window = costs.visited_width(d, self._tolerance) * self._margins / self._reach
@@ -111,26 +112,31 @@ class BandwidthOctave:
         shapes = np.ceil(self._boxes[:, 1] + self._margins).astype(np.int64) + 1 - corners
         shapes[:, -1] = 8 * (-(-shapes[:, -1] // 8) | 1)  # an odd number of cache lines
         offsets = np.append(0, np.cumsum(shapes.prod(axis=1)))
-        lines = np.ones((len(shapes), 2 - d), np.int64)
-        table = np.column_stack([self._runs, offsets[:-1], 0 * lines, corners, lines, shapes])
+        runs = SampleRuns(
+            starts=self._starts,
+            stops=self._stops,
+            offsets=offsets[:-1],
+            corners=corners,
+            shapes=shapes,
+        )
 
         given = mixture.weights
         weights = np.ones(len(self._rows)) if given is None else given[self._rows]
-        heaviest = weights.take(concatenated_ranges(*self._runs.T)).max()
+        heaviest = weights.take(concatenated_ranges(self._starts, self._stops)).max()
         with np.errstate(over="ignore"):  # only outside the kept runs
             weights = weights / heaviest
         node_weights = aligned_zeros(1, offsets[-1])[0]
         threads = threads_for(costs.quadrature_ns(d, 0.0, len(weights)))
-        variable_width.blur(
-            self._coordinates, self._widths, weights, table, self._reach, node_weights, threads
+        variable_width.spread_variable_width(
+            self._coordinates, self._widths, weights, runs, self._reach, node_weights, threads
         )
 
         least_weight = node_weights.mean() * math.exp(-(self._reach**2) / 2)
         kept = np.flatnonzero(node_weights > least_weight)
-        runs = np.searchsorted(offsets, kept, "right") - 1
-        in_box = np.column_stack(np.divmod(kept - offsets[runs], shapes[runs, -1])[2 - d :])
+        run_of = np.searchsorted(offsets, kept, "right") - 1
+        in_box = np.column_stack(np.divmod(kept - offsets[run_of], shapes[run_of, -1])[2 - d :])
         to_data = np.linalg.inv(self._to_nodes)
-        centres = np.einsum("nk,jk->nj", in_box + corners[runs], to_data, order="C")
+        centres = np.einsum("nk,jk->nj", in_box + corners[run_of], to_data, order="C")
         largest = node_weights.max()
         bandwidth = mixture.bandwidth.scaled(self._common_factor)
         log_weight = math.log(largest) + math.log(heaviest)

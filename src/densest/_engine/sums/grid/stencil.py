@@ -11,9 +11,9 @@ from functools import cache
 
 import numpy as np
 
+from densest._compiled.constants import SPLINE_ORDER as ORDER
 from densest._types import Floats
 
-ORDER = 8
 _NODES = 32  # of the Chebyshev interpolant over a cell; its remainder is below rounding
 _ANGLES = (np.arange(_NODES) + 0.5) * math.pi / _NODES
 _ROUNDING = 2.0**-53

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densest._compiled.records import Leaves
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.numbers import EPSILON, concatenated_ranges
@@ -52,7 +53,7 @@ class TiltedGridRoute(Route):
         queries, tree_sum = request.queries, self._tree_route.sum
         leaf_width = self._cluster_width / _TREE_UNIT
         query_tree = tree_sum.tree.tree_of(queries, costs.SMALLEST_CLUSTER, leaf_width)
-        clusters = self._find_clusters(*query_tree.leaves()[:3])
+        clusters = self._find_clusters(query_tree.leaves())
         if not clusters:
             return Answer.none_resolved(request)
         logs = np.full(len(queries), np.nan)
@@ -61,7 +62,9 @@ class TiltedGridRoute(Route):
             if grid is None:
                 continue
             rows = query_tree.order[cluster.positions]
-            shifted = _relative(query_tree.keys().take(cluster.positions, axis=1), cluster.middle)
+            shifted = _relative(
+                query_tree.coordinates().take(cluster.positions, axis=1), cluster.middle
+            )
             # S at each query is exp(log_units) times the tilted sum at the shifted query.
             log_units = np.einsum("qj,j->q", shifted, -cluster.shift)
             log_units += tree_sum.log_unit + cluster.log_unit - cluster.shift @ cluster.shift / 2
@@ -84,12 +87,13 @@ class TiltedGridRoute(Route):
         return costs.CLUSTER_WIDTH * self._resolution.resolved_distance
 
     @cached
-    def _centre_leaves(self) -> tuple[Ints, Ints, Floats, Ints]:
+    def _centre_leaves(self) -> Leaves:
         return self._tree_route.sum.tree.nodes.leaves()
 
-    def _find_clusters(self, starts: Ints, stops: Ints, boxes: Floats) -> list[QueryCluster]:
+    def _find_clusters(self, query_leaves: Leaves) -> list[QueryCluster]:
         """The sets of leaves of queries for which a grid is cheaper than the tree."""
         tree_sum, resolution = self._tree_route.sum, self._resolution
+        starts, stops, boxes = query_leaves.starts, query_leaves.stops, query_leaves.boxes
         is_usable = stops - starts > costs.SMALLEST_CLUSTER
         is_usable &= np.abs(boxes).max(axis=(1, 2)) < tree_sum.largest_coordinate
         if not is_usable.any():
@@ -136,12 +140,13 @@ class TiltedGridRoute(Route):
         None where rounding or its size rules it out.
         """
         tree_sum, resolution, tolerance = self._tree_route.sum, self._resolution, self.tolerance
-        starts, stops, boxes, nodes = self._centre_leaves
+        leaves = self._centre_leaves
+        boxes = leaves.boxes
         shift, half_widths = cluster.shift, cluster.half_widths
         mean = cluster.middle - shift
 
         # A bound on each leaf's tilted sum at any of the queries, column by column.
-        log_bounds = np.log(tree_sum.node_masses[nodes]) - cluster.log_unit
+        log_bounds = np.log(tree_sum.node_masses[leaves.nodes]) - cluster.log_unit
         for axis, (slope, half_width) in enumerate(zip(shift, half_widths, strict=True)):
             peak = (mean[axis] + slope + math.copysign(half_width, slope)) / _TREE_UNIT
             best = np.clip(peak, boxes[:, 0, axis], boxes[:, 1, axis]).clip(-1e100, 1e100)
@@ -149,10 +154,10 @@ class TiltedGridRoute(Route):
             log_bounds += slope * best - np.maximum(np.abs(best) - half_width, 0) ** 2 / 2
         # By Jensen's inequality, a sum falls no faster than a Gaussian away from a probe.
         log_fall = (np.minimum(half_widths, self._cluster_width / 2) ** 2).sum() / 2
-        matters = log_bounds > math.log(tolerance / (16 * len(nodes))) - log_fall
+        matters = log_bounds > math.log(tolerance / (16 * len(boxes))) - log_fall
 
-        positions = concatenated_ranges(starts[matters], stops[matters])
-        centres = _relative(tree_sum.tree.nodes.keys().take(positions, axis=1), mean)
+        positions = concatenated_ranges(leaves.starts[matters], leaves.stops[matters])
+        centres = _relative(tree_sum.tree.nodes.coordinates().take(positions, axis=1), mean)
         log_weights = np.einsum("nj,j->n", centres, shift) - cluster.log_unit
         if tree_sum.neg_log2_weights is not None:
             log_weights -= tree_sum.neg_log2_weights[positions] * math.log(2)

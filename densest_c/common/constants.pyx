@@ -1,0 +1,2 @@
+"""The constants and enumerations that the loops share with Python."""
+include "constants.pxd"
