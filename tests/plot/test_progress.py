@@ -41,7 +41,7 @@ class Scripted(Density):
     def __init__(self, script):
         self.script = script
 
-    def _make_fit(self, X, sample_weight):
+    def _make_fit(self, X, sample_weight, sampling):
         self.script()
 
 

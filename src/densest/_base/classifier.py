@@ -9,6 +9,7 @@ from densest._base.calls import CallScope
 from densest._base.estimator import Estimator, fit_of, fitted
 from densest._fits.base import ClassifierFit
 from densest._stats.samples import Samples, read_samples
+from densest._stats.sampling import read_sampling
 from densest._types import Data, Floats, Ints
 from densest._validation.labels import Labels, encode, read_labels
 from densest._validation.weights import read_weights
@@ -23,14 +24,23 @@ class Classifier(Estimator[FitType]):
 
     classes_ = fitted[Labels]("classes")
 
-    def fit(self, X: Data, y: Data, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: Data,
+        sample_weight: Data = None,
+        *,
+        weight_kind: str | None = None,
+        dependence: str | None = None,
+    ) -> Self:
         """Fit to the samples `X`, of shape `(n, d)` or `(n,)`, and their labels `y`.
 
-        Labels are of any sortable type. `sample_weight` is relative, and a zero drops its row: a
-        class with no other rows is not in `classes_`. Returns the model.
+        Labels are of any sortable type. A `sample_weight` of zero drops its row: a class with no
+        other rows is not in `classes_`. `weight_kind` and `dependence` are as for a density.
+        Returns the model.
         """
         with CallScope(self, "fit"):
-            samples = read_samples(X, sample_weight)
+            samples = read_samples(X, sample_weight, read_sampling(weight_kind, dependence))
             labels = read_labels(y, samples.n_input_rows)
             classes, codes = encode(labels if samples.kept is None else labels[samples.kept])
             self._fit = self._make_fit(samples, codes, classes)

@@ -6,6 +6,7 @@ from typing import Self, TypeVar
 from densest._base.calls import CallScope
 from densest._base.estimator import Estimator, fit_of
 from densest._fits.base import HasDensity
+from densest._stats.sampling import Sampling, read_sampling
 from densest._types import Data, Floats
 
 FitType = TypeVar("FitType", bound=HasDensity, covariant=True)
@@ -14,13 +15,24 @@ FitType = TypeVar("FitType", bound=HasDensity, covariant=True)
 class Density(Estimator[FitType]):
     """A subclass writes `_make_fit`, and lists the functions of `methods` that apply to it."""
 
-    def fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
+    def fit(
+        self,
+        X: Data,
+        y: object = None,
+        sample_weight: Data = None,
+        *,
+        weight_kind: str | None = None,
+        dependence: str | None = None,
+    ) -> Self:
         """Fit to the samples `X`, of shape `(n, d)` or `(n,)`, and return the model.
 
-        `sample_weight` is relative, and a zero drops its row. `y` is ignored.
+        A `sample_weight` of zero drops its row. With `weight_kind="counts"`, a weight is a number
+        of observations; by default weights are `"relative"`, so only their ratios matter. Give
+        `dependence="serial"` where the rows are a chain or a track, or `"none"` to confirm that
+        they are independent. `y` is ignored.
         """
         with CallScope(self, "fit"):
-            self._fit = self._make_fit(X, sample_weight)
+            self._fit = self._make_fit(X, sample_weight, read_sampling(weight_kind, dependence))
         return self
 
     def pdf(self, X: Data) -> Floats:
@@ -36,5 +48,5 @@ class Density(Estimator[FitType]):
         return self.logpdf(X)
 
     @abstractmethod
-    def _make_fit(self, X: Data, sample_weight: Data) -> FitType:
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> FitType:
         """Check the data and the parameters, and build a fit, without changing `self`."""

@@ -64,6 +64,7 @@ class Estimator(SklearnHooks, pickling.PickledByName, Generic[FitType]):
 
     n_features_in_ = fitted[int]("columns.count")
     feature_names_in_ = fitted[Names]("columns.names")
+    n_effective_ = fitted[float]("n_effective")
 
     @classmethod
     @cache

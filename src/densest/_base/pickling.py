@@ -31,6 +31,7 @@ _RECORDS = {
     "MixtureFit": "densest._fits.gaussians",
     "ParzenFit": "densest._fits.parzen",
     "Samples": "densest._stats.samples",
+    "Sampling": "densest._stats.sampling",
     "SphericalFit": "densest._fits.spherical",
     "StudentFit": "densest._fits.student",
 }

@@ -92,7 +92,15 @@ class BayesClassifier(Classifier[BayesFit]):
                 model.bandwidth = covariance
         for model, members, label in zip(models, rows, classes.tolist(), strict=True):
             _fit_class(model, samples, members, label)
-        return BayesFit(samples.columns, classes, priors, models, loss, constants)
+        return BayesFit(
+            samples.columns,
+            classes,
+            priors,
+            models,
+            loss,
+            constants,
+            n_effective=samples.effective_size,
+        )
 
 
 def _domain_of_automatic_kde(density: Any, samples: Samples) -> Domain | None:

@@ -15,6 +15,7 @@ from densest._selection import gaussian
 from densest._stats.components import Components
 from densest._stats.covariance import SINGULAR, has_full_rank
 from densest._stats.samples import Summary, read_samples
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats
 from densest._validation import parameters
 
@@ -96,8 +97,10 @@ class Gaussian(Density[GaussianFit | StudentFit]):
         scale, dof = fit.components.covariances[0], _dof(fit)
         return scale / (1 - 2 / dof) if dof > 2 else np.full_like(scale, math.inf)
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> GaussianFit | StudentFit:
-        samples = read_samples(X, sample_weight, copy=False)
+    def _make_fit(
+        self, X: Data, sample_weight: Data, sampling: Sampling
+    ) -> GaussianFit | StudentFit:
+        samples = read_samples(X, sample_weight, sampling, copy=False)
         form = parameters.choice(self.covariance, "covariance", FORMS)
         predictive = parameters.flag(self.predictive, "predictive")
         ddof = parameters.not_negative(self.ddof, "ddof")
@@ -111,8 +114,10 @@ class Gaussian(Density[GaussianFit | StudentFit]):
             estimate = _under_prior(samples, form, self.prior, predictive)
         components = Components.single(estimate.mean, estimate.scale)
         if estimate.dof == math.inf:
-            return GaussianFit(samples.columns, components)
-        return StudentFit(samples.columns, components, estimate.dof)
+            return GaussianFit(samples.columns, components, n_effective=samples.effective_size)
+        return StudentFit(
+            samples.columns, components, estimate.dof, n_effective=samples.effective_size
+        )
 
 
 def _dof(fit: GaussianFit | StudentFit) -> float:

@@ -13,6 +13,7 @@ from densest._fits.histogram import HistogramFit
 from densest._selection.bins import counting
 from densest._selection.bins.edges import choose_edges, read_bins
 from densest._stats.samples import Samples
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats
 from densest._validation.arrays import checked_box, read_table
 from densest._validation.weights import read_given_weights
@@ -63,7 +64,7 @@ class Histogram(Density[HistogramFit]):
     ppf = methods.ppf
     marginal = methods.marginal
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> HistogramFit:
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> HistogramFit:
         # The samples are not kept, so they need no copy.
         table, columns = read_table(X)
         weights, power = None, 0
@@ -75,7 +76,7 @@ class Histogram(Density[HistogramFit]):
                 checked_box(table, columns)  # dropped rows must be finite too
                 table, weights = table[weights > 0], weights[weights > 0]
         request = read_bins(self.bins, self.range, columns)
-        edges = choose_edges(request, lambda: Samples.of(table, weights, columns))
+        edges = choose_edges(request, lambda: Samples.of(table, weights, columns, sampling))
         fit = counting.count_rows(table, columns, edges, weights, power)
         counting.check_not_empty(fit)
         return counting.with_repeats(fit, table, weights)

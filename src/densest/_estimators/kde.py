@@ -10,6 +10,7 @@ from densest._fits.kde import KDEFit, KDESettings
 from densest._selection.kde import AbramsonFactors, choose_covariance
 from densest._stats.domain import Domain, read_domain
 from densest._stats.samples import Summary, read_samples
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats
 from densest._validation import parameters
 
@@ -98,13 +99,15 @@ class KDE(Density[KDEFit]):
     marginal = methods.marginal
     conditional = methods.conditional
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> KDEFit:
-        samples = read_samples(X, sample_weight)
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> KDEFit:
+        samples = read_samples(X, sample_weight, sampling)
         domain = read_domain(self.bounds, self.period, self.log, samples.columns)
         samples = domain.validate(samples)
         settings, adaptation = choose_settings(self, samples, domain)
         factors = None if adaptation is None else adaptation.of_samples(samples)
-        return KDEFit(samples.columns, samples, settings, factors)
+        return KDEFit(
+            samples.columns, samples, settings, factors, n_effective=samples.effective_size
+        )
 
     def _parameters_of(self, fit: KDEFit) -> dict[str, Any]:
         return fit.settings.domain.as_parameters() | {

@@ -92,5 +92,6 @@ class KNNClassifier(Classifier[KNNClassifierFit]):
             metric=metric,
             scales=choose_scales(scale, samples),
             by_distance=weights == "distance",
+            n_effective=samples.effective_size,
         )
         return replace(fit, k=choose_classifier_k(fit) if self.k == "auto" else int(self.k))

@@ -7,6 +7,7 @@ from densest._base.estimator import fit_of, fitted
 from densest._fits.knn_density import KNNFit
 from densest._selection.neighbours import choose_density_settings
 from densest._stats.samples import read_samples
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats, Ints
 from densest._validation.arrays import read_queries
 
@@ -83,7 +84,7 @@ class KNNDensity(Density[KNNFit]):
         shape = (*(shape or (1,)), fit.settings.k)
         return distances.reshape(shape), rows.reshape(shape)
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> KNNFit:
-        samples = read_samples(X, sample_weight)
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> KNNFit:
+        samples = read_samples(X, sample_weight, sampling)
         settings = choose_density_settings(self.k, self.metric, self.scale, samples)
-        return KNNFit(samples.columns, samples, settings)
+        return KNNFit(samples.columns, samples, settings, n_effective=samples.effective_size)

@@ -12,6 +12,7 @@ from densest._fits.gaussians import MixtureFit
 from densest._selection.mixture.multistart import UNLIMITED, EMSettings
 from densest._selection.mixture.search import bic, fit_mixture
 from densest._stats.samples import read_samples
+from densest._stats.sampling import Sampling
 from densest._stats.weights import effective_size
 from densest._types import Data, Floats, Ints
 from densest._validation import parameters
@@ -113,8 +114,8 @@ class GaussianMixture(Density[MixtureFit]):
         size = effective_size(weights, logs.size)
         return bic(fit.form, fit.n_components, fit.columns.count, size, score)
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> MixtureFit:
-        samples = read_samples(X, sample_weight)
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> MixtureFit:
+        samples = read_samples(X, sample_weight, sampling)
         count = None
         if isinstance(self.n_components, str):
             parameters.choice(self.n_components, "n_components (a count, or a rule)", ("auto",))

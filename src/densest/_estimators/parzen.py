@@ -11,6 +11,7 @@ from densest._base.estimator import fit_of, fitted
 from densest._fits.parzen import ParzenFit
 from densest._selection.bandwidth.rules import RULES, rule_covariance
 from densest._stats.samples import Summary, read_samples
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats, Ints
 from densest._validation import parameters
 
@@ -59,22 +60,27 @@ class ParzenWindow(Density[ParzenFit]):
     def interval(self, X: Data, level: float = 0.95) -> tuple[Floats, Floats]:
         """`(low, high)`: the Clopper-Pearson interval for the mean density in each window.
 
-        It covers that mean with probability at least `level`. Unweighted data only.
+        It covers that mean with probability at least `level`. It needs unweighted data, or counts.
         """
         fit = fit_of(self)
         if not 0 < parameters.number(level, "level") < 1:
             raise ValueError(f"level must be above 0 and below 1, such as 0.95, not {level}.")
-        if fit.samples.weights is not None:
+        if fit.samples.weights is not None and not fit.samples.sampling.has_counts:
             raise ValueError(
                 "interval needs unweighted data, since only a plain count is binomial. Fit "
-                "without sample_weight."
+                "without sample_weight, or with weight_kind='counts' if the weights are counts."
             )
         ends = self._answer(X, fit.interval, float(level))
         return ends[..., 0][()], ends[..., 1][()]
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> ParzenFit:
-        samples = read_samples(X, sample_weight)
-        return ParzenFit(samples.columns, samples, choose_widths(self, samples))
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> ParzenFit:
+        samples = read_samples(X, sample_weight, sampling)
+        return ParzenFit(
+            samples.columns,
+            samples,
+            choose_widths(self, samples),
+            n_effective=samples.effective_size,
+        )
 
     def _parameters_of(self, fit: ParzenFit) -> dict[str, Any]:
         return {"width": fit.widths.copy()}

@@ -14,6 +14,7 @@ from densest._fits.spherical import SphericalFit
 from densest._selection.bandwidth.automatic import isotropic_bandwidth
 from densest._stats import sphere
 from densest._stats.samples import Samples, read_samples
+from densest._stats.sampling import Sampling
 from densest._types import Data
 from densest._validation import parameters, places
 
@@ -67,8 +68,8 @@ class SphericalKDE(Density[SphericalFit]):
     sample = methods.sample
     modes = methods.modes
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> SphericalFit:
-        samples = _read_places(X, sample_weight)
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> SphericalFit:
+        samples = _read_places(X, sample_weight, sampling)
         radius = parameters.positive(self.radius, "radius")
         rtol = parameters.fraction(self.rtol, "rtol")
         if isinstance(self.bandwidth, str):
@@ -82,7 +83,9 @@ class SphericalKDE(Density[SphericalFit]):
                 f"bandwidth / radius is {bandwidth / radius}, but must lie between 1e-150 and "
                 "1e150. Give both in the same unit."
             )
-        return SphericalFit(samples.columns, samples, bandwidth, radius, rtol)
+        return SphericalFit(
+            samples.columns, samples, bandwidth, radius, rtol, n_effective=samples.effective_size
+        )
 
     def _answer(self, X: Data, method: Callable[..., Any], *arguments: Any) -> Any:
         if len(getattr(X, "columns", ())):
@@ -90,8 +93,8 @@ class SphericalKDE(Density[SphericalFit]):
         return super()._answer(X, method, *arguments)
 
 
-def _read_places(X: Data, sample_weight: Data) -> Samples:
-    samples = read_samples(X, sample_weight)
+def _read_places(X: Data, sample_weight: Data, sampling: Sampling) -> Samples:
+    samples = read_samples(X, sample_weight, sampling)
     if samples.columns.count != 2:
         raise ValueError(f"X has {samples.columns.count} column(s), but {places.ORDER}.")
     if samples.columns.names is not None:

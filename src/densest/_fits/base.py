@@ -1,7 +1,7 @@
 """The base of every fit, and what each group of public methods needs from one."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -19,9 +19,11 @@ class Fit:
     """
 
     columns: Columns
+    # The sample size that the choices used. None where it is not known, as in a conditional.
+    n_effective: float | None = field(default=None, kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {each.name: getattr(self, each.name) for each in fields(self)}
 
 
 class DensityFit(Fit, ABC):

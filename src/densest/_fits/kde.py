@@ -149,7 +149,9 @@ class KDEFit(DensityFit):
             points = domain.to_data(domain.forward(samples.points))
             samples = replace(samples, points=points, box=box_of(points))
         factors = None if self.local_factors is None else self.local_factors.copy()
-        return type(self)(samples.columns, samples, settings, factors)
+        return replace(
+            self, columns=samples.columns, samples=samples, settings=settings, local_factors=factors
+        )
 
     def conditional(self, kept: Ints, given: Ints, values: Floats) -> Self:
         self._require_gaussian("conditional")

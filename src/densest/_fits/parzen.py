@@ -58,10 +58,11 @@ class ParzenFit(DensityFit):
         """`(m, 2)`: the Clopper-Pearson limits."""
         from scipy.special import betainccinv, betaincinv
 
-        n, tail = self.samples.n, (1 - level) / 2
-        k, rows = np.unique(self.count(queries), return_inverse=True)  # the inversions are slow
-        low = np.where(k > 0, betaincinv(np.maximum(k, 1), n - k + 1, tail), 0.0)
-        high = np.where(k < n, betainccinv(k + 1, np.maximum(n - k, 1), tail), 1.0)
+        n, tail = self.samples.effective_size, (1 - level) / 2
+        inside, rows = np.unique(self.windows.weight(queries), return_inverse=True)  # saves time
+        k = np.minimum(inside * (n / self.samples.total_weight), n)
+        low = np.where(k > 0, betaincinv(k, n - k + 1, tail), 0.0)
+        high = np.where(k < n, betainccinv(k + 1, n - k, tail), 1.0)
         return self._volume.density(np.stack([low, high], axis=1), 1.0, False)[rows]
 
     def left_out_logpdf(self) -> Floats:
@@ -95,7 +96,8 @@ class ParzenFit(DensityFit):
         return quantiles_by_inversion(self, probabilities)
 
     def marginal(self, kept: Ints) -> Self:
-        return type(self)(self.columns.take(kept), self.samples.of_columns(kept), self.widths[kept])
+        samples = self.samples.of_columns(kept)
+        return replace(self, columns=samples.columns, samples=samples, widths=self.widths[kept])
 
     @cached
     def _volume(self) -> WindowVolume:

@@ -34,7 +34,8 @@ def choose_scales(scale: Data, summary: Summary) -> Floats | None:
 def choose_density_settings(k: Any, metric: Any, scale: Data, summary: Summary) -> KNNSettings:
     if isinstance(k, str):
         parameters.choice(k, "k", ["auto"])
-        k = round(math.sqrt(summary.effective_size))
+        # The ball holds √N of the N effective observations, and k counts the rows that make those.
+        k = max(1, round(summary.effective_rows / math.sqrt(summary.effective_size)))
     k = parameters.integer(k, "k")
     if k > summary.n:
         raise ValueError(

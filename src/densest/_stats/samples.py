@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 from densest._engine.caching import cached
 from densest._stats.moments import Moments, weighted_moments
 from densest._stats.rounding import differ_only_by_rounding
+from densest._stats.sampling import UNSTATED, Sampling, autocorrelation_time
 from densest._stats.weights import effective_size
 from densest._types import Data, Flags, Floats, Ints
 from densest._validation.arrays import checked_box, read_table
 from densest._validation.columns import Columns
-from densest._validation.weights import read_weights
+from densest._validation.weights import read_given_weights
 
 Result = TypeVar("Result")
 
@@ -36,7 +37,13 @@ class Summary(ABC):
 
     @property
     @abstractmethod
-    def effective_size(self) -> float: ...
+    def effective_size(self) -> float:
+        """The number of independent observations that the rows are worth."""
+
+    @property
+    @abstractmethod
+    def effective_rows(self) -> float:
+        """(Σw)² / Σw²: the same, were the weights relative and the rows independent."""
 
     @abstractmethod
     def moments(self) -> Moments: ...
@@ -66,16 +73,26 @@ class Samples(Summary):
     columns: Columns
     kept: Ints | None = None  # each point's row in the input, if any row was dropped
     dropped: Floats | None = None  # the other rows, in order
+    sampling: Sampling = UNSTATED
 
     @classmethod
     def of(
-        cls, points: Floats, weights: Floats | None = None, columns: Columns | None = None
+        cls,
+        points: Floats,
+        weights: Floats | None = None,
+        columns: Columns | None = None,
+        sampling: Sampling = UNSTATED,
     ) -> "Samples":
-        """Samples from arrays that are already clean, with positive weights on any scale."""
+        """Samples from arrays that are already clean, with positive weights.
+
+        A weight of 1 stands for `sampling.largest_weight` in the user's units.
+        """
         columns = columns or Columns(points.shape[1])
         if weights is not None:
-            weights = None if weights.min() == weights.max() else weights / weights.max()
-        return cls(points, weights, checked_box(points, columns), columns)
+            most = float(weights.max())
+            sampling = replace(sampling, largest_weight=sampling.largest_weight * most)
+            weights = None if weights.min() == most else weights / most
+        return cls(points, weights, checked_box(points, columns), columns, sampling=sampling)
 
     @property
     def n(self) -> int:
@@ -90,8 +107,23 @@ class Samples(Summary):
         return float(self.n if self.weights is None else self.weights.sum())
 
     @property
-    def effective_size(self) -> float:
+    def effective_rows(self) -> float:
         return effective_size(self.weights, self.n)
+
+    @property
+    def effective_size(self) -> float:
+        size = self.effective_rows
+        if self.sampling.has_counts:
+            size = self.total_weight * self.sampling.largest_weight
+        if not self.sampling.is_serial:
+            return size
+        # A row of a chain is one state, however long the chain stayed in it. Two are always needed.
+        return max(min(size, self.effective_rows / self.correlated_rows), min(size, 2))
+
+    @cached
+    def correlated_rows(self) -> float:
+        """How many consecutive rows are worth one independent row."""
+        return autocorrelation_time(self.points) if self.sampling.is_serial and self.n > 3 else 1.0
 
     def moments(self) -> Moments:
         return weighted_moments(self.points, self.weights)
@@ -100,14 +132,14 @@ class Samples(Summary):
         points = transform(self.points)
         if points is self.points:
             return self
-        return Samples(points, self.weights, transform(self.box), self.columns)
+        return replace(self, points=points, box=transform(self.box), kept=None, dropped=None)
 
     def on_rows(self, rule: "Callable[[Samples, float], Result]") -> Result:
         return rule(self, 1.0)
 
     def of_rows(self, rows: Ints) -> "Samples":
         weights = None if self.weights is None else self.weights[rows]
-        return Samples.of(self.points.take(rows, axis=0), weights, self.columns)
+        return Samples.of(self.points.take(rows, axis=0), weights, self.columns, self.sampling)
 
     def of_columns(self, columns: Sequence[int] | Ints) -> "Samples":
         return replace(
@@ -144,14 +176,20 @@ class Samples(Summary):
         return np.log(remaining)
 
 
-def read_samples(X: Data, sample_weight: Data = None, copy: bool = True) -> Samples:
+def read_samples(
+    X: Data, sample_weight: Data = None, sampling: Sampling = UNSTATED, copy: bool = True
+) -> Samples:
     """Check the arguments of `fit`. Without `copy`, the points may be the caller's own array."""
     table, columns = read_table(X)
-    weights = read_weights(sample_weight, len(table))
+    weights = None
+    if sample_weight is not None:
+        given, least, most = read_given_weights(sample_weight, len(table))
+        weights = None if least == most else given / most
+        sampling = replace(sampling, largest_weight=most)
     points = np.empty_like(table) if copy else table
     box = checked_box(table, columns, points if copy else None)
     if weights is None or weights.all():
-        return Samples(points, weights, box, columns)
+        return Samples(points, weights, box, columns, sampling=sampling)
     kept = np.flatnonzero(weights)
-    samples = Samples.of(points[kept], weights[kept], columns)
+    samples = Samples.of(points[kept], weights[kept], columns, sampling)
     return replace(samples, kept=kept, dropped=points[weights == 0])

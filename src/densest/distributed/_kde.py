@@ -45,7 +45,13 @@ def fit_kde(model: KDE, source: Source) -> ShardedKDE:
     parts = source.kept
     if adaptation is not None:
         parts = _with_factors(adaptation, Shards(parts, maker(adaptation.pilot)), source, summary)
-    return ShardedKDE(source.columns, source.n_parts, settings, Shards(parts, maker(settings)))
+    return ShardedKDE(
+        source.columns,
+        source.n_parts,
+        settings,
+        Shards(parts, maker(settings)),
+        n_effective=summary.effective_size,
+    )
 
 
 def _build(settings: KDESettings, part: Part) -> KDEFit:

@@ -164,7 +164,15 @@ def fit_knn(model: KNNDensity, source: Source) -> ShardedKNN:
     )
     maker = ShardMaker(partial(_build, settings), summary, summary.weight_scales, n_threads)
     shards = Shards(source.kept, maker)
-    return ShardedKNN(columns, source.n_parts, settings, summary.total_weight, search, shards)
+    return ShardedKNN(
+        columns,
+        source.n_parts,
+        settings,
+        summary.total_weight,
+        search,
+        shards,
+        n_effective=summary.effective_size,
+    )
 
 
 def _build(settings: KNNSettings, part: Part) -> KNNFit:

@@ -55,7 +55,7 @@ def read_part(
         if weights is not None and not weights.any():
             checked_box(table, columns)
             return None
-        samples = read_samples(NamedTable(table, columns.names), weights, copy)
+        samples = read_samples(NamedTable(table, columns.names), weights, copy=copy)
         if domain is not None:
             samples = domain.validate(samples)
     if weights is not None and samples.kept is not None:

@@ -35,7 +35,14 @@ def fit_parzen(model: ParzenWindow, source: Source) -> ShardedParzen:
     widths = choose_widths(model, summary)
     maker = ShardMaker(partial(_build, widths), summary, summary.weight_scales, n_threads)
     shards = Shards(source.kept, maker)
-    return ShardedParzen(source.columns, source.n_parts, widths, summary.total_weight, shards)
+    return ShardedParzen(
+        source.columns,
+        source.n_parts,
+        widths,
+        summary.total_weight,
+        shards,
+        n_effective=summary.effective_size,
+    )
 
 
 def _build(widths: Floats, part: Part) -> ParzenFit:

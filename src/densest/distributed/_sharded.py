@@ -12,6 +12,7 @@ from densest._estimators.histogram import Histogram
 from densest._estimators.kde import KDE
 from densest._estimators.knn_density import KNNDensity
 from densest._estimators.parzen import ParzenWindow
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats
 from densest.distributed._histogram import fit_histogram
 from densest.distributed._kde import fit_kde
@@ -67,14 +68,14 @@ class Sharded(Density[ShardedFit]):
     def __init__(self, estimator: Any) -> None:
         self.estimator = estimator
 
-    def _make_fit(self, X: Data, sample_weight: Data) -> ShardedFit:
+    def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> ShardedFit:
         fitter = _FITTERS.get(type(self.estimator))
         if fitter is None:
             raise TypeError(
                 f"estimator must be a KDE, ParzenWindow, KNNDensity or Histogram, not "
                 f"{self.estimator!r}. Other models take Dask queries after a fit on one machine."
             )
-        return fitter(self.estimator, Source(X, sample_weight))
+        return fitter(self.estimator, Source(X, sample_weight, sampling))
 
     def _answer_lazily(self, X: Data, method: Any, arguments: tuple[Any, ...]) -> Any:
         fit = method.__self__

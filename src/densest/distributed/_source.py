@@ -13,6 +13,7 @@ import numpy as np
 
 from densest._base.lazy import as_task, lazy_table
 from densest._stats.domain import Domain
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats
 from densest._validation.arrays import as_floats, check_table_shape
 from densest._validation.columns import Columns
@@ -35,7 +36,13 @@ class PartTotals(NamedTuple):
 class Source:
     """The chunks of `X` and their weights. Nothing is read until `scan`, `load` or `map`."""
 
-    def __init__(self, X: Data, sample_weight: Data) -> None:
+    def __init__(self, X: Data, sample_weight: Data, sampling: Sampling) -> None:
+        if sampling.is_serial:
+            raise ValueError(
+                "Sharded cannot take dependence='serial'. Choose the smoothing on a stretch of the "
+                "chain that one machine holds, and give it to the estimator as numbers."
+            )
+        self.sampling = sampling
         if not dask.is_dask_collection(X):
             raise TypeError(
                 f"X must be a Dask array or frame, not {type(X).__name__}. Fit the estimator "

@@ -11,6 +11,7 @@ import numpy as np
 from densest._base.lazy import as_task
 from densest._stats.moments import Moments, PartMoments, merge_moments, part_moments
 from densest._stats.samples import Result, Samples, Summary
+from densest._stats.sampling import Sampling
 from densest._stats.subsample import poisson_sample
 from densest._stats.weights import size_from_sums
 from densest._types import Floats, Ints
@@ -21,6 +22,7 @@ from densest.distributed._source import PartTotals, Source
 # A rule that must see rows runs on one worker, on at most this many rows and values.
 MOST_ROWS = 1 << 20
 MOST_VALUES = 1 << 23
+_RELATIVE = Sampling("relative", "none")
 
 Transforms = tuple[Callable[[Floats], Floats], ...]
 WeightedRows = tuple[Floats, Floats | None]
@@ -55,6 +57,12 @@ class ShardedSummary(Summary):
 
     @property
     def effective_size(self) -> float:
+        if self._source.sampling.has_counts:
+            return self.total_weight * self.largest_weight
+        return self.effective_rows
+
+    @property
+    def effective_rows(self) -> float:
         return size_from_sums(self.total_weight, self._squares)
 
     def moments(self) -> Moments:
@@ -70,11 +78,12 @@ class ShardedSummary(Summary):
         d = self.columns.count
         most = min(MOST_ROWS, max(MOST_VALUES // d, 4 * d))
         if self.n <= most:
-            rows, size = self._source.map(_all_rows), None
+            rows, size, sampling = self._source.map(_all_rows), None, self._source.sampling
         else:
-            rate, size = most / self.total_weight, self.effective_size
+            # The weights of a random part are no longer counts.
+            rate, size, sampling = most / self.total_weight, self.effective_size, _RELATIVE
             rows = self._source.map(_some_rows, self.largest_weight, rate, self._extreme_parts)
-        run = _RuleCall(rule, self.columns, self._transforms, size, self._n_threads)
+        run = _RuleCall(rule, self.columns, self._transforms, sampling, size, self._n_threads)
         return dask.delayed(run)(rows).compute()
 
 
@@ -86,11 +95,12 @@ class _RuleCall:
         rule: Callable[[Samples, float], Any],
         columns: Columns,
         transforms: Transforms,
+        sampling: Sampling,
         full_size: float | None,  # None where the rows are all there are
         n_threads: int | None,
     ) -> None:
         self._rule, self._columns, self._transforms = rule, columns, transforms
-        self._full_size, self._n_threads = full_size, n_threads
+        self._sampling, self._full_size, self._n_threads = sampling, full_size, n_threads
 
     def __call__(self, rows: list[WeightedRows]) -> Any:
         points, weights = zip(*rows, strict=True)
@@ -99,6 +109,7 @@ class _RuleCall:
                 _apply(self._transforms, np.concatenate(points)),
                 None if weights[0] is None else np.concatenate(weights),
                 self._columns,
+                self._sampling,
             )
             growth = 1.0 if self._full_size is None else self._full_size / samples.effective_size
             return self._rule(samples, growth)

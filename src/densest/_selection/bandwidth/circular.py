@@ -1,5 +1,7 @@
 """Periodic columns as the rules see them: cut open into intervals."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from densest._engine.numbers import box_of
@@ -24,7 +26,7 @@ def cut_circles(samples: Samples, boundary: Boundary) -> tuple[Samples, Boundary
     slack = np.maximum(boundary.period - (box[1] - box[0]), 0) / 2
     low = np.where(boundary.is_periodic, box[0] - slack, boundary.low)
     high = np.where(boundary.is_periodic, box[1] + slack, boundary.high)
-    opened = Samples(points, samples.weights, box, samples.columns)
+    opened = replace(samples, points=points, box=box)
     return opened, Boundary(low, high, np.zeros_like(low))
 
 

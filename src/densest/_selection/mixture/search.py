@@ -62,7 +62,14 @@ def fit_mixture(
     components = Components(
         np.log(state[:, 0]), state[:, 1 : 1 + d].copy(), covariances_of(state, d)
     )
-    return MixtureFit(samples.columns, components, settings.form, best.steps, best.converged)
+    return MixtureFit(
+        samples.columns,
+        components,
+        settings.form,
+        best.steps,
+        best.converged,
+        n_effective=samples.effective_size,
+    )
 
 
 class MixtureSearch:
