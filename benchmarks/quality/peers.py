@@ -1,0 +1,115 @@
+"""The fits that are compared. Each maps rows to a fitted density, or to None if it does not apply.
+
+R's `ks` and `mclust` need an `Rscript` that has them on the PATH:
+`micromamba create -p build/R -c conda-forge r-ks r-mclust`. That folder is searched too.
+"""
+
+import logging
+import os
+import shutil
+import subprocess
+from functools import cache
+from importlib.util import find_spec
+from types import SimpleNamespace
+
+import numpy as np
+from scipy.stats import gaussian_kde
+
+import densest as ds
+
+from .common import FOLDER
+from .known import NormalMixture
+
+# Reads "method d values..." a line at a time, and answers with a line of parameters.
+R_SERVER = """
+suppressMessages({library(ks); library(mclust)})
+fits <- list(
+  ks = function(x) if (ncol(x) == 1) hpi(x[, 1])^2 else Hpi(x),
+  mclust = function(x) with(Mclust(x, verbose = FALSE)$parameters, c(
+    pro, mean, if (ncol(x) == 1) rep_len(variance$sigmasq, length(pro)) else variance$sigma)))
+input <- file("stdin", "r")
+while (length(line <- readLines(input, 1))) {
+  words <- strsplit(line, " ")[[1]]
+  x <- matrix(as.numeric(words[-(1:2)]), ncol = as.integer(words[2]), byrow = TRUE)
+  set.seed(0)
+  answer <- tryCatch(suppressWarnings(fits[[words[1]]](x)), error = function(e) NULL)
+  cat(sprintf("%.17g", answer), "\\n")
+  flush(stdout())
+}
+"""
+
+
+def default(X):
+    return ds.KDE().fit(X)
+
+
+def scott(X):
+    return ds.KDE("scott").fit(X)
+
+
+def scipy(X):
+    kde = gaussian_kde(X.T)
+    # SciPy's kernel, summed by densest: the same density, and much sooner.
+    return ds.KDE(kde.covariance).fit(X)
+
+
+def mixture(X):
+    return ds.GaussianMixture(random_state=0).fit(X)
+
+
+def getdist(X):
+    from getdist import MCSamples, chains
+
+    if X.shape[1] > 2:
+        return None
+    chains.print_load_details = False
+    logging.disable(logging.WARNING)
+    samples = MCSamples(samples=X, names=["x", "y"][: X.shape[1]], sampler="uncorrelated")
+    grid = samples.get1DDensity("x") if X.shape[1] == 1 else samples.get2DDensity("x", "y")
+    grid.normalize("integral", in_place=True)
+
+    def pdf(Q):
+        ranges = np.reshape(grid.bounds(), (-1, 2))[::-1]
+        inside = ((ranges[:, 0] <= Q) & (ranges[:, 1] >= Q)).all(axis=1)
+        return np.where(inside, np.maximum(grid.Prob(*Q.T), 0), 0)
+
+    return SimpleNamespace(pdf=pdf)
+
+
+def ks(X):
+    return ds.KDE(_ask_r("ks", X).reshape(X.shape[1], -1)).fit(X)
+
+
+def mclust(X):
+    d, parameters = X.shape[1], _ask_r("mclust", X)
+    k = len(parameters) // (1 + d + d * d)
+    weights, means, covariances = np.split(parameters, [k, k + k * d])
+    return NormalMixture(weights, means.reshape(k, d), covariances.reshape(k, d, d))
+
+
+def installed():
+    """The optional peers that can run here, by name."""
+    found = {"getdist": getdist} if find_spec("getdist") else {}
+    return found | ({"ks": ks, "mclust": mclust} if _rscript() else {})
+
+
+def _rscript():
+    folders = [str(FOLDER.parent / "R" / "bin"), os.environ["PATH"]]
+    return shutil.which("Rscript", path=os.pathsep.join(folders))
+
+
+@cache
+def _r():
+    script = FOLDER / "server.R"
+    FOLDER.mkdir(parents=True, exist_ok=True)
+    script.write_text(R_SERVER)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    return subprocess.Popen([_rscript(), script], text=True, **pipes)
+
+
+def _ask_r(method, X):
+    print(method, X.shape[1], *X.ravel().tolist(), file=_r().stdin, flush=True)
+    answer = np.array(_r().stdout.readline().split(), float)
+    if not answer.size:
+        raise ValueError(f"R's {method} gave no fit.")
+    return answer
