@@ -2,9 +2,9 @@
 from libc.math cimport INFINITY
 
 from checks cimport ANY, check_at_least, matrix_data, optional_matrix_data
-from lanes cimport LANES, add_to, f64v, load, store, vmax, vmin
+from lanes cimport LANES, add_to, f64v, load, splat, store, vmax, vmin
 from parallel cimport run_tasks
-from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take, workspace_at
+from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take_bytes, workspace_at
 
 import numpy as np
 
@@ -23,48 +23,40 @@ cdef struct ScanJob:
 
 
 cdef struct Ranges:
-    # One thread's results so far, for each offset within a group.
-    double* low
-    double* high
-    double* nan_flags  # Σ (x - x): NaN after a value that is not finite, and otherwise 0
+    # One thread's results so far, for one vector of a group.
+    double[LANES] low, high
+    double[LANES] nan_flags  # Σ (x - x): NaN after a value that is not finite, and otherwise 0
 
 
-cdef inline Ranges take_ranges(Workspace* workspace, Py_ssize_t group_size) noexcept nogil:
-    cdef Ranges ranges
-    ranges.low = take(workspace, group_size)
-    ranges.high = take(workspace, group_size)
-    ranges.nan_flags = take(workspace, group_size)
-    return ranges
+cdef inline Ranges* take_ranges(Workspace* workspace, Py_ssize_t group_size) noexcept nogil:
+    return <Ranges*>take_bytes(workspace, group_size // LANES * sizeof(Ranges))
 
 
-cdef inline Ranges ranges_of(const ScanJob* job, int thread) noexcept nogil:
+cdef inline Ranges* ranges_of(const ScanJob* job, int thread) noexcept nogil:
     cdef Workspace workspace = workspace_at(&job.workspaces, thread)
     return take_ranges(&workspace, job.group_size)
 
 
 cdef void scan_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
     cdef ScanJob job = (<ScanJob*>pointer)[0]
-    cdef Py_ssize_t start = index * job.task_size, group_size = job.group_size, offset, i
-    cdef Py_ssize_t stop = min(start + job.task_size, job.size)
-    cdef Ranges ranges = ranges_of(&job, thread)
-    cdef double* low = ranges.low
-    cdef double* high = ranges.high
-    cdef double* nan_flags = ranges.nan_flags
+    cdef Py_ssize_t start = index * job.task_size, stop = min(start + job.task_size, job.size)
+    cdef Py_ssize_t i, v, lane
+    cdef Ranges* ranges = ranges_of(&job, thread)
     cdef f64v values
-    while start + group_size <= stop:
-        for i in range(group_size // LANES):
-            offset = i * LANES
-            values = load(job.values + start + offset)
-            store(low + offset, vmin(values, load(low + offset)))
-            store(high + offset, vmax(values, load(high + offset)))
-            add_to(nan_flags + offset, values - values)
+    while start + job.group_size <= stop:
+        for v in range(job.group_size // LANES):
+            values = load(job.values + start + v * LANES)
+            store(ranges[v].low, vmin(values, load(ranges[v].low)))
+            store(ranges[v].high, vmax(values, load(ranges[v].high)))
+            add_to(ranges[v].nan_flags, values - values)
             if job.copy:
-                store(job.copy + start + offset, values)
-        start += group_size
+                store(job.copy + start + v * LANES, values)
+        start += job.group_size
     for i in range(start, stop):
-        low[i - start] = min(low[i - start], job.values[i])
-        high[i - start] = max(high[i - start], job.values[i])
-        nan_flags[i - start] += job.values[i] - job.values[i]
+        v, lane = (i - start) // LANES, (i - start) % LANES
+        ranges[v].low[lane] = min(ranges[v].low[lane], job.values[i])
+        ranges[v].high[lane] = max(ranges[v].high[lane], job.values[i])
+        ranges[v].nan_flags[lane] += job.values[i] - job.values[i]
         if job.copy:
             job.copy[i] = job.values[i]
 
@@ -74,9 +66,9 @@ def scan(const double[:, ::1] table, double[:, ::1] copy, int n_threads):
 
     `table` is `(n, d)`. It is also written to `copy`, of the same shape, unless that is None.
     """
-    cdef Py_ssize_t n = table.shape[0], d = table.shape[1], offset, column
+    cdef Py_ssize_t n = table.shape[0], d = table.shape[1], offset, column, v, lane
     cdef ScanJob job
-    cdef Ranges ranges
+    cdef Ranges* ranges
     cdef int thread
     job.values = matrix_data("table", table, n, d)
     job.copy = optional_matrix_data("copy", copy, n, d)
@@ -89,8 +81,9 @@ def scan(const double[:, ::1] table, double[:, ::1] copy, int n_threads):
     _memory = allocate(&job.workspaces, measured, n_threads, True)
     for thread in range(n_threads):
         ranges = ranges_of(&job, thread)
-        for offset in range(job.group_size):
-            ranges.low[offset], ranges.high[offset] = INFINITY, -INFINITY
+        for v in range(job.group_size // LANES):
+            store(ranges[v].low, splat(INFINITY))
+            store(ranges[v].high, splat(-INFINITY))
     run_tasks(scan_task, &job, (job.size + job.task_size - 1) // job.task_size, n_threads)
 
     result = np.empty((2, d))
@@ -100,10 +93,11 @@ def scan(const double[:, ::1] table, double[:, ::1] copy, int n_threads):
         for thread in range(n_threads):
             ranges, offset = ranges_of(&job, thread), column
             while offset < job.group_size:
-                if ranges.nan_flags[offset] != 0.0:
+                v, lane = offset // LANES, offset % LANES
+                if ranges[v].nan_flags[lane] != 0.0:
                     return None
-                box[0, column] = min(box[0, column], ranges.low[offset])
-                box[1, column] = max(box[1, column], ranges.high[offset])
+                box[0, column] = min(box[0, column], ranges[v].low[lane])
+                box[1, column] = max(box[1, column], ranges[v].high[lane])
                 offset += d
     return result
 

@@ -131,9 +131,8 @@ cdef uint64_t find_radii(SearchState* search, uint64_t active, double radius_gue
                 candidates_of(search, query), search.n_candidates[query],
                 tied_below(search, query, radius), tied_above(search, query, radius))) << query
         radius = search.radius[query]
-        missed |= (
-            <uint64_t>(
-                not radius + 2.0 * tie_margin(search, query, radius) < radius_guess) << query)
+        if not radius + 2.0 * tie_margin(search, query, radius) < radius_guess:
+            missed |= <uint64_t>1 << query
     return missed
 
 
@@ -155,13 +154,11 @@ cdef inline int rank_offset(const SearchState* search, int query) noexcept nogil
     cdef const TreeView* tree = search.block.tree
     cdef Py_ssize_t left_out = (
         <Py_ssize_t>search.block.leave_out[query] if search.block.has_leave_out else -1)
+    cdef const double* point = search.block.points + query
     cdef Py_ssize_t j
     if left_out >= 0:
         for j in range(tree.d):
-            if (
-                tree.coordinates[
-                    j * tree.stride + left_out] != search.block.points[j * BLOCK + query]
-            ):
+            if tree.coordinates[j * tree.stride + left_out] != point[j * BLOCK]:
                 return -1
     return left_out >= 0
 
@@ -248,6 +245,7 @@ cdef void solve(
         find_radii(search, rest, 0.0)
     if uses_guess:
         update_radius_guess(search)
+    # Squares overflow from about 1e154, and lose digits well before they underflow at 1e-154.
     if search.job.metric == EUCLIDEAN and -2 * RESCALE_POWER < power <= 0:
         large = active & ~queries_at_most(&search.block, search.radius, 1e153)
     if search.job.metric == EUCLIDEAN and 0 <= power < 3 * RESCALE_POWER:

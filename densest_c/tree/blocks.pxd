@@ -75,7 +75,9 @@ cdef inline int read_blocks(
     if leave_out is not None:
         job.leave_out = index_data("leave_out", leave_out, m, -1, tree.n - 1)
         for i in range(m):
-            job.any_left_out |= job.leave_out[i] >= 0
+            if job.leave_out[i] >= 0:
+                job.any_left_out = True
+                break
     return 0
 
 

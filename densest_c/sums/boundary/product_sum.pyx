@@ -24,15 +24,22 @@ from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take, w
 import numpy as np
 
 
+cdef struct Column:
+    bint has_images
+    double low, high, period  # its interval
+    double scale  # its entry on the whitening matrix's diagonal
+    double cycle  # in whitened units
+    Py_ssize_t n_cycles  # that matter on either side
+
+
 cdef struct ProductJob:
     # A term is 2^(log2_weight - inverse_sq_scale |whitening (q - x)|²).
     Py_ssize_t n, d, stride
-    const double* columns  # the samples x: d columns of `stride`
+    const double* samples  # x: d columns of `stride`
     const double* log2_weights  # these are padded to `stride` too
     const double* inverse_sq_scales
     const double* whitening  # (d, d), lower triangular
-    Intervals intervals
-    const int64_t* cycles  # (d,): how many of a column's cycles matter on either side
+    const Column* columns  # (d,)
     # One call.
     const double* queries  # (m, d)
     const int64_t* leave_out  # for each query, the row that it ignores, or -1; may be NULL
@@ -85,12 +92,11 @@ cdef inline void add_cycles(
 
 
 cdef inline void fill_factor(
-    ColumnFactor* factor, const ProductJob* job, Py_ssize_t j, double query, f64v sample
+    ColumnFactor* factor, const Column* column, double query, f64v sample
 ) noexcept nogil:
-    """Sum over the images in column j."""
-    cdef double low = job.intervals.low[j], high = job.intervals.high[j]
-    cdef double period = job.intervals.period[j], scale = job.whitening[j * job.d + j]
-    cdef double cycle = (period if period else 2.0 * (high - low)) * scale
+    """Sum over the images in one column."""
+    cdef double low = column.low, high = column.high, period = column.period
+    cdef double scale = column.scale, cycle = column.cycle
     cdef f64v distance = vabs(query - sample), below, above
     cdef f64v sign = where_le(sample, splat(query), splat(1.0), splat(-1.0))
     if period:  # the distance across the period's ends, from parts that are exact if it is short
@@ -99,13 +105,13 @@ cdef inline void fill_factor(
         sign, distance = where_le(distance, above, sign, -sign), vmin(distance, above)
     distance = factor.nearest = vmin(distance * scale, splat(1e300))
     factor.total, factor.slope = splat(1.0), distance * sign
-    add_cycles(factor, distance, sign, cycle, job.cycles[j])
+    add_cycles(factor, distance, sign, cycle, column.n_cycles)
     if not period:
         below, above = (query - low) + (sample - low), (high - query) + (high - sample)
         distance = vmin(below, above) * scale
         sign = where_le(below, above, splat(1.0), splat(-1.0))
         add_image(factor, distance, sign)
-        add_cycles(factor, distance, sign, cycle, job.cycles[j])
+        add_cycles(factor, distance, sign, cycle, column.n_cycles)
 
 
 cdef inline f64v log_terms(
@@ -118,14 +124,14 @@ cdef inline f64v log_terms(
     each whitened coordinate of the query.
     """
     cdef Py_ssize_t d = job.d, j, k
-    cdef const double* samples = job.columns + at
+    cdef const double* samples = job.samples + at
     cdef f64v squares = splat(0.0), product = splat(1.0), logs = load(job.log2_weights + at)
     cdef f64v whitened
     cdef ColumnFactor factor
     factor.inverse_sq_scale = load(job.inverse_sq_scales + at)
     for j in range(d):
-        if job.intervals.low[j] > -INFINITY or job.intervals.high[j] < INFINITY:
-            fill_factor(&factor, job, j, query[j], load(samples + j * job.stride))
+        if job.columns[j].has_images:
+            fill_factor(&factor, job.columns + j, query[j], load(samples + j * job.stride))
             squares, product = squares + factor.nearest * factor.nearest, product * factor.total
             if with_gradient:
                 whitened = factor.slope / factor.total
@@ -202,10 +208,31 @@ cdef void sum_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
             sum_at(&job, row, scratch, False)
 
 
+cdef object read_columns(ProductJob* job, record, const int64_t[::1] cycles):
+    """Fill `job.columns` from Python's `Intervals`; keep the result while they are in use."""
+    cdef Py_ssize_t d = job.d, j
+    cdef Intervals intervals
+    read_intervals(&intervals, record, d)
+    integer_data("cycles", cycles, d)
+    cdef double[:, ::1] memory = np.empty((d, sizeof(Column) // sizeof(double)))
+    cdef Column* columns = <Column*>&memory[0, 0]
+    cdef double low, high, period, scale
+    for j in range(d):
+        low, high, period = intervals.low[j], intervals.high[j], intervals.period[j]
+        scale = job.whitening[j * d + j]
+        columns[j] = Column(
+            has_images=low > -INFINITY or high < INFINITY, low=low, high=high, period=period,
+            scale=scale, cycle=(period if period else 2.0 * (high - low)) * scale,
+            n_cycles=cycles[j])
+    job.columns = columns
+    return memory
+
+
 cdef class ProductSum:
     """The sum over `samples` `(n, d)` and their images in the `Intervals`.
 
-    `log2_weights` and `inverse_sq_scales` are `(n,)`; `ProductJob` explains them and the rest.
+    `log2_weights` and `inverse_sq_scales` are `(n,)`, as in `ProductJob`. `cycles` `(d,)` is how
+    many of each column's cycles matter on either side.
     """
 
     cdef ProductJob job
@@ -222,18 +249,16 @@ cdef class ProductSum:
         vector_data("log2_weights", log2_weights, n)
         vector_data("inverse_sq_scales", inverse_sq_scales, n)
         job.whitening = matrix_data("whitening", whitening, d, d)
-        job.cycles = integer_data("cycles", cycles, d)
-        read_intervals(&job.intervals, intervals, d)
         # An odd number of cache lines keeps the columns out of each other's cache sets.
         job.n, job.d, job.stride = n, d, 8 * (n // 8 + 1 | 1)
-        columns = np.zeros((d, job.stride))
+        by_column = np.zeros((d, job.stride))
         weights, scales = np.zeros(job.stride), np.ones(job.stride)
-        columns[:, :n] = np.asarray(samples).T
+        by_column[:, :n] = np.asarray(samples).T
         weights[:n], scales[:n] = log2_weights, inverse_sq_scales
-        job.columns = table_data("columns", columns)
+        job.samples = table_data("samples", by_column)
         job.log2_weights = vector_data("weights", weights, job.stride)
         job.inverse_sq_scales = vector_data("scales", scales, job.stride)
-        self.owned = columns, weights, scales, whitening, intervals, cycles
+        self.owned = by_column, weights, scales, whitening, read_columns(job, intervals, cycles)
 
     def log_sums(
         self, const double[:, ::1] queries, const int64_t[::1] leave_out,

@@ -143,12 +143,10 @@ cdef inline void gather_batch(
 
 
 cdef inline void gather_task_in(
-    GatherJob* job, Py_ssize_t task, int thread, Py_ssize_t d
+    GatherJob* job, LocatedPoints* located, Py_ssize_t task, Py_ssize_t d
 ) noexcept nogil:
     """Write the results of one task's queries. `d` is a constant, so that the loops unroll."""
     cdef const GridGeometry* geometry = &job.grid.geometry
-    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
-    cdef LocatedPoints located = take_located(&workspace, geometry, job.task_size)
     cdef Py_ssize_t start = task * job.task_size, stop = min(start + job.task_size, job.m)
     cdef Py_ssize_t n_unresolved = 0, count, v
     cdef double log_scale = job.log_unit + job.log_scale, scale = exp(log_scale)
@@ -156,10 +154,10 @@ cdef inline void gather_task_in(
     cdef double[LANES] last
     while start < stop:
         count = min(geometry.batch_size, stop - start)
-        locate(geometry, &located, job.queries + start * d, count, d)
+        locate(geometry, located, job.queries + start * d, count, d)
         for v in range((count + LANES - 1) // LANES):
             store(located.values + v * LANES, splat(-1.0))
-        gather_batch(job, &located, start, d)
+        gather_batch(job, located, start, d)
         for v in range((count + LANES - 1) // LANES):
             value = load(located.values + v * LANES)
             n_unresolved += count_lanes(
@@ -175,14 +173,16 @@ cdef inline void gather_task_in(
     fetch_add(&job.n_unresolved, n_unresolved)
 
 
-cdef void gather_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
-    cdef Py_ssize_t d = (<GatherJob*>job).grid.geometry.d
-    if d == 1:
-        gather_task_in(<GatherJob*>job, task, thread, 1)
-    elif d == 2:
-        gather_task_in(<GatherJob*>job, task, thread, 2)
+cdef void gather_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef GatherJob* job = <GatherJob*>pointer
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    cdef LocatedPoints located = take_located(&workspace, &job.grid.geometry, job.task_size)
+    if job.grid.geometry.d == 1:
+        gather_task_in(job, &located, task, 1)
+    elif job.grid.geometry.d == 2:
+        gather_task_in(job, &located, task, 2)
     else:
-        gather_task_in(<GatherJob*>job, task, thread, 3)
+        gather_task_in(job, &located, task, 3)
 
 
 cdef class Interpolator:
