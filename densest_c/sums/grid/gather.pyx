@@ -55,7 +55,7 @@ cdef struct GatherJob:
     bint log  # whether `out` gets logarithms
     double* out  # (m,)
     Py_ssize_t n_unresolved
-    Workspaces workspaces
+    const LocatedPoints* located  # one for each thread
 
 
 cdef inline double interpolate(
@@ -143,10 +143,11 @@ cdef inline void gather_batch(
 
 
 cdef inline void gather_task_in(
-    GatherJob* job, LocatedPoints* located, Py_ssize_t task, Py_ssize_t d
+    GatherJob* job, Py_ssize_t task, int thread, Py_ssize_t d
 ) noexcept nogil:
     """Write the results of one task's queries. `d` is a constant, so that the loops unroll."""
     cdef const GridGeometry* geometry = &job.grid.geometry
+    cdef LocatedPoints located = job.located[thread]
     cdef Py_ssize_t start = task * job.task_size, stop = min(start + job.task_size, job.m)
     cdef Py_ssize_t n_unresolved = 0, count, v
     cdef double log_scale = job.log_unit + job.log_scale, scale = exp(log_scale)
@@ -154,10 +155,10 @@ cdef inline void gather_task_in(
     cdef double[LANES] last
     while start < stop:
         count = min(geometry.batch_size, stop - start)
-        locate(geometry, located, job.queries + start * d, count, d)
+        locate(geometry, &located, job.queries + start * d, count, d)
         for v in range((count + LANES - 1) // LANES):
             store(located.values + v * LANES, splat(-1.0))
-        gather_batch(job, located, start, d)
+        gather_batch(job, &located, start, d)
         for v in range((count + LANES - 1) // LANES):
             value = load(located.values + v * LANES)
             n_unresolved += count_lanes(
@@ -175,14 +176,13 @@ cdef inline void gather_task_in(
 
 cdef void gather_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
     cdef GatherJob* job = <GatherJob*>pointer
-    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
-    cdef LocatedPoints located = take_located(&workspace, &job.grid.geometry, job.task_size)
-    if job.grid.geometry.d == 1:
-        gather_task_in(job, &located, task, 1)
-    elif job.grid.geometry.d == 2:
-        gather_task_in(job, &located, task, 2)
+    cdef Py_ssize_t d = job.grid.geometry.d
+    if d == 1:
+        gather_task_in(job, task, thread, 1)
+    elif d == 2:
+        gather_task_in(job, task, thread, 2)
     else:
-        gather_task_in(job, &located, task, 3)
+        gather_task_in(job, task, thread, 3)
 
 
 cdef class Interpolator:
@@ -233,9 +233,19 @@ cdef class Interpolator:
             return 0
         job.task_size = min(
             max(geometry.batch_size, <Py_ssize_t>MIN_TASK_QUERIES), (job.m - 1) // n_threads + 1)
-        cdef Workspace measured = empty_workspace()
-        take_located(&measured, geometry, job.task_size)
-        _memory = allocate(&job.workspaces, measured, n_threads, False)
+        # The parts are cut here and not in the task, whose inner loop GCC then compiles better.
+        cdef Workspaces workspaces
+        cdef Workspace workspace = empty_workspace()
+        take_located(&workspace, geometry, job.task_size)
+        _memory = allocate(&workspaces, workspace, n_threads, False)
+        cdef Workspaces table
+        _table_memory = allocate(&table, Workspace(0, n_threads * sizeof(LocatedPoints)), 1, False)
+        cdef LocatedPoints* located = <LocatedPoints*>table.start
+        cdef int thread
+        for thread in range(n_threads):
+            workspace = workspace_at(&workspaces, thread)
+            located[thread] = take_located(&workspace, geometry, job.task_size)
+        job.located = located
         run_tasks(gather_task, &job, (job.m - 1) // job.task_size + 1, n_threads)
         return job.n_unresolved
 
