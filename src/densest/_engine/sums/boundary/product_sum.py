@@ -31,9 +31,13 @@ class ProductRoute(Route):
         self._boundary, self._omitted_tolerance = boundary, omitted_tolerance
 
     def supports(self, quantity: Quantity) -> bool:
+        return quantity != Quantity.CDF and self._factorises
+
+    @cached
+    def _factorises(self) -> bool:
+        """Whether the kernel is a product over the columns, of sums with few enough terms."""
         return (
-            quantity != Quantity.CDF
-            and self.mixture.is_gaussian
+            self.mixture.is_gaussian
             and not self.mixture.bandwidth.is_correlated(self._boundary.columns)
             and self._n_terms <= MAX_IMAGES
         )
