@@ -85,15 +85,23 @@ def compare(*arguments):
     run(PYTHON, "-m", "benchmarks.compare", *arguments)
 
 
+def quality(*arguments):
+    """[SECTIONS] [--peers] [--plots]: score the default densities on real and known data."""
+    install_densest("quality")
+    run(PYTHON, "-m", "benchmarks.quality", *arguments)
+
+
 def smoke():
     """Check the asv suite, and run every benchmark once at a tiny size."""
-    install_densest("test", "peers", "bench")
+    install_densest("test", "peers", "quality", "bench")
     os.environ["DENSEST_BENCH_SMOKE"] = "1"
     asv("machine", "--yes")
     asv("check", "--python=same")
     asv("run", "--python=same", "--quick", "--dry-run", "--show-stderr")
     run(PYTHON, "-m", "benchmarks.compare", "--smoke", "all")
     run(PYTHON, "-m", "benchmarks.compare", "--smoke", "--picture=build/smoke.png")
+    run(PYTHON, "-m", "benchmarks.quality")
+    run(PYTHON, "-m", "benchmarks.quality", "--plots")
     for script in sorted((ROOT / "benchmarks").glob("[a-z]*.py")):
         run(PYTHON, "-m", f"benchmarks.{script.stem}")
 
@@ -161,7 +169,8 @@ def output(*command):
 
 
 def main(name=None, *arguments):
-    jobs = (quickstart, test, lint, simd, sanitize, compare, smoke, gate, history, wheel, release)
+    checks = (quickstart, test, lint, simd, sanitize)
+    jobs = (*checks, compare, quality, smoke, gate, history, wheel, release)
     job = next((job for job in jobs if job.__name__ == name), None)
     if job is None:
         print(__doc__, *(f"  {job.__name__:11} {job.__doc__}" for job in jobs), sep="\n")

@@ -50,8 +50,10 @@ QUALITY = {
     "quality-100": partial(_quality, "marron_wand_score", "100"),
     "quality-1000": partial(_quality, "marron_wand_score", "1000"),
     "quality-rounded": partial(_quality, "marron_wand_score", "20000 rounded"),
-    "quality-tables-mean": partial(_quality, "real_tables_score", "mean"),
-    "quality-tables-worst": partial(_quality, "real_tables_score", "worst"),
+    "quality-wand-jones": partial(_quality, "two_columns_score", "wand-jones"),
+    "quality-tails": partial(_quality, "two_columns_score", "tails"),
+    "quality-columns": partial(_quality, "real_score", "columns"),
+    "quality-pairs": partial(_quality, "real_score", "pairs"),
 }
 QUICK = [*DIVISORS, IMPORT]
 FULL = [*TRACKED, IMPORT, *QUALITY]

@@ -43,9 +43,9 @@ def mixture(options):
     fits = {"mixture": peers.mixture} | {k: f for k, f in options.peers.items() if k == "mclust"}
     print_errors("Marron-Wand, n = 200", known.marron_wand(200, seed=options.seed), fits)
     print_errors("Wand-Jones, n = 200", known.wand_jones(200, repeats=11, seed=options.seed), fits)
-    tables = islice(real.tables(options.buckets), 100)
+    tables = islice(real.tables(options.buckets, most=4), 60)
     print_gains("Real tables, both halves jittered", tables, fits, jittered=True)
-    print_gains("Real columns", islice(real.columns(options.buckets), 200), fits)
+    print_gains("Real columns", islice(real.columns(options.buckets), 100), fits)
     recipes.print_figures("GaussianMixture() on awkward inputs", recipes.MIXTURE)
 
 

@@ -14,7 +14,7 @@ from scipy.special import logsumexp
 
 import densest as ds
 
-from ..suite import marron_wand as marron_wand_table
+from . import marron_wand as marron_wand_table
 from . import wand_jones as wand_jones_table
 from .common import cached, density, is_smoke_run, log_density
 

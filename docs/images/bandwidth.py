@@ -9,7 +9,7 @@ import numpy as np
 import densest as ds
 
 HERE = Path(__file__).parent
-mixtures = runpy.run_path(str(HERE.parents[1] / "benchmarks/suite/marron_wand.py"))
+mixtures = runpy.run_path(str(HERE.parents[1] / "benchmarks/quality/marron_wand.py"))
 COLOURS = {"scott": "tab:orange", "sj": "tab:green", "isj": "tab:purple", "auto": "tab:blue"}
 NAMES = ["skewed unimodal", "claw", "discrete comb"]
 generator = np.random.default_rng(0)
