@@ -86,6 +86,11 @@ class DistinctRows:
         duplicates = part.weights - part.squares / part.weights
         return replace(part, weights=weights, squares=weights * (weights - duplicates))
 
+    def scaled(self, fractions: Floats) -> "DistinctRows":
+        """As if only these fractions of each row's samples had been recorded."""
+        counts, weights = fractions * self.counts, fractions * self.weights
+        return replace(self, counts=counts, weights=weights, squares=fractions * self.squares)
+
     def as_single_samples(self) -> "DistinctRows":
         """Each row as one sample, which has the weight of all its duplicates."""
         return replace(self, counts=np.ones(len(self.points)), squares=self.weights**2)

@@ -150,6 +150,9 @@ class Samples(Summary):
             dropped=None if self.dropped is None else self.dropped.take(columns, axis=1),
         )
 
+    def with_sampling(self, **changes: Any) -> "Samples":
+        return replace(self, sampling=replace(self.sampling, **changes))
+
     def input_row(self, row: Any) -> Any:
         """The place in the input of a row of `points`, or of each in an array of rows."""
         return row if self.kept is None else self.kept[row]

@@ -1,0 +1,170 @@
+"""One account of how the data was recorded, for every automatic choice.
+
+Rows can be equal for three reasons. Rows that *rounding* made equal are separate observations, and
+new data will share their values. An *atom* is one value with a probability of its own, such as zero
+rainfall. *Repeats*, as in an MCMC chain or a bootstrap sample, are one observation with more
+weight; they make leave-one-out favour a bandwidth of 0.
+"""
+
+from dataclasses import replace
+from itertools import compress
+
+import numpy as np
+
+from densest._engine.caching import cached
+from densest._engine.neighbours.windows import WindowSum
+from densest._stats.duplicates import DistinctRows, RowGroups, merge_sorted_values
+from densest._stats.rounding import Rounding, find_rounding, is_new_value
+from densest._stats.samples import Samples
+from densest._stats.weights import size_from_sums, sort_with_weights, weight_by_group
+from densest._types import Flags, Floats, Ints
+
+_ATOM_RATIO = 10  # an atom has over this many times the rows of the typical distinct row
+_FEW_ROWS = 10  # with fewer distinct rows the data is discrete, and has no repeats
+_PROBES = 256
+
+
+class Recording:
+    """What the samples show of their recording, with what the user said in `samples.sampling`."""
+
+    def __init__(self, samples: Samples) -> None:
+        self.samples = samples
+
+    @cached
+    def column_values(self) -> list[DistinctRows]:
+        """The sorted, distinct values of each column."""
+        columns = []
+        # Weights that are not counts say nothing of rounding, and would make the sort slower.
+        is_weighted = self.samples.sampling.has_counts or self.samples.columns.count == 1
+        for column in self.samples.points.T:
+            ordered, weights = sort_with_weights(
+                column, self.samples.weights if is_weighted else None
+            )
+            columns.append(
+                self._counted(merge_sorted_values(ordered, weights, is_new_value(ordered)))
+            )
+        return columns
+
+    @cached
+    def steps(self) -> Floats:
+        """Each column's rounding step, or 0."""
+        return np.array([each.step for each in self._roundings])
+
+    @cached
+    def resolutions(self) -> Floats:
+        """Each column's step, or the spacing of its heaps. A kernel needs half as much width."""
+        return np.array([each.resolution for each in self._roundings])
+
+    @cached
+    def has_repeats(self) -> bool:
+        """Whether rows are equal where rounding does not explain it."""
+        if not self._has_equal_rows or len(self.distinct_rows.points) < _FEW_ROWS:
+            return False
+        rows = np.flatnonzero(~self._is_atom)
+        counts = self.distinct_rows.counts[rows]
+        if any(len(each.points) > 1 for each in compress(self.column_values, self.steps == 0)):
+            return bool(counts.max() > 1)  # chance makes no ties in an unrounded column
+        probes = slice(None, None, 1 + len(rows) // _PROBES)
+        return bool(np.average(self._is_unexplained(rows[probes]), weights=counts[probes]) > 0.5)
+
+    @cached
+    def distinct_rows(self) -> DistinctRows:
+        """Each row's `counts` are the observations on it, repeats included."""
+        samples = self.samples
+        if samples.columns.count == 1:
+            return replace(self.column_values[0], points=self.column_values[0].points[:, None])
+        ones = np.ones(samples.n)
+        weights = ones if samples.weights is None else samples.weights
+        rows = DistinctRows(samples.points, ones, weights, weights**2)
+        if all(len(each.points) < samples.n for each in self.column_values):
+            labels, first_rows = self._groups
+            sums = (weight_by_group(labels, each) for each in (None, weights, rows.squares))
+            rows = DistinctRows(samples.points[first_rows], *sums)  # type: ignore[arg-type]
+        return self._counted(rows)
+
+    @cached
+    def observations(self) -> DistinctRows:
+        """The distinct rows, with repeats as one sample each, and with atoms cut down.
+
+        A smooth density cannot represent an atom, so it must not decide the smoothing.
+        """
+        rows = self.distinct_rows
+        if self._has_equal_rows and self._is_atom.any():
+            kept = np.where(self._is_atom, rows.counts[~self._is_atom].max() / rows.counts, 1)
+            rows = rows.scaled(kept)
+        return rows.as_single_samples() if self.has_repeats else rows
+
+    @cached
+    def effective_size(self) -> float:
+        """The number of independent observations that the rows are worth."""
+        size = self.samples.effective_size
+        if not self.has_repeats:
+            return size
+        rows = self.distinct_rows
+        squares = np.where(self._is_atom, rows.squares, rows.weights**2)
+        return min(size, size_from_sums(float(rows.weights.sum()), float(squares.sum())))
+
+    def repeat_labels(self) -> Ints | None:
+        """A label 0, 1, ... for each row, which only its repeats share; None without repeats."""
+        if not self.has_repeats or len(self.distinct_rows.points) == self.samples.n:
+            return None
+        labels, first_rows = self._groups
+        starts_label = self._is_atom[labels]  # the rows of an atom are separate observations
+        starts_label[first_rows] = True
+        order = np.argsort(labels, kind="stable")
+        result = np.empty_like(labels)
+        result[order] = np.cumsum(starts_label[order]) - 1
+        return result
+
+    @cached
+    def _roundings(self) -> list[Rounding]:
+        return [find_rounding(each.points, each.counts) for each in self.column_values]
+
+    @cached
+    def _has_equal_rows(self) -> bool:
+        """False if some column has no ties, which spares continuous data a sort of its rows."""
+        return all(each.counts.max() > 1 for each in self.column_values)
+
+    @cached
+    def _groups(self) -> RowGroups:
+        # Ranks, so that values which differ only by arithmetic are equal.
+        columns = zip(self.column_values, self.samples.points.T, strict=True)
+        labels = np.zeros(self.samples.n, np.int64)
+        for values, column in reversed(list(columns)):
+            if int(labels.max()) * len(values.points) > 1 << 62:
+                labels = np.unique(labels, return_inverse=True)[1]
+            labels = (
+                labels * len(values.points) + np.searchsorted(values.points, column, "right") - 1
+            )
+        _, first_rows, labels = np.unique(labels, return_index=True, return_inverse=True)
+        return RowGroups(labels, first_rows)
+
+    @cached
+    def _is_atom(self) -> Flags:
+        """For each distinct row."""
+        counts = self.distinct_rows.counts
+        is_atom = counts > _ATOM_RATIO * np.median(counts)
+        is_atom[is_atom] = self._is_unexplained(np.flatnonzero(is_atom))
+        return is_atom
+
+    def _is_unexplained(self, rows: Ints) -> Flags:
+        """Under rounding, a row has about as many equals as each neighbouring cell has rows."""
+        distinct, steps = self.distinct_rows, self.steps
+        counts = distinct.counts[rows]
+        if not steps.any() or not len(rows):
+            return counts > 1
+        # The window holds a row's cell and its two neighbours along the column with most values.
+        sizes = [len(each.points) for each in self.column_values]
+        widths = np.maximum(steps, 1e-300)
+        widths[np.argmax(np.where(steps > 0, sizes, 0))] *= 3
+        inside = WindowSum(distinct.points, widths, distinct.counts).weight(distinct.points[rows])
+        return counts - 1 > _ATOM_RATIO * (inside - counts) / 2
+
+    def _counted(self, rows: DistinctRows) -> DistinctRows:
+        """Where weights are counts, a row is that many observations of equal weight."""
+        sampling = self.samples.sampling
+        if not sampling.has_counts:
+            return rows
+        counts = rows.weights * sampling.largest_weight
+        counts = np.where(abs(counts - np.rint(counts)) < 1e-9 * counts, np.rint(counts), counts)
+        return DistinctRows(rows.points, counts, counts, counts)
