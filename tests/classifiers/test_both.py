@@ -23,6 +23,7 @@ def make(request):
 
 LABELS = {
     "text": np.array(["a", "bb", "c"]),
+    "long strings": np.array([letter * 20 for letter in "abc"], "T"),
     "objects": np.array(["a", "bb", "c"], object),
     "bytes": np.array([b"a", b"b", b"c"]),
     "negative": np.array([-7, 0, 5], np.int8),

@@ -1,5 +1,7 @@
 """Checks of the parameters that have a value for each class."""
 
+from typing import Any
+
 import numpy as np
 
 from densest._types import Data, Floats
@@ -13,16 +15,9 @@ def read_priors(priors: Data, classes: Labels, class_weights: Floats) -> Floats:
         return class_weights / class_weights.sum()
     labels = classes.tolist()
     if hasattr(priors, "keys"):  # a pandas Series too: `value_counts` is not in sorted order
-        # A date in nanoseconds has no Python value but an integer.
-        keys = [
-            plain if plain in priors else own for plain, own in zip(labels, classes, strict=True)
-        ]
-        if len(priors) != len(keys) or not all(key in priors for key in keys):
-            raise ValueError(
-                f"priors has the keys {list(priors.keys())}, but the classes are {labels}. "
-                "Give one prior for each class."
-            )
-        priors = [priors[key] for key in keys]
+        keys = list(priors.keys())
+        given = [priors[key] for key in keys]
+        priors = [given[place] for place in _places(keys, classes, "priors has the keys", "prior")]
     values, _ = as_floats(priors, "priors")
     if values.shape != (len(labels),):
         raise ValueError(
@@ -37,6 +32,12 @@ def read_loss(loss: Data, classes: Labels) -> Floats | None:
     if loss is None:
         return None
     values, _ = as_floats(loss, "loss")
+    if hasattr(loss, "columns") and values.ndim == 2:
+        # A frame without an index, such as Polars', has its rows in the order of its columns.
+        columns = list(getattr(loss, "column_names", loss.columns))
+        rows = list(getattr(loss, "index", columns))
+        if values.shape == (len(rows), len(columns)):
+            values = values[np.ix_(_axis(rows, classes, "row"), _axis(columns, classes, "column"))]
     if values.shape != (len(classes),) * 2:
         raise ValueError(
             f"loss has shape {values.shape}, but must be {(len(classes),) * 2}: a row for each "
@@ -46,3 +47,25 @@ def read_loss(loss: Data, classes: Labels) -> Floats | None:
         row, column = np.argwhere(~np.isfinite(values))[0]
         raise ValueError(f"loss[{row}][{column}] is {values[row, column]}; costs must be finite.")
     return values.copy()
+
+
+def _axis(keys: list[Any], classes: Labels, what: str) -> list[int]:
+    """The order of a frame's rows or columns. Those that were never labelled are in order."""
+    in_order = list(range(len(classes)))
+    if keys == in_order and set(keys) != set(classes.tolist()):
+        return in_order
+    return _places(keys, classes, f"loss has the {what}s", what)
+
+
+def _places(keys: list[Any], classes: Labels, subject: str, item: str) -> list[int]:
+    """The position in `keys` of each class."""
+    labels, position = classes.tolist(), {key: place for place, key in enumerate(keys)}
+    # pandas' dates and durations do not hash as NumPy's do.
+    position |= {getattr(key, "asm8", key): place for place, key in enumerate(keys)}
+    # A date in nanoseconds has no Python value but an integer, and some frames have only text.
+    for names in (labels, list(classes), list(map(str, labels))):
+        if len(keys) == len(labels) and all(name in position for name in names):
+            return [position[name] for name in names]
+    raise ValueError(
+        f"{subject} {keys}, but the classes are {labels}. Give one {item} for each class."
+    )

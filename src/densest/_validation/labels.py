@@ -99,6 +99,8 @@ def _unique(labels: Labels) -> tuple[Labels, Ints]:
         is_present = np.bincount(positions) > 0
         classes = np.flatnonzero(is_present).astype(labels.dtype)
         return classes, (is_present.cumsum() - 1).take(positions)
+    if labels.dtype.kind == "T":  # up to NumPy 2.4, `searchsorted` misplaces long strings
+        return np.unique(labels, return_inverse=True)
     if labels.dtype.kind != "O":
         classes = np.unique(labels)
         return classes, classes.searchsorted(labels)
