@@ -10,7 +10,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 import densest as ds
 from densest._fits import knn_classifier
-from densest._selection import neighbours
+from densest._selection.classifier import neighbour_count
 
 SCIPY_METRICS = {"euclidean": "euclidean", "chebyshev": "chebyshev", "manhattan": "cityblock"}
 
@@ -90,20 +90,47 @@ def test_order_and_names_do_not_matter(k, scale):
 
 @pytest.mark.parametrize("weights", ["uniform", "distance"])
 @pytest.mark.parametrize("is_weighted", [False, True])
-def test_auto_has_the_least_leave_one_out_error(weights, is_weighted):
+@pytest.mark.parametrize("n_parts", [1, 13])
+def test_auto_has_the_least_leave_one_out_log_loss(weights, is_weighted, n_parts):
     X, y = blobs(150)
+    X = X.round(1)
+    classes, y = np.unique(y + 3 * (X[:, 0].argsort().argsort() * n_parts // 150), False, True)
     w = np.random.default_rng(2).uniform(0.1, 1, 150) if is_weighted else np.ones(150)
-    distances = cdist(X, X) + np.diag(np.full(150, 1e9))
-    errors = {
-        k: np.sum(w * (decide(*tally(distances, y, k, w, weights == "distance")) != y))
-        for k in range(1, 33)
-    }
+    distances = cdist(X, X).round(11) + np.diag(np.full(150, 1e9))
+    losses = {}
+    for k in range(1, 33):
+        votes, _ = tally(distances, y, k, w, weights == "distance")
+        fractions = votes[np.arange(150), y] / votes.sum(axis=1)
+        for smoothing in 0.5 ** np.arange(1, 15, 2):
+            least = smoothing / len(classes)
+            logs = np.log((1 - smoothing) * fractions + least)
+            losses[k, smoothing] = -np.average(logs, weights=w) - np.log(least) / 150
     model = ds.KNNClassifier(weights=weights).fit(X, y, w)
-    assert errors[model.k_] == pytest.approx(min(errors.values()))
+    assert losses[model.k_, model.smoothing_] == pytest.approx(min(losses.values()))
+
+
+def test_auto_smooths_the_vote_and_decides_as_its_k_does():
+    (X, y), (queries, _) = blobs(200), blobs(500, seed=1)
+    model = ds.KNNClassifier().fit(X.round(), y)
+    plain = ds.KNNClassifier(model.k_).fit(X.round(), y)
+    assert plain.smoothing_ == 0 < model.smoothing_
+    expected = (1 - model.smoothing_) * plain.predict_proba(queries) + model.smoothing_ / 3
+    assert_allclose(model.predict_proba(queries), expected, rtol=1e-13)
+    assert_array_equal(model.predict(queries), plain.predict(queries))
+    assert_array_equal(model.predict(queries), model.predict_log_proba(queries).argmax(axis=1))
+
+
+def test_the_memory_of_auto_does_not_grow_with_the_classes():
+    X, _ = blobs(1000)
+    tracemalloc.start()
+    ds.KNNClassifier().fit(X, np.arange(1000) // 2)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 1000 * 500 * 8
 
 
 def test_auto_on_part_of_the_rows_ignores_order_and_units(monkeypatch):
-    monkeypatch.setattr(neighbours, "VALIDATION_ROWS", 100)
+    monkeypatch.setattr(neighbour_count, "VALIDATION_ROWS", 100)
     X, y = blobs(1000, 3)
     X = X.round(1)
     rows = np.random.default_rng(0).permutation(1000)

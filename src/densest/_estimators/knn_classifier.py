@@ -8,7 +8,8 @@ from densest._base.classifier import Classifier
 from densest._base.estimator import fitted
 from densest._engine.neighbours.search import METRICS
 from densest._fits.knn_classifier import KNNClassifierFit
-from densest._selection.neighbours import choose_classifier_k, choose_scales
+from densest._selection.classifier.neighbour_count import choose_k_and_smoothing
+from densest._selection.neighbours import choose_scales
 from densest._stats.samples import Samples
 from densest._types import Data, Ints
 from densest._validation import parameters
@@ -26,8 +27,9 @@ class KNNClassifier(Classifier[KNNClassifierFit]):
     Parameters
     ----------
     k : int or "auto"
-        The number of neighbours. "auto" takes the least leave-one-out error among every k up to
-        32 and four to an octave from there to 2√n (at most 1024), in one search.
+        The number of neighbours. "auto" takes the least leave-one-out log loss among every k up to
+        32 and four to an octave from there to 2√n (at most 1024), in one search. It also chooses
+        `smoothing_`, so that no class has a probability of 0.
     metric : {"euclidean", "chebyshev", "manhattan"}
     scale : None, "std" or array of shape (d,)
         What each column is divided by before distances are taken. Use "std" for mixed units; it
@@ -44,12 +46,16 @@ class KNNClassifier(Classifier[KNNClassifierFit]):
         The sorted labels.
     k_ : int
         The number of neighbours in use.
+    smoothing_ : float
+        The fraction of the probability that is spread evenly over the classes; the rest follows
+        the vote. It is 0 where `k` is a number, and never changes `predict`.
     n_features_in_ : int
     feature_names_in_ : array of shape (d,)
         The column names, if `X` had any.
     """
 
     k_ = fitted[int]("k")
+    smoothing_ = fitted[float]("smoothing")
 
     def __init__(
         self,
@@ -94,4 +100,5 @@ class KNNClassifier(Classifier[KNNClassifierFit]):
             by_distance=weights == "distance",
             n_effective=samples.effective_size,
         )
-        return replace(fit, k=choose_classifier_k(fit) if self.k == "auto" else int(self.k))
+        k, smoothing = choose_k_and_smoothing(fit) if self.k == "auto" else (int(self.k), 0.0)
+        return replace(fit, k=k, smoothing=smoothing)

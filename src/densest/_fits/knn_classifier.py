@@ -16,7 +16,7 @@ from densest._validation.labels import Labels
 TIE = 1e-11
 # Raises the winner of a tied vote just enough to show in the logarithm too.
 _TIE_BREAK = 1 + 2.0**-50
-# The most votes (rows × values of k × classes) that are held at once.
+# The most votes (rows × classes) that are held at once.
 BATCH_VOTES = 2**21
 
 
@@ -30,6 +30,7 @@ class KNNClassifierFit(ClassifierFit):
     metric: str
     scales: Floats | None
     by_distance: bool
+    smoothing: float = 0.0  # the fraction of the posterior that is spread evenly over the classes
 
     @cached
     def search(self) -> NeighbourVotes:
@@ -49,6 +50,9 @@ class KNNClassifierFit(ClassifierFit):
         for batch, votes, distances in self._votes(queries):
             winners, tied = _winners(votes, distances)
             rows = np.divide(votes, np.einsum("ij->i", votes)[:, None], out=posterior[batch])
+            if self.smoothing:
+                rows *= 1 - self.smoothing
+                rows += self.smoothing / len(self.classes)
             not_first = tied[rows[tied].argmax(axis=1) != winners[tied]]
             rows[not_first, winners[not_first]] = rows[not_first].max(axis=1) * _TIE_BREAK
         if not log:
@@ -60,12 +64,12 @@ class KNNClassifierFit(ClassifierFit):
         ks = np.array([self.k], np.int64)
         if self.used_columns is not None:
             queries = queries.take(self.used_columns, axis=1)
-        for batch in vote_batches(len(queries), len(self.classes)):
+        for batch in _batches(len(queries), len(self.classes)):
             votes, distances = self.search.votes(queries[batch], ks)
             yield batch, votes[:, 0], distances[:, 0]
 
 
-def vote_batches(n_rows: int, votes_per_row: int) -> Iterator[slice]:
+def _batches(n_rows: int, votes_per_row: int) -> Iterator[slice]:
     size = max(1, BATCH_VOTES // votes_per_row)
     return (slice(start, start + size) for start in range(0, n_rows, size))
 

@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 
 from densest._engine.neighbours.search import METRICS
-from densest._fits.knn_classifier import TIE, KNNClassifierFit, vote_batches
 from densest._fits.knn_density import KNNSettings
 from densest._stats.samples import Summary
 from densest._stats.spread import check_no_constant_column
-from densest._stats.subsample import systematic_sample
-from densest._types import Data, Floats, Ints
+from densest._types import Data, Floats
 from densest._validation import parameters
-
-# A classifier's k is chosen on at most this many rows, which give an error rate to ±0.004.
-VALIDATION_ROWS = 20_000
 
 
 def choose_scales(scale: Data, summary: Summary) -> Floats | None:
@@ -48,39 +43,3 @@ def choose_density_settings(k: Any, metric: Any, scale: Data, summary: Summary) 
             "KDE or ParzenWindow with a numeric bandwidth."
         )
     return KNNSettings(k, metric, choose_scales(scale, summary), summary.box)
-
-
-def candidate_ks(n: int) -> Ints:
-    """The values of k that a classifier tries on n rows: each up to 32, then four to an octave."""
-    most = min(n - 1, max(32, 2 * math.isqrt(n)), 1024)
-    larger = [round(32 * 2 ** (step / 4)) for step in range(1, 21)]
-    return np.array([k for k in [*range(1, 33), *larger] if k <= most], np.int64)
-
-
-def choose_classifier_k(fit: KNNClassifierFit) -> int:
-    """The candidate with the least leave-one-out error; of several, the one in the middle."""
-    ks = candidate_ks(fit.samples.n)
-    rows, weights = systematic_sample(fit.samples, fit.codes, VALIDATION_ROWS)
-    errors = np.zeros(len(ks))
-    for batch in vote_batches(len(rows), len(ks) * len(fit.classes)):
-        left_out = rows[batch]
-        votes, distances = fit.search.votes(fit.samples.points[left_out], ks, left_out)
-        errors += np.einsum("i,ij", weights[batch], _errors(votes, distances, fit.codes[left_out]))
-    best = ks[errors <= errors.min() * (1 + TIE)]
-    return int(best[len(best) // 2])
-
-
-def _errors(votes: Floats, distances: Floats, truth: Ints) -> Floats:
-    """The error of each row at each k.
-
-    Classes that tie in votes and in distance split the decision. Giving it to the first, as
-    `predict` must, would let the names of the classes choose k.
-    """
-    # With the classes first, each step is a pass over whole planes.
-    votes, distances = (
-        np.ascontiguousarray(array.transpose(2, 0, 1)) for array in (votes, distances)
-    )
-    leads = votes >= votes.max(axis=0) * (1 - TIE)
-    summed = np.where(leads, distances, np.inf)
-    leads &= summed * (1 - TIE) <= summed.min(axis=0)
-    return 1 - leads[truth, np.arange(len(truth))] / leads.sum(axis=0)

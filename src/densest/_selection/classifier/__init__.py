@@ -1,1 +1,1 @@
-"""How the default Bayes classifier chooses its classes' kernels."""
+"""What the classifiers choose from labelled rows."""
