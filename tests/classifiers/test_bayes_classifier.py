@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
@@ -105,9 +106,31 @@ def test_priors_survive_beside_huge_logarithms():
     assert_allclose(model.predict_proba(1e12), [0.2, 0.8])
 
 
-def test_nested_parameters_of_the_default_density():
-    model = ds.BayesClassifier().set_params(density__adjust=2.0).fit(X, Y)
-    assert_allclose(model.densities_[0].bandwidth_, 2 * ds.KDE().fit(X[Y == 0]).bandwidth_)
+@pytest.mark.parametrize("names", [["z", "a", "m"], [2, 0, 1], [7, 5, 6]])
+def test_a_frame_of_losses_is_matched_by_label(names):
+    loss, labels = np.array([[0, 1, 2], [9, 0, 1], [1, 20, -1]]), np.array(names)[Y]
+    plain = ds.BayesClassifier(ds.Gaussian(), loss=loss).fit(X, Y)
+    frame, order = pd.DataFrame(loss, names, names), np.argsort(names)
+    unlabelled = pd.DataFrame(loss[np.ix_(order, order)])
+    by_columns = pl.DataFrame(loss, list(map(str, names)), orient="row")
+    for given in frame, frame.iloc[::-1], frame.iloc[:, ::-1], unlabelled, by_columns:
+        model = ds.BayesClassifier(ds.Gaussian(), loss=given).fit(X, labels)
+        assert_array_equal(model.predict(QUERIES), np.array(names)[plain.predict(QUERIES)])
+
+
+@pytest.mark.parametrize("counts", [np.arange(100) % 4 + 1, np.full(100, 3)])
+def test_counts_reach_the_densities(counts):
+    model = ds.BayesClassifier(ds.Gaussian(ddof=1))
+    expected = model.fit(np.repeat(X, counts, axis=0), np.repeat(Y, counts)).predict_proba(QUERIES)
+    assert_allclose(model.fit(X, Y, counts, weight_kind="counts").predict_proba(QUERIES), expected)
+
+
+def test_dependence_reaches_the_densities():
+    walk = X.cumsum(axis=0)
+    model = ds.BayesClassifier(ds.Gaussian()).fit(walk, Y, dependence="serial")
+    alone = ds.Gaussian().fit(walk[Y == 0], dependence="serial")
+    assert model.densities_[0].n_effective_ == alone.n_effective_ < 25
+    ds.BayesClassifier(KernelDensity()).fit(walk, Y, dependence="serial")
 
 
 def test_a_density_that_cannot_be_fitted_names_its_class_and_column():
@@ -142,6 +165,12 @@ def test_a_foreign_density_may_not_drop_weights_or_give_nan():
         ({"priors": "uniform"}, ValueError, "priors"),
         ({"loss": np.ones((3, 2))}, ValueError, r"must be \(3, 3\)"),
         ({"loss": np.diag([0, np.inf, 0])}, ValueError, r"loss\[1\]\[1\] is inf"),
+        ({"loss": pd.DataFrame(np.eye(3), [0, 1, 3])}, ValueError, r"rows \[0, 1, 3\]"),
+        ({"density": ds.KDE("supervised", adjust=0)}, ValueError, "adjust"),
+        ({"density": ds.KDE("supervised", adjust=1e200)}, ValueError, "adjust"),
+        ({"density": ds.KDE("supervised", adjust=1e-200)}, ValueError, "adjust"),
+        ({"density": ds.KDE("supervised", "square")}, ValueError, "kernel"),
+        ({"density": ds.Gaussian("tied")}, ValueError, "covariance"),
         ({"density": "kde"}, TypeError, "fit and score_samples"),
         ({"density": KernelDensity}, TypeError, "not a class"),
     ],

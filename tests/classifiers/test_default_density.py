@@ -5,10 +5,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 from sklearn import datasets
-from sklearn.model_selection import train_test_split
+from sklearn.model_selection import StratifiedShuffleSplit, cross_val_score
 
 import densest as ds
-from densest._selection.classifier import brier, class_kernels
+from densest._selection.classifier import class_kernels, left_out
 
 
 def blobs(n, d, seed=0):
@@ -22,8 +22,8 @@ def blobs(n, d, seed=0):
 )
 def test_real_tables(name, least):
     X, y = getattr(datasets, f"load_{name}")(return_X_y=True)
-    X, new_X, y, new_y = train_test_split(X, y, test_size=0.4, stratify=y, random_state=0)
-    assert ds.BayesClassifier().fit(X, y).score(new_X, new_y) >= least
+    splits = StratifiedShuffleSplit(1 if name == "digits" else 4, test_size=0.4, random_state=0)
+    assert cross_val_score(ds.BayesClassifier(), X, y, cv=splits).mean() >= least
 
 
 @pytest.mark.parametrize(("density", "d"), [(None, 1), (None, 3), (ds.KDE(), 8)])
@@ -98,7 +98,7 @@ def shares(n, d, seed=0):
 @pytest.mark.parametrize("d", [1, 2])
 @pytest.mark.parametrize("cause", ["tiny class", "constant column"])
 def test_the_own_rule_of_a_class_sees_the_bounds(monkeypatch, d, cause):
-    monkeypatch.setattr(class_kernels.LeaveOneOutScorer, "prefers", lambda *_: False)
+    monkeypatch.setattr(class_kernels.LeftOutRows, "brier_score", lambda *_: 0.0)
     X, y = shares(300, d)
     if cause == "tiny class":
         y[:2] = 2
@@ -174,8 +174,8 @@ def test_repeated_rows_do_not_collapse_the_kernel():
 
 
 def test_a_search_on_part_of_the_rows(monkeypatch):
-    monkeypatch.setattr(class_kernels, "SEARCH_ROWS", 300)
-    monkeypatch.setattr(brier, "VALIDATION_ROWS", 200)
+    monkeypatch.setattr(left_out, "SEARCH_ROWS", 300)
+    monkeypatch.setattr(left_out, "VALIDATION_ROWS", 200)
     X, y = blobs(2000, 8)
     y[:2] = [-1, 2]
     assert ds.BayesClassifier().fit(X, y).score(*blobs(1000, 8, seed=1)) > 0.91

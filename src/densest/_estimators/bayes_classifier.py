@@ -2,7 +2,7 @@
 
 import copy
 from inspect import signature
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,17 +10,27 @@ from densest._base.calls import CallScope
 from densest._base.classifier import Classifier
 from densest._base.density import Density
 from densest._base.estimator import fit_of, fitted
+from densest._engine.kernels import KERNELS
+from densest._estimators.gaussian import FORMS, Gaussian
 from densest._estimators.kde import KDE
-from densest._fits.bayes_classifier import BayesFit
-from densest._selection.classifier.class_kernels import class_covariances
-from densest._stats.domain import Domain, read_domain
+from densest._estimators.priors import NormalPrior
+from densest._fits.bayes_classifier import BayesFit, Calibration
+from densest._selection.classifier.class_gaussians import class_moments
+from densest._selection.classifier.class_kernels import Smoothing, choose_class_kernels
+from densest._stats.ambiguity import warn_if_ambiguous
+from densest._stats.domain import read_domain
 from densest._stats.samples import Samples
 from densest._stats.weights import weight_by_group
 from densest._types import Data, Floats, Ints
+from densest._validation import parameters
 from densest._validation.classes import read_loss, read_priors
 from densest._validation.columns import NamedTable
 from densest._validation.errors import DataError
 from densest._validation.labels import Labels
+
+# The bandwidth of the default density. As a value of a parameter, it survives `clone` and the
+# setting of the density's other parameters.
+SUPERVISED = "supervised"
 
 
 class BayesClassifier(Classifier[BayesFit]):
@@ -31,17 +41,19 @@ class BayesClassifier(Classifier[BayesFit]):
     Parameters
     ----------
     density : an object with `fit` and `score_samples`, or None
-        It is copied for each class. None is `KDE()`, whose classes, above 3 columns, share one
-        kernel if that predicts left-out labels better than their own. With None, or any `KDE`
-        with the "auto" bandwidth and no `log` or `period`, a class with very few rows or a
-        constant column borrows its scale from all the data, and a column that is constant
-        throughout does not affect the decision.
+        It is copied for each class, and the posterior is then Bayes' rule on `densities_`, exactly.
+        None is `KDE("supervised")`, which is the exception: its kernels are chosen to predict the
+        labels, and the ratios of its densities are calibrated on rows that are left out. With
+        that, `KDE()` or a `Gaussian` without a prior, a class that cannot be fitted alone borrows
+        its scale from all the data, and a column that is constant throughout does not affect the
+        decision.
     priors : array of shape (n_classes,), mapping from label to prior, or None
         They sum to 1, and an array is in the order of `classes_`. None takes each class's share
         of the sample weight.
-    loss : array of shape (n_classes, n_classes) or None
+    loss : array of shape (n_classes, n_classes), frame or None
         `loss[i][j]` is the cost of deciding j when i is true; `predict` minimises the expected
-        cost. None counts every mistake alike, which decides for the largest posterior.
+        cost. None counts every mistake alike, which decides for the largest posterior. A frame
+        is matched by its labels.
 
     Attributes
     ----------
@@ -50,6 +62,9 @@ class BayesClassifier(Classifier[BayesFit]):
     priors_ : array of shape (n_classes,)
     densities_ : list
         The fitted p(x | class), in the order of `classes_`.
+    calibration_ : (slope, knee)
+        With the default density only. If r is a class's log-density less the largest, its
+        posterior is proportional to its prior times exp(slope · knee · asinh(r / knee)).
     n_features_in_ : int
     feature_names_in_ : array of shape (d,)
         The column names, if `X` had any.
@@ -57,6 +72,7 @@ class BayesClassifier(Classifier[BayesFit]):
 
     priors_ = fitted[Floats]("priors")
     densities_ = fitted[list[Any]]("densities")
+    calibration_ = fitted[tuple[float, float]]("calibration")
 
     def __init__(self, density: Any = None, *, priors: Data = None, loss: Data = None) -> None:
         self.density = density
@@ -73,7 +89,7 @@ class BayesClassifier(Classifier[BayesFit]):
 
     def _nested_estimator(self, name: str) -> Any:
         if name == "density" and self.density is None:
-            self.density = KDE()
+            self.density = KDE(SUPERVISED)
         return super()._nested_estimator(name)
 
     def _make_fit(self, samples: Samples, codes: Ints, classes: Labels) -> BayesFit:
@@ -81,43 +97,94 @@ class BayesClassifier(Classifier[BayesFit]):
         priors = read_priors(self.priors, classes, weight_by_group(codes, samples.weights))
         loss = read_loss(self.loss, classes)
         rows = [np.flatnonzero(codes == code) for code in range(len(classes))]
-        models = [copy.deepcopy(density) for _ in classes]
-        constants = {}
-        if (domain := _domain_of_automatic_kde(density, samples)) is not None:
-            columns = np.flatnonzero(samples.constant_columns()).tolist()
-            constants = {column: float(samples.box[1, column]) for column in columns}
-            with CallScope(density):
-                covariances = class_covariances(samples, codes, rows, domain, self.density is None)
-            for model, covariance in zip(models, covariances or (), strict=False):
-                model.bandwidth = covariance
-        for model, members, label in zip(models, rows, classes.tolist(), strict=True):
-            _fit_class(model, samples, members, label)
+        if isinstance(density, KDE) and _is_rule(density, SUPERVISED):
+            with np.errstate(all="ignore"):  # huge weights overflow when tried as counts
+                warn_if_ambiguous(_with_labels(samples, codes))
+        fit_classes = _fit_kernels if isinstance(density, KDE) else _fit_others
+        fits = fit_classes(density, _Classes(samples, codes, rows, classes))
+        columns = np.flatnonzero(samples.constant_columns()).tolist() if fits.is_pooled else []
         return BayesFit(
             samples.columns,
             classes,
             priors,
-            models,
+            fits.models,
             loss,
-            constants,
+            {column: float(samples.box[1, column]) for column in columns},
+            None if fits.calibration is None else (fits.calibration.slope, fits.calibration.knee),
             n_effective=samples.effective_size,
         )
 
 
-def _domain_of_automatic_kde(density: Any, samples: Samples) -> Domain | None:
-    """The bounds of a KDE that picks its own bandwidth in the data's coordinates; else None."""
-    is_rule = isinstance(density, KDE) and isinstance(density.bandwidth, str)
-    if not is_rule or density.bandwidth != "auto":
-        return None
+class _Classes(NamedTuple):
+    samples: Samples
+    codes: Ints
+    rows: list[Ints]  # of each class
+    labels: Labels
+
+    def fit(self, density: Any, changes: list[dict[str, Any]] | None = None) -> list[Any]:
+        """A copy of `density` for each class, with that class's `changes` to its parameters."""
+        models = [copy.deepcopy(density) for _ in self.rows]
+        for model, own in zip(models, changes or (), strict=False):
+            model.set_params(**own)
+        for model, members, label in zip(models, self.rows, self.labels.tolist(), strict=True):
+            _fit_class(model, self.samples, members, label)
+        return models
+
+
+class _ClassFits(NamedTuple):
+    models: list[Any]
+    is_pooled: bool = False  # whether all classes treat a constant column alike
+    calibration: Calibration | None = None
+
+
+def _with_labels(samples: Samples, codes: Ints) -> Samples:
+    """A frequency table has a row for each class in each cell, so only labelled rows differ."""
+    if samples.weights is None:
+        return samples
+    points = np.column_stack([samples.points, codes])
+    return Samples.of(points, samples.weights, sampling=samples.sampling)
+
+
+def _is_rule(density: KDE, *rules: str) -> bool:
+    return isinstance(density.bandwidth, str) and density.bandwidth in rules
+
+
+def _fit_kernels(density: KDE, classes: _Classes) -> _ClassFits:
+    samples = classes.samples
+    if not _is_rule(density, "auto", SUPERVISED):
+        return _ClassFits(classes.fit(density))
     domain = read_domain(density.bounds, density.period, density.log, samples.columns)
     if domain.transformed or domain.period.any():
-        return None
+        return _ClassFits(classes.fit(density, [{"bandwidth": "auto"} for _ in classes.rows]))
     domain.validate(samples)
-    return domain
+    smoothing = None
+    if _is_rule(density, SUPERVISED):
+        kernel = KERNELS[parameters.choice(density.kernel, "kernel", KERNELS)]
+        smoothing = Smoothing(kernel, parameters.positive(density.adjust, "adjust"))
+    with CallScope(density):
+        kernels = choose_class_kernels(samples, classes.codes, classes.rows, domain, smoothing)
+    changes = [{"bandwidth": covariance} for covariance in kernels.covariances or ()]
+    return _ClassFits(classes.fit(density, changes), True, kernels.calibration)
+
+
+def _fit_others(density: Any, classes: _Classes) -> _ClassFits:
+    try:
+        return _ClassFits(classes.fit(density))
+    except ValueError:
+        if not isinstance(density, Gaussian) or density.prior is not None or density.predictive:
+            raise
+    form = parameters.choice(density.covariance, "covariance", FORMS)
+    ddof = parameters.not_negative(density.ddof, "ddof")
+    with CallScope(density):
+        moments = class_moments(classes.samples, classes.rows, form, ddof)
+    # This prior gives a Gaussian exactly that mean and covariance.
+    changes = [{"prior": NormalPrior(mean, each, each), "ddof": 0} for mean, each in moments]
+    return _ClassFits(classes.fit(density, changes), True)
 
 
 def _read_density(density: Any, samples: Samples) -> Any:
     if density is None:
-        return KDE()
+        return KDE(SUPERVISED)
     if isinstance(density, type):
         raise TypeError(f"density must be an instance, such as {density.__name__}(), not a class.")
     if not hasattr(density, "fit") or not hasattr(density, "score_samples"):
@@ -138,9 +205,17 @@ def _read_density(density: Any, samples: Samples) -> Any:
 def _fit_class(model: Any, samples: Samples, members: Ints, label: object) -> None:
     points, names = samples.points.take(members, axis=0), samples.columns.names
     is_ours = isinstance(model, Density)
-    weights = {} if samples.weights is None else {"sample_weight": samples.weights[members]}
+    keywords: dict[str, Any] = samples.sampling.keywords()
+    if keywords:
+        taken = signature(model.fit).parameters
+        keywords = {name: value for name, value in keywords.items() if name in taken}
+    if samples.weights is not None or "weight_kind" in keywords:
+        weights = np.ones(len(members)) if samples.weights is None else samples.weights[members]
+        unit = samples.sampling.largest_weight if samples.sampling.has_counts else 1.0
+        keywords["sample_weight"] = weights * unit
+    table = NamedTable(points, names) if is_ours and names is not None else points
     try:
-        model.fit(NamedTable(points, names) if is_ours and names is not None else points, **weights)
+        model.fit(table, **keywords)
     except ValueError as error:
         context = f"The density of class {label!r} cannot be fitted to its {len(members)} row(s). "
         if is_ours and isinstance(error, DataError):  # it counted the rows of its class alone

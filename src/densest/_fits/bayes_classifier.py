@@ -1,7 +1,7 @@
 """A fitted Bayes classifier."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -9,6 +9,23 @@ from densest._engine.numbers import exp_in_place
 from densest._fits.base import ClassifierFit
 from densest._types import Floats, Ints
 from densest._validation.labels import Labels
+
+# A density of 0, as beyond a compact kernel's edge, is evidence of this log ratio and no more.
+_LEAST_LOG_RATIO = -1e6
+
+
+class Calibration(NamedTuple):
+    slope: float
+    knee: float
+
+
+def evidence(log_ratios: Floats, slope: float, knee: float) -> Floats:
+    """What stands for the log of each class's density over the largest in a calibrated posterior.
+
+    Kernel estimates exaggerate large ratios most. So it grows with the log ratio up to about the
+    knee, and with the logarithm of that beyond.
+    """
+    return slope * knee * np.arcsinh(np.maximum(log_ratios, _LEAST_LOG_RATIO) / knee)
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +35,7 @@ class BayesFit(ClassifierFit):
     densities: list[Any]  # fitted models with `score_samples`, which may be another library's
     loss: Floats | None
     constants: dict[int, float]  # the value of each column that the decision ignores
+    calibration: tuple[float, float] | None = None  # `evidence`'s slope and knee; None: Bayes' rule
 
     def density(self, queries: Floats, log: bool) -> Floats:
         """Of the mixture of all classes."""
@@ -30,7 +48,9 @@ class BayesFit(ClassifierFit):
             # Any other value lowers every class alike, and would cost the differences their digits.
             queries = queries.copy()
             queries[:, list(self.constants)] = list(self.constants.values())
-        log_joint, _ = self._log_joint(queries)
+        log_joint, _ = self._log_joint(queries, self.calibration)
+        if self.calibration is not None:  # the densest class may have a prior of 0
+            log_joint -= log_joint.max(axis=0)
         joint = np.exp(log_joint)
         totals, posterior = joint.sum(axis=0), np.empty(joint.shape[::-1])
         if log:
@@ -47,12 +67,12 @@ class BayesFit(ClassifierFit):
         regret = self.loss - self.loss.min(axis=1, keepdims=True)
         return np.einsum("mi,ij->mj", posterior, regret).argmin(axis=1)
 
-    def _log_densities(self, queries: Floats) -> Floats:
-        """log p(x | class), as `(n_classes, m)`; -inf for a class whose prior is 0."""
+    def _log_densities(self, queries: Floats, codes: Ints) -> Floats:
+        """log p(x | class), as `(n_classes, m)`; -inf for a class that is not in `codes`."""
         logs = np.full((len(self.classes), len(queries)), -np.inf)
         if len(queries) == 0:
             return logs
-        for code in np.flatnonzero(self.priors):
+        for code in codes:
             answer = np.asarray(self.densities[code].score_samples(queries))
             if answer.shape != (len(queries),) or np.isnan(answer).any():
                 raise ValueError(
@@ -62,18 +82,23 @@ class BayesFit(ClassifierFit):
             logs[code] = answer
         return logs
 
-    def _log_joint(self, queries: Floats) -> tuple[Floats, Floats]:
+    def _log_joint(
+        self, queries: Floats, calibration: tuple[float, float] | None = None
+    ) -> tuple[Floats, Floats]:
         """log P(class) p(x | class) as the sum of an `(n_classes, m)` part and an `(m,)` part.
 
         Taking out the largest density first keeps the priors' digits beside a huge logarithm.
         """
-        logs = self._log_densities(queries)
+        # A calibration compares all classes, so that the priors do not change the evidence.
+        logs = self._log_densities(queries, np.flatnonzero((self.priors > 0) | bool(calibration)))
         largest = logs.max(axis=0)
         is_finite = np.isfinite(largest)
         logs -= np.where(is_finite, largest, 0)
         if not is_finite.all():
             # Among classes whose densities are all infinite, or all zero, the priors decide.
             logs[:, ~is_finite] = np.where(logs[:, ~is_finite] == largest[~is_finite], 0, -np.inf)
+        if calibration is not None:
+            logs = evidence(logs, *calibration)
         with np.errstate(divide="ignore"):
             logs += np.log(self.priors)[:, None]
         return logs, largest
