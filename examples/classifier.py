@@ -16,7 +16,7 @@ X, y = penguins.drop(columns="species"), penguins["species"]
 X_train, X_test, y_train, y_test = train_test_split(X, y, stratify=y, random_state=0)
 
 pipeline = Pipeline([("reduce", LinearDiscriminantAnalysis()), ("bayes", ds.BayesClassifier())])
-choices = {"bayes__density__adjust": [0.5, 1, 1.5, 2, 3]}
+choices = {"bayes__density__adjust": [1, 0.5, 1.5, 2, 3]}  # 1 is the default model
 search = GridSearchCV(pipeline, choices, scoring="neg_log_loss").fit(X_train, y_train)
 accuracy = search.best_estimator_.score(X_test, y_test)
 print(f"Best: {search.best_params_}\nAccuracy on {len(y_test)} held-out penguins: {accuracy:.1%}")
