@@ -32,7 +32,7 @@ def warn_if_ambiguous(samples: Samples) -> None:
 
 def _may_be_tally(samples: Samples) -> bool:
     largest = samples.sampling.largest_weight
-    if largest < 2 or largest % 1 or samples.n < 3:
+    if not 2 <= largest < 2**53 or largest % 1 or samples.n < 3:  # larger floats are all whole
         return False
     weights = largest * (np.ones(1) if samples.weights is None else samples.weights)
     if (abs(weights - np.rint(weights)) > 1e-9 * weights).any():
