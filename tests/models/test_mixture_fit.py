@@ -3,6 +3,7 @@ import warnings
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy import signal, stats
 from sklearn import datasets
 from sklearn.mixture import GaussianMixture as Reference
 
@@ -20,12 +21,12 @@ def clusters(n, d, k=3, gap=4.0, seed=0):
 
 def continued(model, X, steps):
     """scikit-learn's plain EM, from where `model` ended."""
-    precisions = np.linalg.inv(model.covariances_)
+    form, precisions = model.covariance_type_, np.linalg.inv(model.covariances_)
     diagonals = precisions.diagonal(axis1=1, axis2=2)
     shaped = dict(zip(FORMS, [precisions, precisions[0], diagonals, diagonals[:, 0]], strict=True))
     start = {"weights_init": model.weights_, "means_init": model.means_}
-    start |= {"precisions_init": shaped[model.covariance], "init_params": "random_from_data"}
-    options = {"covariance_type": model.covariance, "reg_covar": 0, "tol": 0, "max_iter": steps}
+    start |= {"precisions_init": shaped[form], "init_params": "random_from_data"}
+    options = {"covariance_type": form, "reg_covar": 0, "tol": 0, "max_iter": steps}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         return Reference(model.n_components_, **start, **options).fit(X)
@@ -239,3 +240,77 @@ def test_as_many_components_as_rows(form):
 def test_bad_input(options, X, error, message):
     with pytest.raises(error, match=message):
         ds.GaussianMixture(**options).fit(X)
+
+
+@pytest.mark.parametrize("form", ["full", "tied", "diag", "tied_diag"])
+def test_bic_finds_the_form_in_any_units(form):
+    first = np.array([[1, 0], [0, 1]] if "diag" in form else [[1, 0.8], [0, 0.6]])
+    second = first if "tied" in form else first * [0.4, -2]
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(200, 2)) @ first, rng.normal(size=(200, 2)) @ second + 6])
+    for scales in [1, 1], [1e-5, 1e7]:
+        model = ds.GaussianMixture().fit(X * scales)
+        assert (model.n_components_, model.covariance_type_) == (2, form)
+    assert ds.GaussianMixture(2).fit(X).covariance_type_ == "full"
+
+
+def test_tied_diag_is_the_pooled_variances():
+    X = np.random.default_rng(0).normal(size=(2, 100, 3)) * [1, 2, 3] + [[[0]], [[50]]]
+    model, rows = ds.GaussianMixture(2, "tied_diag").fit(X.reshape(-1, 3)), X.reshape(-1, 3)
+    variances = X.var(axis=1).mean(axis=0)
+    assert_allclose(model.covariances_, [np.diag(variances)] * 2, rtol=1e-9)
+    logs = stats.norm.logpdf(X, X.mean(axis=1, keepdims=True), np.sqrt(variances))
+    assert model.bic(rows) == pytest.approx(10 * np.log(200) - 2 * (logs.sum() - 200 * np.log(2)))
+
+
+def test_a_simple_form_affords_more_components():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(240, 20)) + 3 * rng.normal(size=(8, 20)).repeat(30, axis=0)
+    model = ds.GaussianMixture().fit(X)
+    assert (model.n_components_, model.covariance_type_) == (8, "tied_diag")
+
+
+@pytest.mark.parametrize(("d", "k", "times"), [(1, 1, 10), (2, 1, 10), (2, 3, 100)])
+def test_repeated_rows_fit_as_the_distinct_ones(d, k, times):
+    X = clusters(200, d, k)
+    expected = ds.GaussianMixture().fit(X).logpdf(X)
+    repeated = ds.GaussianMixture().fit(np.random.default_rng(0).permutation(X.repeat(times, 0)))
+    assert_allclose(repeated.logpdf(X), expected, atol=1e-3)
+    assert repeated.n_effective_ == pytest.approx(200)
+
+
+def test_a_bootstrap_sample_gains_no_components():
+    X = np.random.default_rng(0).choice(clusters(300, 2, k=2), 3000)
+    assert ds.GaussianMixture().fit(X).n_components_ == 2
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_a_tally_is_its_rows(d):
+    X = clusters(20_000, d, k=2, gap=3).round(1)
+    values, counts = np.unique(X, axis=0, return_counts=True)
+    rows = ds.GaussianMixture().fit(X)
+    tally = ds.GaussianMixture().fit(values, sample_weight=counts, weight_kind="counts")
+    assert tally.n_components_ == rows.n_components_ == 2
+    assert tally.n_effective_ == pytest.approx(20_000)
+    assert_allclose(tally.logpdf(values), rows.logpdf(values), atol=1e-3)
+    assert tally.bic(values, counts) == pytest.approx(rows.bic(X))
+    with pytest.warns(UserWarning, match="weight_kind") as caught:
+        ds.GaussianMixture().fit(values, sample_weight=counts)
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize("k", [1, 2])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_chain_gets_the_components_of_its_distribution(k, weighted):
+    rng, r = np.random.default_rng(0), np.exp(-1 / 30)
+    X = signal.lfilter([np.sqrt(1 - r * r)], [1, -r], rng.normal(size=(6000, 2)), axis=0)
+    X += 8 * (np.arange(6000) // 150 % k)[:, None]
+    weights = rng.geometric(0.3, len(X)) if weighted else None
+    model = ds.GaussianMixture().fit(X, sample_weight=weights, dependence="serial")
+    assert model.n_components_ == k
+    more = ds.GaussianMixture(k + 1).fit(X, sample_weight=weights, dependence="serial")
+    assert model.bic(X, weights) < more.bic(X, weights)
+
+
+def test_values_that_differ_only_by_arithmetic():
+    assert np.isfinite(ds.GaussianMixture(3).fit([0.3, 0.1 + 0.2, 1]).logpdf([0.3, 1])).all()

@@ -21,7 +21,8 @@ FILES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
 @pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
 def test_a_stored_model_gives_its_answers(path):
     model, parameters, calls = pickle.loads(path.read_bytes())
-    assert repr(model) == parameters
+    # A stored model keeps its value of a default that has since changed, and so now shows it.
+    assert repr(model).replace(", covariance='full'", "") == parameters
     for method, arguments, expected in calls:
         np.testing.assert_allclose(getattr(model, method)(*arguments), expected, 3e-6, 3e-6)
 

@@ -18,6 +18,7 @@ _CONSTRAINTS = {
     "full": CovarianceConstraint.FREE,
     "diag": CovarianceConstraint.FREE,
     "tied": CovarianceConstraint.TIED,
+    "tied_diag": CovarianceConstraint.TIED,
     "spherical": CovarianceConstraint.SPHERICAL,
     "means": CovarianceConstraint.MEANS_ONLY,
 }

@@ -11,6 +11,7 @@ from densest._base.estimator import fit_of, fitted
 from densest._fits.gaussians import MixtureFit
 from densest._selection.mixture.multistart import UNLIMITED, EMSettings
 from densest._selection.mixture.search import bic, fit_mixture
+from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.samples import read_samples
 from densest._stats.sampling import Sampling
 from densest._stats.weights import effective_size
@@ -18,7 +19,7 @@ from densest._types import Data, Floats, Ints
 from densest._validation import parameters
 from densest._validation.errors import ConvergenceWarning, own_or_sklearn
 
-FORMS = ("full", "tied", "diag", "spherical")
+FORMS = ("auto", "full", "tied", "diag", "tied_diag", "spherical")
 
 
 class GaussianMixture(Density[MixtureFit]):
@@ -30,9 +31,11 @@ class GaussianMixture(Density[MixtureFit]):
     ----------
     n_components : int or "auto"
         "auto" chooses the count, up to 64, by BIC.
-    covariance : {"full", "tied", "diag", "spherical"}
-        A matrix for each component, one matrix for all, no correlations, or one variance for each
-        component.
+    covariance : {"auto", "full", "tied", "diag", "tied_diag", "spherical"}
+        "full" gives each component a matrix, and "tied" one matrix to all. "diag" and "tied_diag"
+        are the same without correlations, and "spherical" gives each component one variance.
+        "auto" chooses among the first four by BIC, together with the count. With a given count it
+        is "full".
     n_init : int
         How often the whole search for a start is repeated; the likeliest result is kept.
     max_iter : int
@@ -51,6 +54,8 @@ class GaussianMixture(Density[MixtureFit]):
     means_ : array of shape (k, d)
         Components are ordered by the first column of their means.
     covariances_ : array of shape (k, d, d)
+    covariance_type_ : str
+        The form of covariance that was used.
     n_components_ : int
     converged_ : bool
     n_iter_ : int
@@ -61,13 +66,14 @@ class GaussianMixture(Density[MixtureFit]):
     means_ = fitted[Floats]("components.means")
     covariances_ = fitted[Floats]("components.covariances")
     n_components_ = fitted[int]("n_components")
+    covariance_type_ = fitted[str]("form")
     converged_ = fitted[bool]("converged")
     n_iter_ = fitted[int]("n_iter")
 
     def __init__(
         self,
         n_components: int | str = "auto",
-        covariance: str = "full",
+        covariance: str = "auto",
         *,
         n_init: int = 1,
         max_iter: int = 500,
@@ -106,12 +112,16 @@ class GaussianMixture(Density[MixtureFit]):
     def bic(self, X: Data, sample_weight: Data = None) -> float:
         """The Bayesian information criterion on `X`; lower is better.
 
-        With `sample_weight`, the sample size is (Σw)² / Σw².
+        With `sample_weight`, the sample size is (Σw)² / Σw². A `weight_kind` or `dependence` that
+        `fit` was given holds here too.
         """
         fit = fit_of(self)
         logs = np.asarray(self._answer(X, fit.density, True))
         score, weights = methods.mean_log_likelihood(logs, sample_weight)
         size = effective_size(weights, logs.size)
+        if fit.sampling.has_counts or fit.sampling.is_serial:
+            rows = np.asarray(X, float).reshape(logs.size, -1)
+            size = read_samples(rows, sample_weight, fit.sampling, copy=False).effective_size
         return bic(fit.form, fit.n_components, fit.columns.count, size, score)
 
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> MixtureFit:
@@ -127,6 +137,8 @@ class GaussianMixture(Density[MixtureFit]):
         tol = parameters.not_negative(self.tol, "tol")
         generator = parameters.generator(0 if self.random_state is None else self.random_state)
         settings = EMSettings(form, min(max_iter, UNLIMITED), tol, generator)
+        if count is None:
+            warn_if_ambiguous(samples)
         fit = fit_mixture(samples, count, n_init, settings)
         if tol > 0 and not fit.converged:
             warnings.warn(

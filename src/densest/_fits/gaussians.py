@@ -14,6 +14,7 @@ from densest._fits.base import DensityFit
 from densest._fits.generic import levels_from_draws, quantiles_by_inversion
 from densest._stats.components import Components
 from densest._stats.modes import local_maxima
+from densest._stats.sampling import UNSTATED, Sampling
 from densest._types import Floats, Ints
 
 # Beyond this many standard deviations lies less than a millionth of the mass.
@@ -147,6 +148,7 @@ class MixtureFit(GaussianFit):
     form: str  # the constraint on their covariances
     n_iter: int
     converged: bool
+    sampling: Sampling = UNSTATED  # `bic` reads its rows and weights as `fit` did
 
     @property
     def n_components(self) -> int:

@@ -5,24 +5,26 @@ import math
 import numpy as np
 
 from densest._stats.covariance import COLLINEAR
-from densest._stats.duplicates import merge_sorted_values
-from densest._stats.repeats import is_atom
-from densest._stats.rounding import finest_spacing, is_new_value, narrowest_span
+from densest._stats.duplicates import DistinctRows
+from densest._stats.recording import Recording
 from densest._types import Floats
 
+_RUN = 8  # the finest spacing is a mean over up to this many gaps
+_MOST_VALUES = 8192  # among more, the finest spacing would leave a covariance near singular
+_ATOM_RATIO = 4  # in one column, an atom has over this many times the rows of the values beside it
 
-def least_stds(points: Floats, covariance: Floats, form: str) -> Floats:
+
+def least_stds(resolutions: Floats, covariance: Floats, form: str) -> Floats:
     """The least standard deviation of a component in each column.
 
     At half the rounding step, components on neighbouring values add up to a flat density, so a
     collapse onto one value gains no likelihood. It stays below the spread of the data as a whole.
     """
     stds = np.sqrt(covariance.diagonal())
-    resolutions = [_resolution(column) for column in np.sort(points.T.copy(), axis=1)]
     least = np.maximum(np.minimum(resolutions, stds) / 2, 1e-150)
     if form == "spherical":
         return np.full(len(least), np.sqrt(np.square(least).mean()))
-    if form == "diag" or len(least) == 1:
+    if "diag" in form or len(least) == 1:
         return least
     # Correlated columns have less spread given each other than alone. A direction with no spread
     # at all keeps its least value, which is what gives collinear data a density.
@@ -33,19 +35,37 @@ def least_stds(points: Floats, covariance: Floats, form: str) -> Floats:
     return least / max(1, np.linalg.norm(whitening * (least / stds)[:, None], 2))
 
 
-def _resolution(ordered: Floats) -> float:
-    """The finest spacing of a sorted column, or twice the spread that its largest atom needs."""
-    distinct = merge_sorted_values(ordered, None, is_new_value(ordered))
-    values, counts = distinct.points, distinct.counts
+def column_resolutions(recording: Recording) -> Floats:
+    """The finest detail that each column can show."""
+    columns = recording.column_values
+    own = [max(_finest_spacing(each.points), _atom_spread(each)) for each in columns]
+    return np.maximum(recording.resolutions, own)
+
+
+def _finest_spacing(values: Floats) -> float:
+    """An unrounded column needs a least width too, or collinear columns would have no density."""
     if len(values) == 1:
-        return np.inf
-    resolution = finest_spacing(values)
-    if len(values) == len(ordered):
-        return resolution
-    # An atom is spread evenly over the span that as many other rows take where they are densest.
-    # Its standard deviation is then that span over √12.
+        return math.inf
+    values = values[:: 1 + len(values) // _MOST_VALUES]
+    run = min(max(len(values) // _RUN, 1), _RUN)
+    return float((values[run:] - values[:-run]).min()) / run
+
+
+def _atom_spread(column: DistinctRows) -> float:
+    """Twice the standard deviation that the largest atom needs, to be no peak above the rest.
+
+    It is spread evenly over the span that as many other rows take where they are densest.
+    """
+    counts = column.counts
+    if counts.max() <= _ATOM_RATIO:
+        return 0.0
     padded = np.concatenate([[1], counts, [1]])
-    atoms = is_atom(counts, np.maximum(padded[:-2], padded[2:]))
-    others = np.repeat(values[~atoms], counts[~atoms].astype(np.int64))
-    rows = min(int(counts[atoms].max(initial=0)), len(others) // 4)
-    return max(resolution, narrowest_span(others, rows) / math.sqrt(3)) if rows else resolution
+    is_atom = counts > _ATOM_RATIO * np.maximum(padded[:-2], padded[2:])
+    if is_atom.all() or not is_atom.any():
+        return 0.0
+    others, cumulative = column.points[~is_atom], np.cumsum(counts[~is_atom])
+    rows = min(counts[is_atom].max(), cumulative[-1] // 4)
+    last = np.searchsorted(cumulative, cumulative - counts[~is_atom] + 1 + rows)
+    is_within = last < len(others)
+    spans = others[last[is_within]] - others[is_within]
+    return float(spans.min()) / math.sqrt(3) if len(spans) else 0.0

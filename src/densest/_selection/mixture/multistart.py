@@ -1,5 +1,6 @@
 """EM from many starts, by successive halving: short runs, after which the worst starts stop."""
 
+import copy
 import math
 from typing import NamedTuple
 
@@ -8,8 +9,9 @@ import numpy as np
 from densest._engine import em
 from densest._engine.gaussians import GaussianSum
 from densest._selection.gaussian import check_gaussian_spread
-from densest._selection.mixture.least_spread import least_stds
+from densest._selection.mixture.least_spread import column_resolutions, least_stds
 from densest._selection.mixture.starts import diagonals
+from densest._stats.recording import Recording
 from densest._stats.samples import Samples
 from densest._stats.subsample import poisson_sample
 from densest._stats.weights import effective_size
@@ -28,6 +30,7 @@ class EMSettings(NamedTuple):
 
 
 class Candidate(NamedTuple):
+    form: str
     state: Floats  # as in `_engine.em`
     score: float  # a mean log-likelihood; see `MultiStartEM._scores`
     steps: int
@@ -37,7 +40,7 @@ class Candidate(NamedTuple):
 class Rows(NamedTuple):
     points: Floats
     weights: Floats | None
-    size: float  # the effective number of rows
+    size: float  # the number of independent observations that they are worth
 
 
 class MultiStartEM:
@@ -47,25 +50,43 @@ class MultiStartEM:
     both are `all_rows`.
     """
 
-    def __init__(self, samples: Samples, budget: int, settings: EMSettings) -> None:
+    def __init__(
+        self, samples: Samples, recording: Recording, budget: int, settings: EMSettings
+    ) -> None:
+        """`recording` may be that of a random part of the samples, if that shows no repeats."""
         self.settings = settings
-        self.mean, covariance = samples.moments()
-        variances = covariance.diagonal()
+        self.mean, self._covariance = samples.moments()
+        variances = self._covariance.diagonal()
         check_gaussian_spread(samples, variances, settings.form, "fit a KDE of given bandwidth")
         if settings.form == "spherical":
             variances = np.full(len(variances), variances.mean())
         self.stds = np.sqrt(variances)
+        self._resolutions = column_resolutions(recording)
+        self._least_stds = least_stds(self._resolutions, self._covariance, settings.form)
         self.all_rows = Rows(samples.points, samples.weights, samples.effective_size)
+        # The weight of one observation on each row, unless all are alike.
+        self._typical_weights = None if samples.sampling.has_counts else samples.weights
+        if recording.samples is samples:
+            # Equal rows become one, so that a tally and its rows are the same problem.
+            rows, each = recording.distinct_rows, recording.observations
+            weights = rows.weights / rows.weights.max()
+            self.all_rows = Rows(
+                rows.points, None if weights.min() == 1 else weights, recording.effective_size
+            )
+            self._typical_weights = each.squares / each.weights
         self.search_rows = self.validation_rows = self.all_rows
-        uniform = samples.points  # the subsamples favour far rows, which would bias the spacing
-        if samples.n > 2 * budget:
+        if len(self.all_rows.points) > 2 * budget:
             self.search_rows, self.validation_rows = self._subsamples(budget)
-            uniform = uniform[settings.generator.choice(samples.n, budget, replace=False)]
-        self._least_stds = least_stds(uniform, covariance, settings.form)
+
+    def with_form(self, form: str) -> "MultiStartEM":
+        other = copy.copy(self)
+        other.settings = self.settings._replace(form=form)
+        other._least_stds = least_stds(self._resolutions, self._covariance, form)
+        return other
 
     def best_of(self, states: Floats) -> Candidate:
         """The best of the starts `states`, which are overwritten."""
-        rows, max_iter = self.search_rows, self.settings.max_iter
+        rows, form, max_iter = self.search_rows, self.settings.form, self.settings.max_iter
         taken = np.zeros(len(states), np.int64)
         for steps, fraction in HALVING_SCHEDULE:
             if len(states) == 1:
@@ -77,14 +98,19 @@ class MultiStartEM:
             if taken.max() >= max_iter or result.converged[order].all():
                 first = order[0]
                 converged = bool(result.converged[first])
-                return Candidate(states[first], scores[first], int(taken[first]), converged)
+                return Candidate(form, states[first], scores[first], int(taken[first]), converged)
             states, taken = states[order], taken[order]
-        return self._finish(rows, Candidate(states[0], -math.inf, int(taken[0]), False))
+        return self._finish(rows, Candidate(form, states[0], -math.inf, int(taken[0]), False))
 
     def on_all_rows(self, candidate: Candidate, most_steps: int = UNLIMITED) -> Candidate:
         if self.search_rows is self.all_rows:
             return candidate
         return self._finish(self.all_rows, candidate._replace(steps=0, converged=False), most_steps)
+
+    def first_look(self, state: Floats, steps: int) -> Candidate:
+        return self._finish(
+            self.all_rows, Candidate(self.settings.form, state, -math.inf, 0, False), steps
+        )
 
     def better(self, current: Candidate, other: Candidate) -> Candidate:
         """`other` only if it is clearly the likelier."""
@@ -102,11 +128,13 @@ class MultiStartEM:
         points, weights, size = self.all_rows
         needed = d if form == "full" else 1  # rows beside the first
         rows = state[:, 0] * size
-        if form == "tied" or rows.min() > needed + 0.5:
+        if "tied" in form or rows.min() > needed + 0.5:
             return state
-        if weights is not None:  # each component's own effective size: it may have many light rows
+        if self._typical_weights is not None:
+            # Each component's own effective size: it may have many light rows.
+            squares = self._typical_weights * (1 if weights is None else weights)
             squared = state[None].copy()
-            self._run(Rows(points, weights**2, size), squared, 1)
+            self._run(Rows(points, squares, size), squared, 1)
             rows *= state[:, 0] / squared[0, :, 0]
         shortfall = np.where(rows > needed + 0.5, 0, np.minimum(1 - (rows - 1) / needed, 1))
         other_weights = np.where(shortfall > 0, 0, state[:, 0])
@@ -127,7 +155,7 @@ class MultiStartEM:
         result = self._run(rows, states, steps)
         score = self._scores(rows, states, result)[0]
         steps = candidate.steps + int(result.steps[0])
-        return Candidate(states[0], score, steps, bool(result.converged[0]))
+        return Candidate(candidate.form, states[0], score, steps, bool(result.converged[0]))
 
     def _run(self, rows: Rows, states: Floats, steps: int) -> em.EMResult:
         form, tol = self.settings.form, self.settings.tol
@@ -141,7 +169,7 @@ class MultiStartEM:
         # better. Such a small component counts as no higher than the others.
         weights, form = states[..., 0], self.settings.form
         is_small = weights * rows.size < (2 * len(self.mean) + 2 if form == "full" else 4)
-        if form == "tied" or states.shape[1] == 1 or not is_small.any():
+        if "tied" in form or states.shape[1] == 1 or not is_small.any():
             return result.likelihood
         log_peaks = result.log_peaks - np.log(weights)
         single_log_peak = -np.log(self.stds * math.sqrt(2 * math.pi)).sum()  # if all are small

@@ -1,12 +1,14 @@
 """The search for the best mixture: which starts are tried, and how many components."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from densest._fits.gaussians import MixtureFit
 from densest._selection.mixture.multistart import Candidate, EMSettings, MultiStartEM, ranking
 from densest._selection.mixture.starts import (
+    constrained_states,
     covariances_of,
     diagonals,
     kmeans_states,
@@ -15,8 +17,9 @@ from densest._selection.mixture.starts import (
 )
 from densest._stats.components import Components
 from densest._stats.duplicates import count_distinct_rows
+from densest._stats.recording import Recording
 from densest._stats.samples import Samples
-from densest._types import Floats
+from densest._types import Floats, Ints
 
 SUBSAMPLE_ROWS = 4096
 SUBSAMPLE_ROWS_PER_MEAN = 32  # for each of the k d numbers in the means, if that is more
@@ -29,21 +32,27 @@ MOST_COMPONENTS = 64
 PATIENCE = 3  # consecutive counts that may fail to lower BIC
 QUICK_STARTS = 4  # of each kind, for the first look at a count
 QUICK_STEPS = 30  # on all the rows, for the same
-# Up to this many counts get the whole search, if their BIC is this close to the best.
-CLOSE_COUNTS, CLOSE_BIC = 3, 10
+# Up to this many models get the whole search, if their BIC is this close to the best.
+CLOSE_MODELS, CLOSE_BIC = 3, 10
+# "auto" also tries these. A spherical covariance would make the choice depend on the units.
+SIMPLER_FORMS = {
+    "full": ("tied", "diag", "tied_diag"),
+    "tied": ("tied_diag",),
+    "diag": ("tied_diag",),
+}
+PROJECTED_STEPS = 6  # for the first look at a candidate in a simpler form
 
 
 def bic(form: str, k: int, d: int, size: float, mean_log_likelihood: float) -> float:
-    matrix = d * (d + 1) // 2
-    covariances = {"full": k * matrix, "tied": matrix, "diag": k * d, "spherical": k}[form]
-    n_parameters = k - 1 + k * d + covariances
+    each = 1 if form == "spherical" else d if "diag" in form else d * (d + 1) // 2
+    n_parameters = k - 1 + k * d + each * (1 if "tied" in form else k)
     return n_parameters * math.log(size) - 2 * size * mean_log_likelihood
 
 
 def fit_mixture(
     samples: Samples, count: int | None, n_init: int, settings: EMSettings
 ) -> MixtureFit:
-    """A `count` of None is chosen by BIC."""
+    """A `count` of None is chosen by BIC. So then is the form "auto", which is otherwise "full"."""
     n, d = samples.points.shape
     if count is not None and (distinct := count_distinct_rows(samples.points, count)) < count:
         raise ValueError(
@@ -51,24 +60,32 @@ def fit_mixture(
             "of positive weight. Ask for fewer components, or use n_components='auto'."
         )
     budget = max(SUBSAMPLE_ROWS, SUBSAMPLE_ROWS_PER_MEAN * (count or 8) * d)
-    em = MultiStartEM(samples, budget, settings)
+    recording = Recording(samples)
+    if count is not None and n > 2 * budget:  # sorting every column would take as long as the fit
+        part = Recording(samples.of_rows(settings.generator.choice(n, budget, replace=False)))
+        recording = recording if part.has_repeats else part
+    tries_forms = settings.form == "auto" and count is None
+    settings = settings._replace(form="full") if settings.form == "auto" else settings
+    em = MultiStartEM(samples, recording, budget, settings)
     search = MixtureSearch(em, n_init)
-    best = search.best_by_bic() if count is None else search.best_of_size(count)
+    best = search.best_by_bic(tries_forms) if count is None else search.best_of_size(count)
     if best.score == -math.inf:
         raise ValueError(
             "The likelihood of X is beyond float64. Drop the rows that lie extremely far out."
         )
-    state = em.regularised(best.state[np.argsort(best.state[:, 1], kind="stable")])
+    order = np.argsort(best.state[:, 1], kind="stable")
+    state = em.with_form(best.form).regularised(best.state[order])
     components = Components(
         np.log(state[:, 0]), state[:, 1 : 1 + d].copy(), covariances_of(state, d)
     )
     return MixtureFit(
         samples.columns,
         components,
-        settings.form,
+        best.form,
         best.steps,
         best.converged,
-        n_effective=samples.effective_size,
+        replace(samples.sampling, largest_weight=1.0),
+        n_effective=em.all_rows.size,
     )
 
 
@@ -88,34 +105,74 @@ class MixtureSearch:
         for _ in range(self._n_init):
             best = em.best_of(self._new_starts(k, self._start_count(k)))
             if known is not None and not found:
-                best = em.better(known, best)
+                best = em.better(em.best_of(known.state[None].copy()), best)
             found.append(em.on_all_rows(self._split_and_replace(best)))
         return found[ranking(np.array([each.score for each in found]))[0]]
 
-    def best_by_bic(self) -> Candidate:
-        """A quick look at growing counts, then the whole search at those that come close."""
+    def best_by_bic(self, tries_forms: bool) -> Candidate:
+        """A quick look at many models, then the whole search at those that come close."""
+        single = self._single_component()
+        found = self._counts_and_forms(single) if tries_forms else self._growing_counts(single)
+        ranked = sorted(found, key=self._bic)[:CLOSE_MODELS]
+        close = [each for each in ranked if self._bic(each) <= self._bic(ranked[0]) + CLOSE_BIC]
+        results = (self._in_form(each.form).best_of_size(len(each.state), each) for each in close)
+        return min(results, key=self._bic)
+
+    def _counts_and_forms(self, best: Candidate) -> list[Candidate]:
+        found = self._growing_counts(best)
+        most = len(found[-1].state)
+        found += self._in_simpler_forms(found)
+        leader = min(found, key=self._bic)
+        # With fewer parameters for each component, a form may afford more of them.
+        if leader.form != self._form and len(leader.state) + PATIENCE > most:
+            found = [each for each in found if each is not leader]
+            found += self._in_form(leader.form)._counts_and_forms(leader)
+        return found
+
+    def _in_form(self, form: str) -> "MixtureSearch":
+        return MixtureSearch(self._em.with_form(form), self._n_init)
+
+    def _growing_counts(self, best: Candidate) -> list[Candidate]:
+        """`best`, and then one more component at a time until BIC stops falling."""
         em = self._em
-        limit = min(count_distinct_rows(em.search_rows.points, MOST_COMPONENTS), MOST_COMPONENTS)
-        bests = [self._single_component()]
-        bics = [self._bic(em.on_all_rows(bests[0]))]
-        for k in range(2, int(min(limit, em.all_rows.size)) + 1):
+        limit = min(len(em.search_rows.points), em.all_rows.size, MOST_COMPONENTS)
+        found = [em.on_all_rows(best)]
+        for k in range(len(best.state) + 1, int(limit) + 1):
             # The best of k - 1, with each of its components split in turn, gives starts too.
             starts = max(QUICK_STARTS, min(k - 1, 2 * self._start_count(k)))
             split = self._generator.permutation(max(starts, k - 1))[:starts] % (k - 1)
-            added = np.full(starts, k - 1)
-            grown = split_states(bests[-1].state, self._d, split, added, self._generator)
-            bests.append(em.best_of(np.concatenate([self._new_starts(k, QUICK_STARTS), grown])))
-            bics.append(self._bic(em.on_all_rows(bests[-1], QUICK_STEPS)))
-            best_count = bics.index(min(bics)) + 1
+            grown = self._split(best, split, np.full(starts, k - 1))
+            best = em.best_of(np.concatenate([self._new_starts(k, QUICK_STARTS), grown]))
+            found.append(em.on_all_rows(best, QUICK_STEPS))
+            best_count = len(min(found, key=self._bic).state)
             if k >= best_count + max(PATIENCE, best_count // 3):
                 break
-        ranked = np.argsort(bics)[:CLOSE_COUNTS].tolist()
-        close = [index for index in ranked if bics[index] <= min(bics) + CLOSE_BIC]
-        return min((self.best_of_size(index + 1, bests[index]) for index in close), key=self._bic)
+        return found
+
+    def _in_simpler_forms(self, found: list[Candidate]) -> list[Candidate]:
+        """These candidates in each simpler form that could come close."""
+        least, simpler = min(map(self._bic, found)), []
+        for form in SIMPLER_FORMS.get(self._form, ()):
+            em = self._em.with_form(form)
+            for each in found:
+                is_same = ("tied" in form and len(each.state) == 1) or (
+                    "diag" in form and self._d == 1
+                )
+                # A simpler form is no likelier, so it can only gain what it saves in parameters.
+                if is_same or self._bic(each._replace(form=form)) > least + CLOSE_BIC:
+                    continue
+                state = constrained_states(each.state, self._d, form)
+                simpler.append(em.first_look(state, PROJECTED_STEPS))
+                least = min(least, self._bic(simpler[-1]))
+        return simpler
+
+    def _split(self, candidate: Candidate, split: Ints, replaced: Ints) -> Floats:
+        states = split_states(candidate.state, self._d, split, replaced, self._generator)
+        return constrained_states(states, self._d, self._form)
 
     def _bic(self, candidate: Candidate) -> float:
         k, size = len(candidate.state), self._em.all_rows.size
-        return bic(self._form, k, self._d, size, candidate.score)
+        return bic(candidate.form, k, self._d, size, candidate.score)
 
     def _single_component(self) -> Candidate:
         states = np.zeros((1, 1, self._state_width))
@@ -135,7 +192,7 @@ class MixtureSearch:
         n_random, width = starts // 3, self._state_width
         clustered = kmeans_states(*data, (starts - n_random, k, width), self._generator)
         scattered = random_states(*data, (n_random, k, width), self._generator)
-        return np.concatenate([clustered, scattered])
+        return constrained_states(np.concatenate([clustered, scattered]), self._d, self._form)
 
     def _split_and_replace(self, best: Candidate) -> Candidate:
         """Split one component and remove another, a move that EM's own steps cannot make."""
@@ -147,7 +204,7 @@ class MixtureSearch:
             pairs = self._generator.permutation(max(starts, k * (k - 1)))[:starts]
             split = pairs % k
             replaced = (split + 1 + pairs // k % (k - 1)) % k
-            moved = split_states(best.state, self._d, split, replaced, self._generator)
+            moved = self._split(best, split, replaced)
             earlier, best = best, self._em.better(best, self._em.best_of(moved))
             if best is earlier:
                 break

@@ -84,6 +84,16 @@ def split_states(
     return states
 
 
+def constrained_states(states: Floats, d: int, form: str) -> Floats:
+    """The nearest states that have this form."""
+    if "diag" in form:
+        states = np.concatenate([states[..., : 1 + d], diagonals(states, d)], axis=-1)
+    if "tied" in form:
+        states = states.copy()
+        states[..., 1 + d :] = (states[..., :1] * states[..., 1 + d :]).sum(axis=-2, keepdims=True)
+    return states
+
+
 def _is_diagonal(states: Floats, d: int) -> bool:
     return bool(states.shape[-1] == 1 + 2 * d)
 
