@@ -1,10 +1,11 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import signal, stats
 
 import densest as ds
 
@@ -298,3 +299,102 @@ def test_a_rule_needs_spread_or_a_range():
     with pytest.raises(ValueError, match="column 1 of X, which is constant"):
         ds.Histogram().fit(np.c_[normal(10), np.full(10, 0.1)])
     assert ds.Histogram(range=(0, 2)).fit([0.1] * 10).pdf(0.1) == 0.5
+
+
+@pytest.mark.parametrize("step", [1, 0.1, 0.0254])
+@pytest.mark.parametrize(("n", "d"), [(300, 1), (100_000, 1), (3000, 2)])
+def test_each_bin_holds_whole_rounding_steps(step, n, d):
+    model = ds.Histogram().fit((128 + 40 * normal(n, d)).round() * step)
+    for edges in model.edges_:
+        assert_allclose(edges / step % 1, 0.5, atol=1e-6)
+
+
+def test_the_last_bin_of_a_lattice_is_as_high_as_the_rest():
+    model = ds.Histogram().fit(np.arange(101).repeat(30))
+    assert_allclose(model.pdf(np.arange(101)), 1 / 101)
+
+
+def test_uneven_steps_leave_no_bin_empty():
+    inches = (67 + 4 * normal(200_000)).round()
+    heights = np.linspace(1.6, 1.8, 200)
+    expected = stats.norm.pdf(heights, 67 * 0.0254, 4 * 0.0254)
+    assert_allclose(ds.Histogram().fit((inches * 0.0254).round(2)).pdf(heights), expected, rtol=0.3)
+    counts = np.random.default_rng(0).poisson(6, 20_000)
+    assert ds.Histogram().fit(np.log1p(counts)).pdf(np.linspace(0, 2.5, 200)).all()
+
+
+@pytest.mark.parametrize("code", [[9999], [99], [-999] * 30])
+@pytest.mark.parametrize("mean", [0.02, 0.2, 3])
+def test_counts_beside_a_code_get_a_bin_each(code, mean):
+    x = np.append(np.random.default_rng(0).poisson(mean, 5000), code)
+    values, counts = np.unique(x, return_counts=True)
+    assert_allclose(ds.Histogram().fit(x).pdf(values), counts / len(x))
+
+
+def test_a_scale_with_favourite_answers_keeps_every_answer():
+    x = np.arange(11).repeat([900, 100, 100, 100, 100] * 2 + [900])
+    assert_array_equal(ds.Histogram().fit(x).counts_, np.bincount(x))
+
+
+def test_an_atom_and_an_outlier_leave_the_rest_its_shape():
+    x = np.concatenate([np.zeros(16_000), np.random.default_rng(0).uniform(1, 2, 4000), [1e3]])
+    assert_allclose(ds.Histogram().fit(x).pdf([0.6, 1.5]), [0, 0.2], atol=0.03)
+
+
+def test_named_rules_keep_their_width_on_rounded_data():
+    x = (128 + 40 * normal(5000)).round()
+    for rule in "fd", "scott", "sturges":
+        assert_array_equal(ds.Histogram(rule).fit(x).edges_[0], np.histogram_bin_edges(x, rule))
+
+
+@pytest.mark.parametrize("bins", [*RULES, 40])
+@pytest.mark.parametrize(
+    "X", [normal(3000, 1).round(1), normal(2000, 2).round(1), normal(200, 2).repeat(5, axis=0)]
+)
+def test_a_tally_is_its_rows(bins, X):
+    values, counts = np.unique(X, axis=0, return_counts=True)
+    rows = ds.Histogram(bins).fit(X)
+    tally = ds.Histogram(bins).fit(values, sample_weight=counts, weight_kind="counts")
+    for ours, theirs in zip(tally.edges_, rows.edges_, strict=True):
+        assert_allclose(ours, theirs, atol=1e-12)
+    assert_allclose(tally.levels([0.1, 0.5, 0.9]), rows.levels([0.1, 0.5, 0.9]), rtol=1e-9)
+    assert tally.n_effective_ == pytest.approx(rows.n_effective_)
+
+
+def test_a_possible_tally_warns_only_where_a_rule_reads_it():
+    values, counts = np.unique(normal(3000).round(1), return_counts=True)
+    with pytest.warns(UserWarning, match="weight_kind") as caught:
+        ds.Histogram().fit(values, sample_weight=counts)
+    assert caught[0].filename == __file__
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        ds.Histogram(10).fit(values, sample_weight=counts)
+
+
+def test_repeated_rows_get_the_bins_of_the_distinct_ones():
+    X = normal(300, 2)
+    repeated = ds.Histogram().fit(X.repeat(10, axis=0))
+    assert repeated.n_effective_ == pytest.approx(300)
+    assert repeated.counts_.shape == ds.Histogram().fit(X).counts_.shape
+
+
+def test_levels_of_a_chain_cover_new_data():
+    fresh, r, held = normal(20_000, 2, seed=99), np.exp(-1 / 50), []
+    for seed in range(8):
+        chain = signal.lfilter([np.sqrt(1 - r * r)], [1, -r], normal(5500, 2, seed=seed), axis=0)
+        model = ds.Histogram(25).fit(chain[500:], dependence="serial")
+        assert 20 < model.n_effective_ < 100  # in theory 50
+        held.append(np.mean(model.pdf(fresh) >= model.levels(0.7)))
+    assert np.mean(held) == pytest.approx(0.7, abs=0.04)
+
+
+@pytest.mark.parametrize(
+    "x", [[0.3, 0.1 + 0.2], [1e16] * 3, [1e16, 1e16 + 16], [-1e300] * 2, [np.finfo(float).max]]
+)
+def test_values_too_close_for_the_bins_are_given_room(x):
+    model = ds.Histogram(10).fit(x)
+    assert model.counts_.shape == (10,)
+    assert model.counts_.sum() == len(x)
+    assert 0 < model.pdf(x[0]) == pytest.approx(model.pdf(x[-1]))
+    assert model.pdf(x[0]) < 11
+    assert np.isfinite(model.levels(0.5))

@@ -1,6 +1,8 @@
 """The histogram, in any number of columns."""
 
 import math
+from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,7 +13,9 @@ from densest._base.density import Density
 from densest._base.estimator import fitted
 from densest._fits.histogram import HistogramFit
 from densest._selection.bins import counting
+from densest._selection.bins.dependence import with_dependent_rows
 from densest._selection.bins.edges import choose_edges, read_bins
+from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.samples import Samples
 from densest._stats.sampling import Sampling
 from densest._types import Data, Floats
@@ -28,7 +32,8 @@ class Histogram(Density[HistogramFit]):
     ----------
     bins : int, str, array of edges, or a list with one of those for each column
         The rules are NumPy's: "auto", "fd", "doane", "scott", "stone", "rice", "sturges" and
-        "sqrt". Above one column, "auto" gives widths of 3.5 σ n^(-1/(d+2)).
+        "sqrt". Above one column, "auto" gives widths of 3.5 σ n^(-1/(d+2)). Its bins hold whole
+        rounding steps, and outliers do not widen them.
     range : None, (low, high), or one such pair for each column
         The outer edges; None takes an end from the data. Samples outside are dropped.
     n_threads : int or None
@@ -72,14 +77,19 @@ class Histogram(Density[HistogramFit]):
             weights, least, most = read_given_weights(sample_weight, len(table))
             if power := counting.weight_power(most):
                 weights, least = np.ldexp(weights, -power), math.ldexp(least, -power)
+                sampling = replace(sampling, largest_weight=math.ldexp(1, min(power, 1023)))
             if least == 0:
                 checked_box(table, columns)  # dropped rows must be finite too
                 table, weights = table[weights > 0], weights[weights > 0]
         request = read_bins(self.bins, self.range, columns)
-        edges = choose_edges(request, lambda: Samples.of(table, weights, columns, sampling))
-        fit = counting.count_rows(table, columns, edges, weights, power)
+        summarise = cache(lambda: Samples.of(table, weights, columns, sampling))
+        edges, size = choose_edges(request, summarise)
+        if request.has_rule:
+            warn_if_ambiguous(summarise())
+        fit = counting.count_rows(table, columns, edges, weights, power, sampling.has_counts)
         counting.check_not_empty(fit)
-        return counting.with_repeats(fit, table, weights)
+        fit = with_dependent_rows(fit, table, sampling, summarise)
+        return counting.with_size(fit, size or fit.n_effective)
 
     def _parameters_of(self, fit: HistogramFit) -> dict[str, Any]:
         return {"bins": [axis.copy() for axis in fit.edges], "range": None}

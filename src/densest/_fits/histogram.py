@@ -27,7 +27,7 @@ class _OccupiedBins(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class HistogramFit(DensityFit):
     edges: list[Floats]
-    counts: CellCounts  # in `squares`, the repeats of a row are squared together
+    counts: CellCounts  # `squares` sums each row's weight times that left out with it
     n_outside: int
     weight_power: int = 0  # the counted weights are the caller's over 2**weight_power
 
@@ -61,7 +61,7 @@ class HistogramFit(DensityFit):
             others[others < 1e-12 * mass] = 0
         levels = coverage_levels(self._log_densities(others), mass.astype(np.float64), coverage)
         # Cells of equal count must fall on one side of a level, whatever their edges' rounding.
-        rounding = sum(np.spacing(np.abs(axis).max()) / np.diff(axis).min() for axis in self.edges)
+        rounding = sum(math.ulp(np.abs(axis).max()) / np.diff(axis).min() for axis in self.edges)
         return levels * (1 - min(1e-12 + 4 * rounding, 1e-3))
 
     def extent(self) -> Floats:

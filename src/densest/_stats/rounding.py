@@ -10,13 +10,12 @@ from densest._types import Flags, Floats
 # Values closer than this, relative to their size, differ only by arithmetic: 0.3 and 0.1 + 0.2.
 LAST_BITS = 4 * 2.0**-52
 _GAP_SUBSAMPLE = 4096  # gaps from which a typical one is read
-_SCREENING_ROWS = 256  # a lattice is looked for in about this many rows before all are checked
+_MOST_VALUES = 1 << 15  # the rounding of a column with more is read from those around its median
 _HEAP_RATIO = 1.25  # a heap has this many times the rows of its neighbours, beyond sampling noise
 _HEAPED_ROWS = 0.1  # heaps count if they hold this fraction of the rows
 _FEW_VALUES = 10  # a column with fewer distinct values is discrete, however they are spaced
 # Ratios of a value's smaller gap to its larger: on any lattice, and on an even one.
 _LEAST_EVENNESS, _EVEN = 0.6, 0.9
-_LONGEST_RUN = 8  # the finest spacing is a mean over up to this many gaps
 
 
 def differ_only_by_rounding(low: float, high: float) -> bool:
@@ -54,6 +53,10 @@ def find_rounding(values: Floats, counts: Floats) -> Rounding:
         with np.errstate(over="ignore"):
             gap = float(np.diff(values).min(initial=1e300)) if len(values) > 1 else 0.0
         return Rounding(gap if counts.max() >= 2 else 0.0, gap)
+    if len(values) > _MOST_VALUES:
+        cumulative = np.cumsum(counts)
+        first = max(int(np.searchsorted(cumulative, cumulative[-1] / 2)) - _MOST_VALUES // 2, 0)
+        values, counts = values[first : first + _MOST_VALUES], counts[first : first + _MOST_VALUES]
     nearer, farther = np.sort(_distances_to_peers(values, counts), axis=0)
     has_peer, has_two = nearer < np.inf, farther < np.inf
     if not has_peer.any():
@@ -120,31 +123,6 @@ def _weighted_quantile(values: Floats, weights: Floats, probability: float) -> f
     order = np.argsort(values)
     cumulative = np.cumsum(weights[order])
     return float(values[order[np.searchsorted(cumulative, probability * cumulative[-1])]])
-
-
-def lattice_step(ordered: Floats, least: float) -> float | None:
-    """The step of a lattice on which the values lie and repeat, if it is above `least`."""
-    for values in (ordered[:: 1 + len(ordered) // _SCREENING_ROWS], ordered):
-        gaps = np.diff(values)[is_new_value(values)]
-        if gaps.min(initial=math.inf) <= least:
-            return None
-    if not 0 < len(gaps) < len(ordered) / 2:
-        return None
-    steps = gaps[gaps < 1000 * gaps.min()] / gaps.min()  # a wider gap is a multiple of anything
-    if np.abs(steps - np.rint(steps)).max() > 0.01:
-        return None
-    return float(gaps.min() * steps.sum() / np.rint(steps).sum())
-
-
-def finest_spacing(values: Floats) -> float:
-    """The least mean gap over a short run of two or more distinct values."""
-    run = min(max(len(values) // 8, 1), _LONGEST_RUN)
-    return narrowest_span(values, run) / run
-
-
-def narrowest_span(ordered: Floats, gaps: int) -> float:
-    """The least distance between values that are this many places apart."""
-    return float((ordered[gaps:] - ordered[:-gaps]).min())
 
 
 def _upper_quartile(gaps: Floats) -> float:

@@ -41,20 +41,25 @@ def fit_histogram(model: Histogram, source: Source) -> ShardedHistogram:
     def summarise() -> ShardedSummary:
         return ShardedSummary(source, source.scan(), n_threads)
 
-    edges = choose_edges(read_bins(model.bins, model.range, source.columns), summarise)
+    edges, size = choose_edges(read_bins(model.bins, model.range, source.columns), summarise)
     power = counting.weight_power(summarise().largest_weight) if source.is_weighted else 0
-    fits = source.map(_count, edges, power)
+    fits = source.map(_count, edges, power, source.sampling.has_counts)
     while len(fits) > 1:
         starts = range(0, len(fits), MERGED_AT_ONCE)
         fits = [dask.delayed(_add)(*fits[start : start + MERGED_AT_ONCE]) for start in starts]
     whole = fits[0].compute()
     counting.check_not_empty(whole)
-    return ShardedHistogram(source.columns, source.n_parts, whole, n_threads)
+    whole = counting.with_size(whole, size)
+    return ShardedHistogram(
+        source.columns, source.n_parts, whole, n_threads, n_effective=whole.n_effective
+    )
 
 
-def _count(part: Part, edges: list[Floats], power: int) -> HistogramFit:
+def _count(part: Part, edges: list[Floats], power: int, has_counts: bool) -> HistogramFit:
     weights = None if part.given_weights is None else np.ldexp(part.given_weights, -power)
-    return counting.count_rows(part.samples.points, part.samples.columns, edges, weights, power)
+    return counting.count_rows(
+        part.samples.points, part.samples.columns, edges, weights, power, has_counts
+    )
 
 
 def _add(*fits: HistogramFit) -> HistogramFit:

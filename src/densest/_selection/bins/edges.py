@@ -1,14 +1,18 @@
 """From a histogram's `bins` and `range` to the edges of each column."""
 
 import math
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from densest._selection.bins.dependence import may_have_repeats
 from densest._selection.bins.rules import RULES, SortedColumn, rule_edges
+from densest._stats.recording import Recording
+from densest._stats.rounding import differ_only_by_rounding
 from densest._stats.samples import Samples, Summary
 from densest._types import Floats
 from densest._validation import parameters
@@ -16,6 +20,7 @@ from densest._validation.arrays import as_floats
 from densest._validation.columns import Columns
 
 MOST_BINS = 1 << 26  # on one axis: half a gibibyte of edges
+_FEW_REPEATS = 0.01  # this fraction would hardly change a width; float32 has some by chance
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,11 @@ class BinRequest:
         return self.has_rule or not np.isfinite(self.ends).all()
 
 
+class Bins(NamedTuple):
+    edges: list[Floats]
+    n_effective: float | None  # the sample size that the rules used, if there were any
+
+
 def read_bins(bins: Any, limits: Any, columns: Columns) -> BinRequest:
     choices = [
         _read_choice(choice, columns.label(index))
@@ -54,9 +64,9 @@ def read_bins(bins: Any, limits: Any, columns: Columns) -> BinRequest:
     return BinRequest(choices, ends, columns)
 
 
-def choose_edges(request: BinRequest, summarise: Callable[[], Summary]) -> list[Floats]:
+def choose_edges(request: BinRequest, summarise: Callable[[], Summary]) -> Bins:
     """The edges of each column. `summarise` is called only if they depend on the data."""
-    outer, by_rule = request.ends, {}
+    outer, size = request.ends, None
     if request.needs_summary:
         summary = summarise()
         outer = np.where(np.isfinite(request.ends), request.ends, summary.box)
@@ -69,43 +79,51 @@ def choose_edges(request: BinRequest, summarise: Callable[[], Summary]) -> list[
                 "wide for float64. Rescale the column, or give a narrower range."
             )
     if request.has_rule:
-        by_rule = summary.on_rows(partial(_edges_by_rule, request, outer))
+        by_rule, size = summary.on_rows(partial(_edges_by_rule, request))
 
     edges = []
     for index, choice in enumerate(request.choices):
         if isinstance(choice, int):
             low, high = outer[:, index].tolist()
-            if low == high:  # half a unit each way, as in NumPy, but not past an end that was given
-                low, high = np.clip([low - 0.5, high + 0.5], *request.ends[:, index]).tolist()
-            edges.append(_even(choice, low, high, request.columns.label(index)))
+            edges.append(
+                _even(choice, low, high, request.ends[:, index], request.columns.label(index))
+            )
         else:
             edges.append(by_rule[index] if isinstance(choice, str) else choice)
-    return edges
+    return Bins(edges, size)
 
 
 def _edges_by_rule(
-    request: BinRequest, outer: Floats, samples: Samples, growth: float
-) -> dict[int, Floats]:
-    points, weights, ends = samples.points, samples.weights, request.ends
+    request: BinRequest, samples: Samples, growth: float
+) -> tuple[dict[int, Floats], float]:
+    points, ends = samples.points, request.ends
     if ((samples.box[0] < ends[0]) | (samples.box[1] > ends[1])).any():
         is_inside = ((points >= ends[0]) & (points <= ends[1])).all(axis=1)
-        points, weights = points[is_inside], None if weights is None else weights[is_inside]
-    if len(points) == 0:
-        raise nothing_inside_error()
-    edges = {}
+        if not is_inside.any():
+            raise nothing_inside_error()
+        samples = samples.of_rows(np.flatnonzero(is_inside))
+    recording, edges, sizes = Recording(samples), {}, []
+    has_auto = any(isinstance(rule, str) and rule == "auto" for rule in request.choices)
+    has_repeats = has_auto and may_have_repeats(samples.points, samples.sampling, _FEW_REPEATS)
     for index, rule in enumerate(request.choices):
         if not isinstance(rule, str):
             continue
-        column = SortedColumn(points[:, index], weights)
-        has_range = outer[0, index] < outer[1, index] and np.isfinite(ends[:, index]).any()
+        column = SortedColumn(recording, index)
+        is_given = np.isfinite(ends[:, index])
+        low, high = np.where(is_given, ends[:, index], samples.box[:, index])
+        has_range = low < high and is_given.any()
         if column.is_constant and not has_range:
             raise ValueError(
                 f"The rule {rule!r} finds no spread in {request.columns.label(index)} of X, which "
-                f"is constant over {len(points)} sample(s). Drop the column, or give its range, "
+                f"is constant over {samples.n} sample(s). Drop the column, or give its range, "
                 "or a bin count."
             )
-        edges[index] = rule_edges(rule, column, points.shape[1], ends[:, index], growth)
-    return edges
+        # By their definitions, the named rules count a repeated row each time.
+        merges = rule == "auto" and has_repeats
+        sizes.append(growth * (recording if merges else samples).effective_size)
+        n, d = max(sizes[-1], 1), request.columns.count
+        edges[index] = rule_edges(rule, column, d, ends[:, index], n, growth)
+    return edges, min(sizes)
 
 
 def nothing_inside_error() -> ValueError:
@@ -153,8 +171,17 @@ def _read_choice(choice: Any, label: str) -> str | int | Floats:
     return edges
 
 
-def _even(count: int, low: float, high: float, label: str) -> Floats:
+def _even(count: int, low: float, high: float, ends: Floats, label: str) -> Floats:
+    """`count` equal bins from `low` to `high`, or around them if they are too close for that."""
     edges = np.linspace(low, high, count + 1)
+    is_constant = differ_only_by_rounding(low, high)
+    if is_constant or not (edges[1:] > edges[:-1]).all():
+        # Half a unit each way, as in NumPy, or what float64 needs; but not past a given end.
+        half = max(0.5 * is_constant, 2 * count * math.ulp(max(abs(low), abs(high))))
+        wider = max(low - half, -sys.float_info.max), min(high + half, sys.float_info.max)
+        edges = np.linspace(max(wider[0], ends[0]), min(wider[1], ends[1]), count + 1)
+        if is_constant:  # values that differ only by arithmetic share a bin
+            edges[1:-1][(edges[1:-1] > low) & (edges[1:-1] <= high)] = low
     if not (edges[1:] > edges[:-1]).all():
         raise ValueError(
             f"{label} spans only {low} to {high}, where float64 has no room for {count} bins. "
