@@ -7,7 +7,7 @@ from itertools import islice
 import densest as ds
 
 from . import known, peers, real, recipes
-from .scores import print_errors, print_gains
+from .scores import print_errors, print_gains, print_histogram_gains
 
 RULES = ("sj", "isj", "lscv", "mlcv")
 
@@ -40,7 +40,11 @@ def awkward(options):
 
 
 def mixture(options):
-    fits = {"mixture": peers.mixture} | {k: f for k, f in options.peers.items() if k == "mclust"}
+    fits = {
+        "mixture": peers.mixture,
+        "full": lambda X: ds.GaussianMixture(covariance="full").fit(X),
+    }
+    fits |= {label: fit for label, fit in options.peers.items() if label == "mclust"}
     print_errors("Marron-Wand, n = 200", known.marron_wand(200, seed=options.seed), fits)
     print_errors("Wand-Jones, n = 200", known.wand_jones(200, repeats=11, seed=options.seed), fits)
     tables = islice(real.tables(options.buckets, most=4), 60)
@@ -56,6 +60,7 @@ def histogram(options):
     for n, step in (1000, None), (20_000, 0.1):
         title = f"Histograms of Marron-Wand, n = {n:,}" + (f" rounded to {step}" if step else "")
         print_errors(title, known.marron_wand(n, step, repeats=5, seed=options.seed), fits)
+    print_histogram_gains("Real columns", real.columns(options.buckets))
     recipes.print_figures("Histogram() on awkward inputs", recipes.HISTOGRAM)
 
 

@@ -5,6 +5,8 @@ from collections import defaultdict
 import numpy as np
 from scipy.stats import gmean
 
+import densest as ds
+
 from . import peers
 
 WORST_SHOWN = 8
@@ -74,6 +76,24 @@ def print_gains(title, cases, fits, baseline=peers.scott, *, jittered=False):
     print(f"Worst for {label}: gain, bandwidth over the baseline's")
     for name, (gain, width) in sorted(result.items(), key=lambda item: item[1])[:WORST_SHOWN]:
         print(f"  {gain:+10.4g} {width:8.3g}  {name}", flush=True)
+
+
+def print_histogram_gains(title, cases):
+    """A histogram can be 0 at a held-out row, so its score is 2 mean f(x) - ∫f², not likelihood."""
+
+    def score(case, bins):
+        model = ds.Histogram(bins).fit(case.train)
+        return 2 * model.pdf(case.test).mean() - model.pdf(case.train).mean()
+
+    results = {}
+    for case in cases:
+        ours, numpy = score(case, "auto"), score(case, np.histogram_bin_edges(case.train, "auto"))
+        results[case.name] = (ours - numpy) / max(abs(ours), abs(numpy))
+    gain = np.array(list(results.values()))
+    print(f"\n{title}: held-out quadratic score against NumPy's auto, {len(gain)} cases")
+    print(f"over 5% better on {np.mean(gain > 0.05):.1%}, and worse on {np.mean(gain < -0.05):.1%}")
+    for name in sorted(results, key=results.get)[:WORST_SHOWN]:
+        print(f"  {results[name]:+8.0%}  {name}")
 
 
 def print_errors(title, cases, fits, measures=("ise_ratio",)):
