@@ -314,3 +314,8 @@ def test_a_chain_gets_the_components_of_its_distribution(k, weighted):
 
 def test_values_that_differ_only_by_arithmetic():
     assert np.isfinite(ds.GaussianMixture(3).fit([0.3, 0.1 + 0.2, 1]).logpdf([0.3, 1])).all()
+
+
+def test_a_long_tail_is_not_a_row_of_narrow_tied_components():
+    for x in np.random.default_rng(0).lognormal(0, 2, (10, 30)):
+        assert ds.GaussianMixture().fit(x).covariance_type_ == "full"

@@ -19,6 +19,9 @@ from densest._types import Floats, Ints
 
 # After each of these many steps, this fraction of the starts goes on.
 HALVING_SCHEDULE = ((12, 1 / 3), (24, 1 / 3))
+# BIC may choose a tied covariance only if each component has this many rows. Otherwise a long tail
+# gets a narrow component on each of its rows, none of which can show that the width is wrong.
+TIED_ROWS = 10
 UNLIMITED = 1 << 62
 
 
@@ -54,7 +57,7 @@ class MultiStartEM:
         self, samples: Samples, recording: Recording, budget: int, settings: EMSettings
     ) -> None:
         """`recording` may be that of a random part of the samples, if that shows no repeats."""
-        self.settings = settings
+        self.settings, self._given_form = settings, settings.form
         self.mean, self._covariance = samples.moments()
         variances = self._covariance.diagonal()
         check_gaussian_spread(samples, variances, settings.form, "fit a KDE of given bandwidth")
@@ -163,21 +166,27 @@ class MultiStartEM:
 
     def _scores(self, rows: Rows, states: Floats, result: em.EMResult) -> Floats:
         """The mean log-likelihood, less what the states gain by overfitting a few rows."""
+        weights, form, likelihood = states[..., 0], self.settings.form, result.likelihood
         if rows is not self.all_rows:
-            return self._run(self.validation_rows, states.copy(), 1).likelihood
+            likelihood = self._run(self.validation_rows, states.copy(), 1).likelihood
+        if "tied" in form and form != self._given_form:
+            return np.where(
+                weights.min(axis=1) * self.all_rows.size < TIED_ROWS, -np.inf, likelihood
+            )
+        if rows is not self.all_rows:
+            return likelihood
         # A few rows always lie near some plane, so a component on them is likely but predicts no
         # better. Such a small component counts as no higher than the others.
-        weights, form = states[..., 0], self.settings.form
         is_small = weights * rows.size < (2 * len(self.mean) + 2 if form == "full" else 4)
         if "tied" in form or states.shape[1] == 1 or not is_small.any():
-            return result.likelihood
+            return likelihood
         log_peaks = result.log_peaks - np.log(weights)
         single_log_peak = -np.log(self.stds * math.sqrt(2 * math.pi)).sum()  # if all are small
         large_weights = np.where(is_small, 0, weights)
         typical = (large_weights * log_peaks).sum(axis=1) + 1e-9 * single_log_peak
         typical /= large_weights.sum(axis=1) + 1e-9
         excess = (weights - large_weights) * np.maximum(log_peaks - typical[:, None], 0)
-        return result.likelihood - excess.sum(axis=1)
+        return likelihood - excess.sum(axis=1)
 
     def _subsamples(self, budget: int) -> list[Rows]:
         """Two, drawn half by weight and half by squared distance, so that both hold a small, far

@@ -113,9 +113,15 @@ class MixtureSearch:
         """A quick look at many models, then the whole search at those that come close."""
         single = self._single_component()
         found = self._counts_and_forms(single) if tries_forms else self._growing_counts(single)
-        ranked = sorted(found, key=self._bic)[:CLOSE_MODELS]
-        close = [each for each in ranked if self._bic(each) <= self._bic(ranked[0]) + CLOSE_BIC]
-        results = (self._in_form(each.form).best_of_size(len(each.state), each) for each in close)
+        results: list[Candidate] = []
+        for each in sorted(found, key=self._bic):
+            # The whole search can rule a candidate out, which leaves room for the next.
+            least = min(map(self._bic, results), default=math.inf)
+            if least < math.inf and (
+                len(results) >= CLOSE_MODELS or self._bic(each) > least + CLOSE_BIC
+            ):
+                break
+            results.append(self._in_form(each.form).best_of_size(len(each.state), each))
         return min(results, key=self._bic)
 
     def _counts_and_forms(self, best: Candidate) -> list[Candidate]:
