@@ -5,33 +5,23 @@ Run as `python -m benchmarks.route_sweep`. Each time includes building the route
 
 import itertools
 import time
-from contextlib import ExitStack
-from unittest.mock import patch
 
 import numpy as np
 
 import densest as ds
-from densest._engine import costs
+from densest._engine.sums.planner import trace_routes
 
 from .suite.workloads.shapes import clusters
 from .suite.workloads.workload import is_smoke_run
 
-NO_GRID = {"grid_is_possible": lambda *_: False}
-ROUTES = {
-    "chosen": {},
-    "direct": NO_GRID | {"sum_leaf_size": lambda n, *_: n},
-    "tree": NO_GRID | {"sum_leaf_size": lambda n, d, *_: 128 if d <= 4 else 512},
-    "grid": {"nominal_queries": lambda *_: 10**12, "MANY_QUERIES": 10**8},
-}
+ROUTES = {"chosen": (), "direct": ("direct",), "tree": ("tree",), "grid": ("grid",)}
 SIZES = [(300, 300), (300, 30_000), (3000, 300), (3000, 3000), (3000, 100_000)]
 SIZES += [(30_000, 3000), (30_000, 30_000), (300_000, 30_000)]
 SLOWEST_PAIRS = 3e8  # beyond this the direct sum is not timed
 
 
-def seconds(changes, X, Q, bandwidth, rtol):
-    with ExitStack() as stack:
-        for name, value in changes.items():
-            stack.enter_context(patch.object(costs, name, value))
+def seconds(forced, X, Q, bandwidth, rtol):
+    with trace_routes(*forced):
         start = time.perf_counter()
         ds.KDE(bandwidth, rtol=rtol).fit(X).pdf(Q)
         return time.perf_counter() - start
