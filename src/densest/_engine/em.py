@@ -11,7 +11,7 @@ from densest._compiled.constants import CovarianceConstraint
 from densest._compiled.records import EMResult as EMResult
 from densest._engine import costs
 from densest._engine.threads import threads_for
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 # A state's size says whether its covariances are diagonal.
 _CONSTRAINTS = {
@@ -50,7 +50,7 @@ def kmeans_plus_plus(
     weights: Floats,
     starts: int,
     k: int,
-    generator: np.random.Generator,
+    generator: Generator,
 ) -> Ints:
     """`(starts, k)` rows far apart, by greedy k-means++ (Arthur and Vassilvitskii, 2007)."""
     draws = generator.random((starts, k, 1 + k.bit_length()))

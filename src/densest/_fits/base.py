@@ -7,7 +7,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from densest._stats.samples import Samples
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 from densest._validation.columns import Columns
 
 
@@ -79,7 +79,7 @@ class HasSamples(HasDensity, Protocol):
 
 
 class HasDraws(HasDensity, Protocol):
-    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+    def draw(self, n: int, generator: Generator) -> Floats:
         """`(n, d)` draws; n may be 0."""
 
 

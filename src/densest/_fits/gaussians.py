@@ -15,7 +15,7 @@ from densest._fits.generic import levels_from_draws, quantiles_by_inversion
 from densest._stats.components import Components
 from densest._stats.modes import local_maxima
 from densest._stats.sampling import UNSTATED, Sampling
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 # Beyond this many standard deviations lies less than a millionth of the mass.
 EXTENT_STDS = 5.0
@@ -60,7 +60,7 @@ class GaussianFit(DensityFit):
         means = components.means[is_counted]
         return np.array([(means - reach).min(axis=0), (means + reach).max(axis=0)])
 
-    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+    def draw(self, n: int, generator: Generator) -> Floats:
         means, weights = self.components.means, self.weights
         draws = generator.standard_normal((n, self.columns.count))
         counts = generator.multinomial(n, weights / weights.sum())

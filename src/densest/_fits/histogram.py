@@ -11,7 +11,7 @@ from densest._engine.caching import cached
 from densest._engine.histogram import CellCounts, CellIndex, marginal_counts
 from densest._fits.base import DensityFit
 from densest._stats.levels import coverage_levels
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 MAX_DENSE_CELLS = 1 << 27  # a gibibyte of counts
 
@@ -67,7 +67,7 @@ class HistogramFit(DensityFit):
     def extent(self) -> Floats:
         return np.array([axis[[0, -1]] for axis in self.edges]).T
 
-    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+    def draw(self, n: int, generator: Generator) -> Floats:
         occupied = np.flatnonzero(self._probabilities)
         counts = generator.multinomial(n, self._probabilities[occupied])
         cells = self.counts.bins_of(generator.permutation(np.repeat(occupied, counts)), self.edges)

@@ -20,7 +20,7 @@ from densest._stats.domain import Domain
 from densest._stats.draws import draw_from_mixture
 from densest._stats.kernel_modes import modes_of
 from densest._stats.samples import Samples
-from densest._types import Flags, Floats, Ints
+from densest._types import Flags, Floats, Generator, Ints
 
 # The standard deviations beyond which a kernel without an edge has under 1e-4 of its mass.
 _VISIBLE_REACH = {"gaussian": 4.0, "exponential": 7.0}
@@ -102,7 +102,7 @@ class KDEFit(DensityFit):
         low, high = self._extent[:, column]
         return (transform.even_nodes if transform else np.linspace)(low, high, count)
 
-    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+    def draw(self, n: int, generator: Generator) -> Floats:
         return self.settings.domain.to_data(draw_from_mixture(self.mixture, n, generator))
 
     def support(self) -> tuple[float, float]:

@@ -17,7 +17,7 @@ from densest._fits.generic import held_out_levels, quantiles_by_inversion
 from densest._stats.domain import plain_domain
 from densest._stats.samples import Samples
 from densest._stats.subsample import draw_rows
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 
 class WindowVolume:
@@ -78,7 +78,7 @@ class ParzenFit(DensityFit):
     def extent(self) -> Floats:
         return self.samples.box + 0.51 * np.array([-self.widths, self.widths])
 
-    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+    def draw(self, n: int, generator: Generator) -> Floats:
         rows = draw_rows(self.samples.n, self.samples.weights, n, generator)
         draws = generator.uniform(-0.5, 0.5, (n, self.columns.count))
         draws *= self.widths

@@ -18,7 +18,7 @@ from densest._stats import kernel_modes, sphere
 from densest._stats.modes import local_maxima
 from densest._stats.samples import Samples
 from densest._stats.subsample import draw_rows
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 from densest._validation.places import check_latitudes
 
 
@@ -55,7 +55,7 @@ class SphericalFit(DensityFit):
     def extent(self) -> Floats:
         return sphere.box_around(self.samples.box, 4 * self._angle)
 
-    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+    def draw(self, n: int, generator: Generator) -> Floats:
         rows = draw_rows(self.samples.n, self.samples.weights, n, generator)
         # 1 - cos θ is exponential, cut off at 2.
         variance = self._angle**2

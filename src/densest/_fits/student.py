@@ -13,7 +13,7 @@ from densest._fits.base import DensityFit
 from densest._fits.gaussians import EXTENT_STDS
 from densest._fits.generic import quantiles_by_inversion
 from densest._stats.components import Components
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +62,7 @@ class StudentFit(DensityFit):
         reach = max(EXTENT_STDS, stdtrit(self.dof, 0.9995)) * self.components.stds
         return self.components.means + np.concatenate([-reach, reach])
 
-    def draw(self, n: int, generator: np.random.Generator) -> Floats:
+    def draw(self, n: int, generator: Generator) -> Floats:
         offsets = generator.standard_normal((n, self.columns.count)) @ self.components.roots()[0].T
         offsets *= np.sqrt(self.dof / generator.chisquare(self.dof, (n, 1)))
         return offsets + self.components.means

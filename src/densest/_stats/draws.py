@@ -7,13 +7,13 @@ import numpy as np
 from densest._engine.kernels import Form, Kernel
 from densest._engine.sums.mixture import KernelMixture
 from densest._stats.subsample import draw_rows
-from densest._types import Floats
+from densest._types import Floats, Generator
 
 # (a, b) of the profile (1 - r^a)^b; for the cosine kernel, of one that lies just above it.
 _BETA_PROFILES = {"triangular": (1, 1), "tricube": (3, 3), "cosine": (2, 1)}
 
 
-def draw_from_mixture(mixture: KernelMixture, n: int, generator: np.random.Generator) -> Floats:
+def draw_from_mixture(mixture: KernelMixture, n: int, generator: Generator) -> Floats:
     """`(n, d)` draws, before any folding into a boundary."""
     size, d = mixture.centres.shape
     rows = draw_rows(size, mixture.weights, n, generator)
@@ -25,7 +25,7 @@ def draw_from_mixture(mixture: KernelMixture, n: int, generator: np.random.Gener
     return draws
 
 
-def _draw_kernel(kernel: Kernel, n: int, d: int, generator: np.random.Generator) -> Floats:
+def _draw_kernel(kernel: Kernel, n: int, d: int, generator: Generator) -> Floats:
     """A uniform direction times a radius of density r^(d - 1) profile(r)."""
     noise = generator.standard_normal((n, d))
     if kernel.form == Form.GAUSSIAN:
@@ -35,7 +35,7 @@ def _draw_kernel(kernel: Kernel, n: int, d: int, generator: np.random.Generator)
     return noise
 
 
-def _draw_radii(kernel: Kernel, n: int, d: int, generator: np.random.Generator) -> Floats:
+def _draw_radii(kernel: Kernel, n: int, d: int, generator: Generator) -> Floats:
     if kernel.form == Form.EXPONENTIAL:
         return generator.standard_gamma(d, n) / math.log(2)
     a, b = (2, kernel.power) if kernel.form == Form.QUADRATIC else _BETA_PROFILES[kernel.name]

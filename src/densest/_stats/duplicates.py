@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._compiled import row_hashes
+from densest._stats.sampling import Sampling
 from densest._stats.subsample import RESOLUTION, RowKeys, sample_by_keys
 from densest._stats.weights import size_from_sums, weight_by_group
 from densest._types import Flags, Floats, Ints
@@ -90,6 +91,14 @@ class DistinctRows:
         """As if only these fractions of each row's samples had been recorded."""
         counts, weights = fractions * self.counts, fractions * self.weights
         return replace(self, counts=counts, weights=weights, squares=fractions * self.squares)
+
+    def counted(self, sampling: Sampling) -> "DistinctRows":
+        """Where weights are counts, a row is that many observations of equal weight."""
+        if not sampling.has_counts:
+            return self
+        counts = self.weights * sampling.largest_weight
+        counts = np.where(abs(counts - np.rint(counts)) < 1e-9 * counts, np.rint(counts), counts)
+        return DistinctRows(self.points, counts, counts, counts)
 
     def as_single_samples(self) -> "DistinctRows":
         """Each row as one sample, which has the weight of all its duplicates."""

@@ -40,9 +40,8 @@ class Recording:
             ordered, weights = sort_with_weights(
                 column, self.samples.weights if is_weighted else None
             )
-            columns.append(
-                self._counted(merge_sorted_values(ordered, weights, is_new_value(ordered)))
-            )
+            values = merge_sorted_values(ordered, weights, is_new_value(ordered))
+            columns.append(values.counted(self.samples.sampling))
         return columns
 
     @cached
@@ -80,7 +79,7 @@ class Recording:
             labels, first_rows = self._groups
             sums = (weight_by_group(labels, each) for each in (None, weights, rows.squares))
             rows = DistinctRows(samples.points[first_rows], *sums)  # type: ignore[arg-type]
-        return self._counted(rows)
+        return rows.counted(samples.sampling)
 
     @cached
     def observations(self) -> DistinctRows:
@@ -159,12 +158,3 @@ class Recording:
         widths[np.argmax(np.where(steps > 0, sizes, 0))] *= 3
         inside = WindowSum(distinct.points, widths, distinct.counts).weight(distinct.points[rows])
         return counts - 1 > _ATOM_RATIO * (inside - counts) / 2
-
-    def _counted(self, rows: DistinctRows) -> DistinctRows:
-        """Where weights are counts, a row is that many observations of equal weight."""
-        sampling = self.samples.sampling
-        if not sampling.has_counts:
-            return rows
-        counts = rows.weights * sampling.largest_weight
-        counts = np.where(abs(counts - np.rint(counts)) < 1e-9 * counts, np.rint(counts), counts)
-        return DistinctRows(rows.points, counts, counts, counts)

@@ -150,6 +150,16 @@ class Samples(Summary):
             dropped=None if self.dropped is None else self.dropped.take(columns, axis=1),
         )
 
+    def thinned(self) -> "Samples":
+        """Of a chain, rows so far apart that they are nearly independent; else all rows."""
+        if not self.sampling.is_serial:
+            return self
+        fewest = 10 + 3 * self.columns.count
+        stride = min(int(self.correlated_rows / 2), self.n // fewest)
+        # Each row that is kept stands for one state, whatever its weight meant.
+        kept = self.of_rows(np.arange(0, self.n, max(stride, 1)))
+        return replace(kept, sampling=Sampling("relative", "none"))
+
     def with_sampling(self, **changes: Any) -> "Samples":
         return replace(self, sampling=replace(self.sampling, **changes))
 

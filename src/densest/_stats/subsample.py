@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from densest._compiled import row_hashes
 from densest._stats.samples import Samples
 from densest._stats.weights import weight_by_group
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 # A random number for each row. Drawing by keys makes a subsample independent of the rows' order.
 RowKeys = NDArray[np.uint64]
@@ -96,7 +96,7 @@ def systematic_sample(samples: Samples, classes: Ints, most: int) -> tuple[Ints,
     return rows, counts / most
 
 
-def draw_rows(size: int, weights: Floats | None, n: int, generator: np.random.Generator) -> Ints:
+def draw_rows(size: int, weights: Floats | None, n: int, generator: Generator) -> Ints:
     """n draws, with replacement, from `size` rows."""
     if weights is None:
         return generator.integers(size, size=n)

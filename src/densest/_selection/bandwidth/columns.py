@@ -43,11 +43,12 @@ def standardized(values: Floats, centre: Floats | float, scale: Floats | float) 
 def describe_column(samples: Samples, index: int) -> Column:
     """The column must not be constant."""
     d = samples.columns.count
+    is_weighted = d == 1 or samples.sampling.has_counts
     values, weights = sort_with_weights(
-        samples.points[:, index], samples.weights if d == 1 else None
+        samples.points[:, index], samples.weights if is_weighted else None
     )
     is_new = is_new_value(values)
-    distinct = merge_sorted_values(values, weights, is_new)
+    distinct = merge_sorted_values(values, weights, is_new).counted(samples.sampling)
     low, centre, high = (quantile(distinct.points, each) for each in _QUARTILES)
     scale = min(centre - low, high - centre) or high - low or math.ulp(centre)
     with np.errstate(over="ignore"):

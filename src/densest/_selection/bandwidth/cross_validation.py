@@ -47,6 +47,7 @@ def _distinct_rows(samples: Samples, columns: list[Column], steps: Floats) -> Di
         [(c.centre, c.scale, c.median, c.half_quartile_range) for c in columns], order="F"
     ).T
     data = merge_rows(standardized(samples.points, centres, scales), samples.weights)
+    data = data.counted(samples.sampling)
     return discount_rows(replace(data, keys=row_keys(data.points, medians, ranges)), steps)
 
 

@@ -64,6 +64,7 @@ def _rule_on_rows(rule: str, boundary: Boundary, samples: Samples, growth: float
     samples, boundary = cut_circles(samples, boundary)
     if rule in REFERENCE_FACTORS:
         return _reference_rule(rule, samples, growth)
+    samples = samples.thinned()
     _check_spread(rule, samples)
     d = samples.columns.count
     columns = [describe_column(samples, index) for index in range(d)]

@@ -15,7 +15,7 @@ from densest._stats.recording import Recording
 from densest._stats.samples import Samples
 from densest._stats.subsample import poisson_sample
 from densest._stats.weights import effective_size
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 # After each of these many steps, this fraction of the starts goes on.
 HALVING_SCHEDULE = ((12, 1 / 3), (24, 1 / 3))
@@ -29,7 +29,7 @@ class EMSettings(NamedTuple):
     form: str
     max_iter: int
     tol: float
-    generator: np.random.Generator
+    generator: Generator
 
 
 class Candidate(NamedTuple):

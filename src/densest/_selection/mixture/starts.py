@@ -3,7 +3,7 @@
 import numpy as np
 
 from densest._engine import em
-from densest._types import Floats, Ints
+from densest._types import Floats, Generator, Ints
 
 KMEANS_STEPS = 4
 # With components this narrow, each row belongs wholly to one, which turns EM into k-means.
@@ -17,7 +17,7 @@ def kmeans_states(
     weights: Floats,
     scales: Floats,
     shape: tuple[int, int, int],
-    generator: np.random.Generator,
+    generator: Generator,
 ) -> Floats:
     """States of `shape` with round components at the k-means of `points / scales`."""
     (starts, k, _), d = shape, len(scales)
@@ -42,7 +42,7 @@ def random_states(
     weights: Floats,
     scales: Floats,
     shape: tuple[int, int, int],
-    generator: np.random.Generator,
+    generator: Generator,
 ) -> Floats:
     """States of `shape` with broad components on random rows, for clusters that are not round."""
     (starts, k, _), d = shape, len(scales)
@@ -56,7 +56,7 @@ def random_states(
 
 
 def split_states(
-    state: Floats, d: int, split: Ints, replaced: Ints, generator: np.random.Generator
+    state: Floats, d: int, split: Ints, replaced: Ints, generator: Generator
 ) -> Floats:
     """Copies of `state`, in each of which a half of component `split` takes the place `replaced`.
 
