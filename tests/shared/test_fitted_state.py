@@ -26,9 +26,8 @@ def test_fitted_attributes_are_read_only():
     model = ds.KDE().fit([1.0, 2.5, 2.9, 4.0])
     with pytest.raises(AttributeError):
         model.covariance_ = np.eye(1)
-    before = model.covariance_.copy()
-    model.covariance_[0, 0] = 1
-    np.testing.assert_array_equal(model.covariance_, before)
+    with pytest.raises(ValueError, match="read-only"):
+        model.covariance_[0, 0] = 1
 
 
 @pytest.mark.parametrize("method", ["fit", "pdf", "cdf", "sample"])

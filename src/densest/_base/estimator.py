@@ -44,6 +44,9 @@ class fitted(Generic[Value]):
         value = self._read(fit_of(model))
         if value is None:
             raise AttributeError(f"This {type(model).__name__} has no attribute {self._name!r}.")
+        if isinstance(value, np.ndarray):
+            value = value.view()
+            value.flags.writeable = False
         return value
 
     def __set__(self, model: object, value: object) -> None:
