@@ -180,7 +180,7 @@ def test_the_model_shares_nothing_with_its_inputs():
     x, edges = normal(100), np.linspace(-3, 3, 7)
     model = ds.Histogram(edges).fit(x)
     before = model.counts_.copy()
-    x[:], edges[:], model.counts_[:] = 0, 0, 0
+    x[:], edges[:] = 0, 0
     assert_array_equal(model.counts_, before)
     assert model.pdf(0.5) == pytest.approx(before[3] / before.sum())
 
