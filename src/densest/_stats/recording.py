@@ -103,18 +103,6 @@ class Recording:
         squares = np.where(self._is_atom, rows.squares, rows.weights**2)
         return min(size, size_from_sums(float(rows.weights.sum()), float(squares.sum())))
 
-    def repeat_labels(self) -> Ints | None:
-        """A label 0, 1, ... for each row, which only its repeats share; None without repeats."""
-        if not self.has_repeats or len(self.distinct_rows.points) == self.samples.n:
-            return None
-        labels, first_rows = self._groups
-        starts_label = self._is_atom[labels]  # the rows of an atom are separate observations
-        starts_label[first_rows] = True
-        order = np.argsort(labels, kind="stable")
-        result = np.empty_like(labels)
-        result[order] = np.cumsum(starts_label[order]) - 1
-        return result
-
     @cached
     def _roundings(self) -> list[Rounding]:
         return [find_rounding(each.points, each.counts) for each in self.column_values]

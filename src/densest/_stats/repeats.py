@@ -20,7 +20,6 @@ _ATOM_OVER_MEAN = 10  # or, where neighbours are not known, of the mean distinct
 _SMALL_COUNT = 8  # so many equal rows can be chance, whatever lies beside them
 _EXCESS_OVER_CHANCE = 3  # equal rows are repeats where they exceed what rounding explains this much
 _FEWEST_DISTINCT = 10  # with fewer effective distinct rows the data is discrete, and has no repeats
-_MANY_VALUES = 50  # in a column; rows that are equal in so fine a column are not so by rounding
 
 
 def is_atom(counts: Floats, neighbour_counts: Floats, margin: float = 0.0) -> Flags:
@@ -119,10 +118,3 @@ def label_repeats(points: Floats, log_density: Floats) -> Ints | None:
     starts_label[first_rows] = True
     labels[order] = np.cumsum(starts_label[order]) - 1
     return labels
-
-
-def may_have_repeats(points: Floats) -> bool:
-    """Whether every column has ties, although some column is too fine for rounding to tie rows."""
-    ordered = np.sort(points, axis=0)
-    most_values = 1 + int((ordered[1:] != ordered[:-1]).sum(axis=0).max())
-    return _MANY_VALUES <= most_values < len(points)
