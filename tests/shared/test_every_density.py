@@ -280,7 +280,6 @@ BAD_TABLES = [
     ([[1, 2], [3]], ValueError, "equal length"),
     (sparse.csr_array(X), TypeError, "sparse"),
     (None, TypeError, "X must be an array"),
-    ({"lat": X[:, 0]}, TypeError, "X must be an array"),
     (iter(X), TypeError, "X must be an array"),
 ]
 BAD_SAMPLES = [
@@ -288,6 +287,7 @@ BAD_SAMPLES = [
     (X[:, :0], ValueError, "0 feature"),
     (X[None], ValueError, "must be .n, d."),
     (3.0, ValueError, "must be .n, d."),
+    ({"lat": X[:, 0]}, TypeError, "X must be an array"),
 ]
 BAD_WEIGHTS = [
     (WEIGHTS[1:], "one weight for each row"),

@@ -16,6 +16,7 @@ from densest._types import Data
 from densest._validation import parameters
 from densest._validation.arrays import read_queries, with_query_shape
 from densest._validation.columns import Columns, Names
+from densest._validation.containers import is_dask
 from densest._validation.errors import NotFittedError, own_or_sklearn
 
 
@@ -66,7 +67,7 @@ class Estimator(SklearnHooks, pickling.PickledByName, Generic[FitType]):
     _fit: FitType | None = None
 
     n_features_in_ = fitted[int]("columns.count")
-    feature_names_in_ = fitted[Names]("columns.names")
+    feature_names_in_ = fitted[Names]("columns.text_names")
     n_effective_ = fitted[float]("n_effective")
 
     @classmethod
@@ -114,7 +115,7 @@ class Estimator(SklearnHooks, pickling.PickledByName, Generic[FitType]):
         queries give a lazy Dask array.
         """
         columns = method.__self__.columns  # type: ignore[attr-defined]
-        if type(X) is not np.ndarray and hasattr(X, "__dask_graph__"):
+        if type(X) is not np.ndarray and is_dask(X):
             return self._answer_lazily(X, method, arguments)
         with CallScope(self) as scope:
             queries, shape = read_queries(X, columns, type(self).__name__)

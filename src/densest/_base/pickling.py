@@ -34,6 +34,7 @@ _RECORDS = {
     "Sampling": "densest._stats.sampling",
     "SphericalFit": "densest._fits.spherical",
     "StudentFit": "densest._fits.student",
+    "TableForm": "densest._validation.forms",
 }
 
 

@@ -1,6 +1,5 @@
 """Whatever users pass as numbers becomes finite, contiguous float64, or is refused."""
 
-import sys
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,19 @@ from densest._compiled import tables
 from densest._engine.threads import threads_for
 from densest._types import Data, Floats
 from densest._validation.columns import Columns, NamedTable, Names
-from densest._validation.errors import DataError, DataTypeError
+from densest._validation.containers import (
+    frame_names,
+    is_frame,
+    is_series,
+    series_name,
+    short_frame_as_floats,
+)
+from densest._validation.errors import DataError
+from densest._validation.names import check_frame_names, in_column_order, is_labelled_row
+from densest._validation.numbers import array_as_floats
 
 _FLOAT64 = np.dtype(np.float64)
-# `float` accepts some values of each of these types, and would drop their meaning.
-_NOT_REAL = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
+_PLAIN = (np.ndarray, list, tuple, float, int)
 _MANY_VALUES = 100_000  # more are checked on several threads
 
 
@@ -23,7 +30,7 @@ def read_table(X: Data) -> tuple[Floats, Columns]:
     table, names = as_floats(X, "X")
     check_table_shape(table.shape)
     table = table.reshape(len(table), -1)
-    return table, Columns(table.shape[1], names)
+    return table, Columns(table.shape[1], names, series_name(X))
 
 
 def check_table_shape(shape: tuple[int, ...]) -> None:
@@ -56,29 +63,56 @@ def not_finite_error(table: Floats, columns: Columns) -> DataError:
 
 def read_queries(X: Data, columns: Columns, model: str) -> tuple[Floats, tuple[int, ...]]:
     """Queries as a finite `(m, d)` array, not to be written to, and the shape of their result."""
-    array, names = as_floats(X, "X")
-    if names is not None and columns.names is not None and list(names) != list(columns.names):
-        raise ValueError(
-            f"X has the columns {list(names)}, but {model} was fitted on {list(columns.names)}. "
-            "Pass those columns, in that order."
-        )
-    shape, d = array.shape, columns.count
-    if d == 1 and not hasattr(X, "columns"):
-        shape = shape[:1] if shape[1:] == (1,) else shape
-    elif shape[-1:] == (d,):
-        shape = shape[:-1]
+    d = columns.count
+    is_row = type(X) is not np.ndarray and is_labelled_row(X, columns)
+    if is_row:
+        array, names = _labelled_rows(X, columns), columns.names
     else:
-        raise ValueError(
-            f"X has {shape[-1] if shape else 1} features, but {model} is expecting {d} features "
-            f"as input (X has shape {shape}). Reshape your data so that its last axis has "
-            f"length {d}."
-        )
+        array, names = as_floats(X, "X")
+        if names is not None:
+            check_frame_names(names, columns, model)
+    shape = query_shape(array.shape, is_row or names is not None, columns, model)
     queries = array.reshape(-1, d)
     if queries.size > _MANY_VALUES:
         checked_box(queries, Columns(d, names))
     elif not tables.all_finite(queries):
         raise not_finite_error(queries, Columns(d, names))
     return queries, shape
+
+
+def query_shape(
+    shape: tuple[int, ...], has_column_axis: bool, columns: Columns, model: str
+) -> tuple[int, ...]:
+    """The shape of the result. For one column, an array need not have an axis for it."""
+    d = columns.count
+    if d == 1 and not has_column_axis:
+        return shape[:1] if shape[1:] == (1,) else shape
+    if shape[-1:] != (d,):
+        raise ValueError(
+            f"X has {shape[-1] if shape else 1} features, but {model} is expecting {d} features "
+            f"as input (X has shape {shape}). Reshape your data so that its last axis has "
+            f"length {d}."
+        )
+    return shape[:-1]
+
+
+def _labelled_rows(X: Data, columns: Columns) -> Floats:
+    """`{column: value}` as `(d,)`, or `{column: values}` as `(..., d)`."""
+    entries = in_column_order(X, "X", columns)
+    if all(isinstance(entry, float) for entry in entries):
+        return np.array(entries)
+    arrays = [as_floats(entry, f"{columns.label(i)} of X")[0] for i, entry in enumerate(entries)]
+    return np.stack(broadcast_entries(arrays), axis=-1)
+
+
+def broadcast_entries(arrays: list[NDArray[Any]]) -> tuple[NDArray[Any], ...]:
+    try:
+        return np.broadcast_arrays(*arrays)
+    except ValueError:
+        shapes = [array.shape for array in arrays]
+        raise ValueError(
+            f"The entries of X have the shapes {shapes}; give each one value, or the same number."
+        ) from None
 
 
 def with_query_shape(rows: NDArray[Any], shape: tuple[int, ...]) -> Any:
@@ -89,7 +123,7 @@ def with_query_shape(rows: NDArray[Any], shape: tuple[int, ...]) -> Any:
 def read_one_column(values: Data, argument: str) -> tuple[Floats, tuple[int, ...]]:
     """Numbers that may be infinite, flattened, and the shape of their result."""
     array, _ = as_floats(values, argument)
-    if hasattr(values, "columns") and array.shape[1] != 1:
+    if is_frame(values) and array.shape[1] != 1:
         raise ValueError(f"{argument} has {array.shape[1]} columns; pass one.")
     flat = array.reshape(-1)
     if flat.size and np.isnan(flat.min()):
@@ -100,68 +134,30 @@ def read_one_column(values: Data, argument: str) -> tuple[Floats, tuple[int, ...
 
 
 def as_floats(values: Data, argument: str) -> tuple[Floats, Names | None]:
-    """Real numbers as a contiguous float64 array, and a frame's column names if all are text."""
+    """Real numbers as a contiguous float64 array, and a frame's column names."""
     if type(values) is np.ndarray and values.dtype is _FLOAT64:
         flags = values.flags
         return (values if flags.c_contiguous and flags.aligned else values.copy()), None
+    if type(values) in _PLAIN:
+        return array_as_floats(values, argument), None
     if isinstance(values, NamedTable):
         return values.values, values.columns
-    if hasattr(type(values), "collect") and not hasattr(values, "__len__"):
-        raise TypeError(
-            f"{argument} is a {type(values).__name__}, which holds no rows yet; collect it first."
-        )
-    if not hasattr(values, "columns"):
-        return _array_as_floats(values, argument), None
-    labels = list(values.columns)
-    names = np.array(labels, object) if all(isinstance(name, str) for name in labels) else None
-    table, columns = np.empty((len(values), len(labels))), Columns(len(labels), names)
-    for index, label in enumerate(labels):
-        column = values.iloc[:, index] if hasattr(values, "iloc") else values[label]
-        what = f"{columns.label(index)} of {argument}"
-        column = _array_as_floats(column, what)
-        if column.ndim != 1:
-            raise ValueError(f"{what} holds several values in each row; give each its own column.")
-        table[:, index] = column
-    return table, names
+    if is_frame(values):
+        table = short_frame_as_floats(values)
+        return _frame_as_floats(values, argument) if table is None else table, frame_names(values)
+    if is_series(values) and getattr(values, "dtype", None) is not _FLOAT64:
+        from densest._validation import frames
+
+        return frames.series_as_floats(frames.open_columns(values, argument)[0], argument), None
+    return array_as_floats(values, argument), None
 
 
-def _array_as_floats(values: Data, what: str) -> Floats:
-    if "scipy.sparse" in sys.modules and sys.modules["scipy.sparse"].issparse(values):
-        raise TypeError(f"{what} is a sparse matrix; pass a dense array, such as X.toarray().")
-    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
-        row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
-        raise DataError(f"{what} has a masked entry in", row, "; drop or fill such rows.")
-    try:
-        array = np.asarray(values)
-    except ValueError as error:
-        raise ValueError(f"{what} must have rows of equal length: {error}") from None
-    kind = array.dtype.kind
-    if kind == "O":
-        return _objects_as_floats(array, what)
-    if kind == "c":
-        raise ValueError(f"Complex data not supported: split {what} into real and imaginary parts.")
-    if kind not in "biuf":
-        holds = {"M": "dates", "m": "durations", "V": "records"}.get(kind, "text")
-        raise ValueError(f"{what} holds {holds} ({array.dtype}); convert it to numbers or drop it.")
-    with np.errstate(over="ignore"):  # too large a long double becomes inf, and is refused as such
-        return np.require(array, np.float64, ("C", "A"))
+def _frame_as_floats(frame: Data, argument: str) -> Floats:
+    from densest._validation import frames
 
-
-def _objects_as_floats(array: NDArray[np.object_], what: str) -> Floats:
-    if array.ndim == 0 and not hasattr(array.item(), "__float__"):
-        raise TypeError(f"{what} must be an array of numbers, not {type(array.item()).__name__}.")
-    missing = getattr(sys.modules.get("pandas"), "NA", None)
-    result = np.empty(array.shape)
-    for index, value in np.ndenumerate(array):
-        row = index[0] if index else 0
-        if value is None or value is missing:
-            value = np.nan
-        if isinstance(value, _NOT_REAL) or hasattr(value, "isoformat"):
-            remedy = "text, dates and complex numbers must be converted to real numbers, or dropped"
-            raise DataError(f"{what} holds {value!r} in", row, f": {remedy}.")
-        try:
-            result[index] = float(value)
-        except (TypeError, OverflowError) as error:
-            kind = DataTypeError if isinstance(error, TypeError) else DataError
-            raise kind(f"{what} holds no usable number in", row, f": {error}") from None
-    return result
+    opened = frames.open_columns(frame, argument)
+    columns = Columns(len(opened), frame_names(frame))
+    table = np.empty((len(opened[0]) if opened else len(frame), columns.count))
+    for index, series in enumerate(opened):
+        table[:, index] = frames.series_as_floats(series, f"{columns.label(index)} of {argument}")
+    return table

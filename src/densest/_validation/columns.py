@@ -1,6 +1,6 @@
 """The columns of a table: how many there are, and what they are called."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,14 @@ Names = NDArray[np.object_]
 @dataclass(frozen=True, eq=False)
 class Columns:
     count: int
-    names: Names | None = None
+    names: Names | None = None  # a frame's column labels, of any type
+    series_name: str | None = None  # labels a plot's axis; queries are not matched against it
+
+    @property
+    def text_names(self) -> Names | None:
+        """The names if all are text, which is when scikit-learn keeps them."""
+        is_text = self.names is not None and all(isinstance(name, str) for name in self.names)
+        return self.names if is_text else None
 
     def label(self, index: int) -> str:
         """How messages refer to a column."""
@@ -23,7 +30,7 @@ class Columns:
 
     def take(self, positions: Sequence[int] | Ints) -> "Columns":
         names = None if self.names is None else self.names.take(positions)
-        return Columns(len(positions), names)
+        return Columns(len(positions), names, self.series_name)
 
 
 @dataclass(frozen=True)
@@ -32,3 +39,8 @@ class NamedTable:
 
     values: NDArray[Any]
     columns: Names | None
+
+
+def as_names(labels: Iterable[Any]) -> Names:
+    """Unlike `np.array`, this keeps a label that is a tuple whole."""
+    return np.fromiter(labels, object)

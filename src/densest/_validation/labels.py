@@ -1,6 +1,5 @@
 """Class labels: any sortable values become `classes_` and int64 positions in it."""
 
-import sys
 import warnings
 from typing import Any
 
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 
 from densest._types import Data, Ints
 from densest._validation.errors import DataConversionWarning, DataError, own_or_sklearn
+from densest._validation.numbers import is_missing
 
 Labels = NDArray[Any]
 
@@ -53,15 +53,9 @@ def _first_missing(labels: Labels) -> int | None:
     if labels.dtype.kind not in "OT":
         return None
     values = labels.tolist()
-    if not any(map(_is_missing, _distinct(values))):
+    if not any(map(is_missing, _distinct(values))):
         return None
-    return next(row for row, value in enumerate(values) if _is_missing(value))
-
-
-def _is_missing(label: object) -> bool:
-    return (
-        label is None or label is getattr(sys.modules.get("pandas"), "NA", None) or label != label
-    )
+    return next(row for row, value in enumerate(values) if is_missing(value))
 
 
 def _distinct(values: list[Any]) -> set[Any]:
