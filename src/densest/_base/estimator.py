@@ -45,10 +45,7 @@ class fitted(Generic[Value]):
         value = self._read(fit_of(model))
         if value is None:
             raise AttributeError(f"This {type(model).__name__} has no attribute {self._name!r}.")
-        if isinstance(value, np.ndarray):
-            value = value.view()
-            value.flags.writeable = False
-        return value
+        return _read_only(value)
 
     def __set__(self, model: object, value: object) -> None:
         raise AttributeError(
@@ -163,6 +160,16 @@ def with_fit(model: Model, fit: Any) -> Model:
     derived = type(model)(**model.get_params(deep=False) | model._parameters_of(fit))
     derived._fit = fit
     return derived
+
+
+def _read_only(value: Any) -> Any:
+    """A view of an array, or a new list of such views, through which the fit cannot be changed."""
+    if isinstance(value, list):
+        return [_read_only(each) for each in value]
+    if isinstance(value, np.ndarray):
+        value = value.view()
+        value.flags.writeable = False
+    return value
 
 
 def _brief(value: Any) -> str:
