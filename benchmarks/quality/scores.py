@@ -85,13 +85,21 @@ def print_histogram_gains(title, cases):
         model = ds.Histogram(bins).fit(case.train)
         return 2 * model.pdf(case.test).mean() - model.pdf(case.train).mean()
 
-    results = {}
+    def gain(case, bins, edges):
+        ours, numpy = score(case, bins), score(case, edges)
+        return (ours - numpy) / max(abs(ours), abs(numpy))
+
+    results, by_chance = {}, []
     for case in cases:
-        ours, numpy = score(case, "auto"), score(case, np.histogram_bin_edges(case.train, "auto"))
-        results[case.name] = (ours - numpy) / max(abs(ours), abs(numpy))
-    gain = np.array(list(results.values()))
-    print(f"\n{title}: held-out quadratic score against NumPy's auto, {len(gain)} cases")
-    print(f"over 5% better on {np.mean(gain > 0.05):.1%}, and worse on {np.mean(gain < -0.05):.1%}")
+        edges = np.histogram_bin_edges(case.train, "auto")
+        results[case.name] = gain(case, "auto", edges)
+        by_chance.append(gain(case, len(edges), edges))
+    print(f"\n{title}: held-out quadratic score against NumPy's auto, {len(results)} cases")
+    print(f"{'':24}     mean    > +5%    < -5%")
+    # The second row shows how far the score moves when edges merely fall elsewhere.
+    for label, values in ("auto", list(results.values())), ("NumPy's, one bin more", by_chance):
+        better, worse = np.greater(values, 0.05).mean(), np.less(values, -0.05).mean()
+        print(f"{label:24} {np.mean(values):+8.1%} {better:8.1%} {worse:8.1%}")
     for name in sorted(results, key=results.get)[:WORST_SHOWN]:
         print(f"  {results[name]:+8.0%}  {name}")
 

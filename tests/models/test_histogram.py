@@ -398,3 +398,48 @@ def test_values_too_close_for_the_bins_are_given_room(x):
     assert 0 < model.pdf(x[0]) == pytest.approx(model.pdf(x[-1]))
     assert model.pdf(x[0]) < 11
     assert np.isfinite(model.levels(0.5))
+
+
+def test_edges_cannot_be_changed_from_outside():
+    model = ds.Histogram(4).fit(normal(50, 2))
+    with pytest.raises(ValueError, match="read-only"):
+        model.edges_[0][0] = 0
+    model.edges_.clear()
+    assert len(model.edges_) == 2
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_fine_rounding_hardly_moves_the_edges(seed):
+    x = (100 * normal(300, seed=seed)).round()
+    ours, theirs = ds.Histogram().fit(x).edges_[0], np.histogram_bin_edges(x, "auto")
+    assert_allclose(ours, theirs, atol=len(theirs) / 2)  # half a step for each bin
+
+
+@pytest.mark.parametrize("n", [3000, 200_000])
+def test_float32_counts_as_unrounded(n):
+    x = normal(n).astype(np.float32)
+    expected = np.histogram_bin_edges(x.astype(float), "auto")
+    assert_array_equal(ds.Histogram().fit(x).edges_[0], expected)
+
+
+def test_a_long_tail_puts_no_mass_below_the_lowest_value():
+    x = np.exp(2 * normal(1000))
+    edges = ds.Histogram().fit(x).edges_[0]
+    assert edges[0] == x.min()
+    assert edges[1] - edges[0] == pytest.approx(2 * stats.iqr(x) / 10)
+
+
+def test_one_column_of_few_uneven_values_keeps_its_bins():
+    x = np.random.default_rng(0).choice(normal(30), 2000)
+    assert_array_equal(ds.Histogram().fit(x).edges_[0], np.histogram_bin_edges(x, "auto"))
+
+
+def test_tied_values_at_the_ends_of_float64():
+    assert ds.Histogram().fit([-8e307, 8e307] * 4).counts_[[0, -1]].tolist() == [4, 4]
+
+
+def test_a_rounded_outlier_is_no_spike():
+    x = (100 + 30 * normal(60)).round()
+    for far in range(2000, 2030):
+        model = ds.Histogram().fit(np.append(x, far))
+        assert model.pdf(far) < 0.1 * model.pdf(x).max()

@@ -15,6 +15,7 @@ from densest._fits.histogram import HistogramFit
 from densest._selection.bins import counting
 from densest._selection.bins.dependence import with_dependent_rows
 from densest._selection.bins.edges import choose_edges, read_bins
+from densest._selection.bins.ties import Ties
 from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.samples import Samples
 from densest._stats.sampling import Sampling
@@ -83,12 +84,13 @@ class Histogram(Density[HistogramFit]):
                 table, weights = table[weights > 0], weights[weights > 0]
         request = read_bins(self.bins, self.range, columns)
         summarise = cache(lambda: Samples.of(table, weights, columns, sampling))
-        edges, size = choose_edges(request, summarise)
+        ties = Ties(table, sampling.has_counts, summarise)
+        edges, size = choose_edges(request, summarise, ties)
         if request.has_rule:
             warn_if_ambiguous(summarise())
         fit = counting.count_rows(table, columns, edges, weights, power, sampling.has_counts)
         counting.check_not_empty(fit)
-        fit = with_dependent_rows(fit, table, sampling, summarise)
+        fit = with_dependent_rows(fit, ties, sampling)
         return counting.with_size(fit, size or fit.n_effective)
 
     def _parameters_of(self, fit: HistogramFit) -> dict[str, Any]:

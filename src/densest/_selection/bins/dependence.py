@@ -1,55 +1,33 @@
 """Rows that are not independent: repeats, and the neighbours in a chain."""
 
-import math
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from densest._engine.histogram import CellIndex
 from densest._fits.histogram import HistogramFit
-from densest._stats.recording import Recording
+from densest._selection.bins.ties import Ties
 from densest._stats.samples import Samples
 from densest._stats.sampling import Sampling
 from densest._types import Floats, Ints
 
 # With more rows than this in the mean occupied cell, a row's repeats hardly add to its density.
 _FULL_CELL = 100
-_SUBSAMPLE_ROWS = 4096  # a larger table is searched for repeats only if a subsample shows them
-_HELD_OUT_TIMES = 2  # a row of a chain is left out with those this many correlation times away
 
 
-def may_have_repeats(points: Floats, sampling: Sampling, ignored: float = 0.0) -> bool:
-    """False if repeats take no more than the fraction `ignored` from a subsample's size.
-
-    To search a whole table takes far longer than to count it.
-    """
-    if len(points) <= _SUBSAMPLE_ROWS or sampling.has_counts:
-        return True
-    # The first rows and evenly spaced others, so that some pair lies at every lag.
-    first = max(_SUBSAMPLE_ROWS // 2, 4 * math.isqrt(len(points)))
-    part = np.concatenate([points[:first], points[first :: len(points) // first]])
-    return Recording(Samples.of(part)).effective_size < (1 - ignored) * len(part)
-
-
-def with_dependent_rows(
-    fit: HistogramFit, table: Floats, sampling: Sampling, summarise: Callable[[], Samples]
-) -> HistogramFit:
+def with_dependent_rows(fit: HistogramFit, ties: Ties, sampling: Sampling) -> HistogramFit:
     """The fit whose `levels` leave a row out with its repeats, or its neighbours in a chain.
 
     A histogram keeps no samples, so they must be found now.
     """
     if sampling.is_serial:
-        samples = summarise()
+        samples = ties.recording.samples
         return replace(_with_neighbours(fit, samples), n_effective=samples.effective_size)
-    rows = fit.counts.mass.sum() if sampling.has_counts else len(table)
+    rows = fit.counts.mass.sum() if sampling.has_counts else len(ties.points)
     is_full = rows > _FULL_CELL * np.count_nonzero(fit.counts.mass)
-    if is_full or not may_have_repeats(table, sampling):
+    if is_full or not ties.may_be_repeats or not ties.recording.has_repeats:
         return fit
-    recording = Recording(summarise())
-    if not recording.has_repeats:
-        return fit
-    distinct, observations = recording.distinct_rows, recording.observations
+    distinct, observations = ties.recording.distinct_rows, ties.recording.observations
     unit = fit.counts.mass.sum() / distinct.weights.sum()
     squares = distinct.weights * observations.squares / observations.weights * unit**2
     return _with_squares(fit, _entries(fit, distinct.points), squares)
@@ -57,7 +35,7 @@ def with_dependent_rows(
 
 def _with_neighbours(fit: HistogramFit, samples: Samples) -> HistogramFit:
     n, mass = samples.n, fit.counts.mass
-    reach = min(int(_HELD_OUT_TIMES * (samples.correlated_rows - 1)), n // 4)
+    reach = min(int(samples.correlated_rows - 1), n // 4)  # rows left out on each side
     cells = _entries(fit, samples.points)
     # In this order, the rows of a cell that are near each other in the chain lie side by side.
     order = np.argsort(cells, kind="stable")

@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from densest._selection.bins.dependence import may_have_repeats
 from densest._selection.bins.rules import RULES, SortedColumn, rule_edges
-from densest._stats.recording import Recording
+from densest._selection.bins.ties import Ties
 from densest._stats.rounding import differ_only_by_rounding
 from densest._stats.samples import Samples, Summary
 from densest._types import Floats
@@ -20,7 +19,6 @@ from densest._validation.arrays import as_floats
 from densest._validation.columns import Columns
 
 MOST_BINS = 1 << 26  # on one axis: half a gibibyte of edges
-_FEW_REPEATS = 0.01  # this fraction would hardly change a width; float32 has some by chance
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,13 @@ def read_bins(bins: Any, limits: Any, columns: Columns) -> BinRequest:
     return BinRequest(choices, ends, columns)
 
 
-def choose_edges(request: BinRequest, summarise: Callable[[], Summary]) -> Bins:
-    """The edges of each column. `summarise` is called only if they depend on the data."""
+def choose_edges(
+    request: BinRequest, summarise: Callable[[], Summary], ties: Ties | None = None
+) -> Bins:
+    """The edges of each column. `summarise` is called only if they depend on the data.
+
+    `ties` are those of the summary's rows, if the caller will need them too.
+    """
     outer, size = request.ends, None
     if request.needs_summary:
         summary = summarise()
@@ -79,7 +82,7 @@ def choose_edges(request: BinRequest, summarise: Callable[[], Summary]) -> Bins:
                 "wide for float64. Rescale the column, or give a narrower range."
             )
     if request.has_rule:
-        by_rule, size = summary.on_rows(partial(_edges_by_rule, request))
+        by_rule, size = summary.on_rows(partial(_edges_by_rule, request, ties))
 
     edges = []
     for index, choice in enumerate(request.choices):
@@ -94,21 +97,20 @@ def choose_edges(request: BinRequest, summarise: Callable[[], Summary]) -> Bins:
 
 
 def _edges_by_rule(
-    request: BinRequest, samples: Samples, growth: float
+    request: BinRequest, ties: Ties | None, samples: Samples, growth: float
 ) -> tuple[dict[int, Floats], float]:
     points, ends = samples.points, request.ends
     if ((samples.box[0] < ends[0]) | (samples.box[1] > ends[1])).any():
         is_inside = ((points >= ends[0]) & (points <= ends[1])).all(axis=1)
         if not is_inside.any():
             raise nothing_inside_error()
-        samples = samples.of_rows(np.flatnonzero(is_inside))
-    recording, edges, sizes = Recording(samples), {}, []
-    has_auto = any(isinstance(rule, str) and rule == "auto" for rule in request.choices)
-    has_repeats = has_auto and may_have_repeats(samples.points, samples.sampling, _FEW_REPEATS)
+        samples, ties = samples.of_rows(np.flatnonzero(is_inside)), None
+    ties = ties or Ties(samples.points, samples.sampling.has_counts, lambda: samples)
+    edges, sizes = {}, []
     for index, rule in enumerate(request.choices):
         if not isinstance(rule, str):
             continue
-        column = SortedColumn(recording, index)
+        column = SortedColumn(samples, index, ties)
         is_given = np.isfinite(ends[:, index])
         low, high = np.where(is_given, ends[:, index], samples.box[:, index])
         has_range = low < high and is_given.any()
@@ -118,9 +120,10 @@ def _edges_by_rule(
                 f"is constant over {samples.n} sample(s). Drop the column, or give its range, "
                 "or a bin count."
             )
-        # By their definitions, the named rules count a repeated row each time.
-        merges = rule == "auto" and has_repeats
-        sizes.append(growth * (recording if merges else samples).effective_size)
+        # By their definitions, the named rules count a repeated row each time. So does "auto" in
+        # one column, where ties are most often values that new data will share.
+        merges = rule == "auto" and request.columns.count > 1 and ties.may_be_repeats
+        sizes.append(growth * (ties.recording if merges else samples).effective_size)
         n, d = max(sizes[-1], 1), request.columns.count
         edges[index] = rule_edges(rule, column, d, ends[:, index], n, growth)
     return edges, min(sizes)

@@ -5,8 +5,10 @@ import math
 import numpy as np
 
 from densest._engine.caching import cached
-from densest._stats.recording import Recording
+from densest._selection.bins.placement import Lattice, increasing, occupied_edges
+from densest._selection.bins.ties import Ties
 from densest._stats.rounding import differ_only_by_rounding
+from densest._stats.samples import Samples
 from densest._stats.weights import effective_size, quantile, sort_with_weights
 from densest._types import Floats
 
@@ -16,41 +18,27 @@ RULES = ("auto", "fd", "doane", "scott", "stone", "rice", "sturges", "sqrt")
 MOST_EVEN_BINS = 10_000
 # An `auto` bin this many times as wide as the quartiles ask for owes its width to outliers.
 OUTLIER_RATIO = 2
-# With more values a bin holds so many steps that one more does not show, as in float32.
-MOST_ROUNDED_VALUES = 1 << 17
+# From further away than this many bins, edges would be rounded too coarsely.
+_FARTHEST_ORIGIN = 1e6
 
 
 class SortedColumn:
     """The values of one column that lie in range, with their weights and their rounding."""
 
-    def __init__(self, recording: Recording, index: int) -> None:
-        samples = recording.samples
-        self.distinct = recording.column_values[index]
-        is_fine = len(self.distinct.points) > MOST_ROUNDED_VALUES
-        self.step = 0.0 if is_fine else float(recording.steps[index])
-        if self.step and len(self.distinct.points) > 1:
-            # Heaps may set the recording's step, but a histogram shows a lattice that is filled.
-            usual_gap = float(np.median(self.gaps))
-            self.step = usual_gap if self.lies_on_lattice(usual_gap) else self.step
+    def __init__(self, samples: Samples, index: int, ties: Ties) -> None:
         self.low, self.high = samples.box[:, index].tolist()
         self.span = self.high - self.low
         self.is_constant = differ_only_by_rounding(self.low, self.high)
         self.weights: Floats | None
-        if samples.weights is None or samples.sampling.has_counts:
-            self.values, counts = self.distinct.points, self.distinct.counts
-            self.rows = float(counts.sum())
-            self.weights = None if counts.min() == counts.max() == 1 else counts
+        is_tied, has_counts = ties.in_columns[index], samples.sampling.has_counts
+        self.lattice = Lattice(ties.recording, index) if is_tied and not self.is_constant else None
+        if is_tied and (samples.weights is None or has_counts):
+            distinct = ties.recording.column_values[index]
+            self.values, self.weights = distinct.points, distinct.counts
+            self.rows = float(distinct.counts.sum())
         else:
             self.values, self.weights = sort_with_weights(samples.points[:, index], samples.weights)
             self.rows = effective_size(samples.weights, samples.n)
-
-    @cached
-    def gaps(self) -> Floats:
-        return np.diff(self.distinct.points)
-
-    def lies_on_lattice(self, step: float) -> bool:
-        multiples = np.minimum(self.gaps, 1000 * step) / step  # a wider gap may be any multiple
-        return bool((abs(multiples - np.maximum(np.rint(multiples), 1)) < 0.01).all())
 
     @cached
     def weight_below(self) -> Floats:
@@ -107,17 +95,21 @@ def rule_edges(
         width = _named_width(rule, column, n)
     if width == 0:
         return np.array([low, high])
-    # On rounded data, bins of 2.3 steps would hold two values and three in turn. A named rule keeps
-    # its width, unless that leaves bins empty between the values.
-    if column.step and (rule == "auto" or width < column.step):
-        return _edges_of_whole_steps(column, width, ends)
-    count = (high - low) / width
-    if has_outliers or count > max(MOST_EVEN_BINS, len(column.distinct.points)):
-        edges = _occupied_edges(column, column.quantile(0.5) - width / 2, width)
-        return _within(edges, column, ends, width)
+    count = max((high - low) / width, 1)
     if rule == "auto":  # a whole count must not gain a bin by rounding, in some units only
         count *= 1 - 1e-12
-    return _increasing(np.linspace(low, high, math.ceil(count) + 1))
+    is_even = not has_outliers and count <= max(MOST_EVEN_BINS, len(column.values))
+    lattice = column.lattice
+    # On rounded data a named rule keeps its width, unless that leaves bins empty between values.
+    if lattice and lattice.step and (rule == "auto" or width < lattice.step):
+        if is_even:  # stay as close to the even edges as whole steps allow
+            width = (high - low + lattice.step) / math.ceil(count)
+        return _within(lattice.edges(width), column, ends, lattice.step)
+    if is_even:
+        return increasing(np.linspace(low, high, math.ceil(count) + 1))
+    median = column.quantile(0.5)
+    origin = column.low if median - column.low < _FARTHEST_ORIGIN * width else median - width / 2
+    return _within(occupied_edges(column.values, origin, width), column, ends, width)
 
 
 def _automatic_width(column: SortedColumn, d: int, n: float) -> tuple[float, bool]:
@@ -165,58 +157,10 @@ def _cross_validated_count(column: SortedColumn, low: float, high: float, n: flo
     return min(range(1, max(100, int(math.sqrt(min(n, 1e7)))) + 1), key=error)
 
 
-def _edges_of_whole_steps(column: SortedColumn, widest: float, ends: Floats) -> Floats:
-    """Bins of as many whole rounding steps as fit in `widest`, and at least one."""
-    values, counts, step = column.distinct.points, column.distinct.counts, column.step
-    steps = max(float(np.floor(min(widest / step, 1e300) + 1e-6)), 1)
-    # The commonest value is on the lattice. The lowest may be a stray, or too far out to add to.
-    commonest = float(values[counts.argmax()])
-    steps_below = np.rint(min((commonest - column.low) / step, 1e300)) % steps
-    edges = _increasing(
-        _occupied_edges(column, commonest - (steps_below + 0.5) * step, steps * step)
-    )
-    # The last bin ends with the values. If that leaves under half of it, it joins the one before.
-    edges[-1] = min(edges[-1], column.high + step / 2)
-    if len(edges) > 2 and edges[-1] - edges[-3] < (1.5 * steps - 0.1) * step:
-        edges = np.delete(edges, -2)
-    if not column.lies_on_lattice(step):
-        edges = _moved_halfway(column, edges)
-    return _within(edges, column, ends, step)
-
-
-def _moved_halfway(column: SortedColumn, edges: Floats) -> Floats:
-    """For uneven steps, as after a change of units or a logarithm.
-
-    The cells of two repeated values meet halfway, unless the gap has room for a missing value.
-    """
-    values, counts, gaps = column.distinct.points, column.distinct.counts, column.gaps
-    beside = np.minimum(np.append(math.inf, gaps[:-1]), np.append(gaps[1:], math.inf))
-    are_neighbours = (gaps / 1.9 < beside) & (np.minimum(counts[:-1], counts[1:]) > 1)
-    places = np.clip(np.searchsorted(values, edges) - 1, 0, len(gaps) - 1)
-    halfway = values[places] + gaps[places] / 2
-    halfway[[0, -1]] = values[0] - gaps[0] / 2, values[-1] + gaps[-1] / 2
-    return np.where(are_neighbours[places], halfway, edges)
-
-
-def _occupied_edges(column: SortedColumn, origin: float, width: float) -> Floats:
-    """Edges at whole widths from `origin`. If most bins are empty, each run of those is one bin."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        places = _increasing(np.floor((column.distinct.points - origin) / width))
-        if places[-1] - places[0] < 2 * len(places):
-            places = np.arange(places[0], places[-1] + 1)
-        edges = origin + width * np.stack([places, places + 1], axis=1).ravel()
-    # Far enough out, a bin is narrower than the spacing of floats.
-    return edges[np.isfinite(edges)]
-
-
 def _within(edges: Floats, column: SortedColumn, ends: Floats, width: float) -> Floats:
     """The edges, cut or stretched to the range, or else made to hold every value."""
     first = min(edges[0], column.low) if ends[0] == -math.inf else ends[0]
     last = max(edges[-1], column.high) if ends[1] == math.inf else ends[1]
     margin = width / 1000  # no sliver of a bin beside an end
     inner = edges[(edges > first + margin) & (edges < last - margin)]
-    return _increasing(np.concatenate([[first], inner, [last]]))
-
-
-def _increasing(edges: Floats) -> Floats:
-    return edges[np.append(True, edges[1:] > edges[:-1])]
+    return increasing(np.concatenate([[first], inner, [last]]))
