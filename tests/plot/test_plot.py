@@ -188,3 +188,47 @@ def test_what_cannot_be_drawn_is_refused():
         ds.plot(FRAME)
     with pytest.raises(ValueError, match="columns="):
         ds.plot(ds.Gaussian().fit(rng.normal(size=(50, 20))))
+
+
+def shown_texts(figure):
+    """What is drawn for each text, which must not be read as mathematics."""
+    figure.canvas.draw()
+    drawn = [text._preprocess_math(text.get_text()) for text in figure.findobj(plt.Text)]
+    assert not any(is_math for _, is_math in drawn)
+    return {text.strip() for text, _ in drawn}
+
+
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_names_stay_text(d):
+    names = ["spend_$_per_$", r"$\nonsense$", r"50% \$ {a}"][:d]
+    frame = FRAME.iloc[:, :d].set_axis(names, axis=1)
+    for label in ("$$", "_hidden", 0):
+        axes = ds.plot(ds.Gaussian().fit(frame), label=label)
+        shown = shown_texts(np.ravel(axes)[0].figure)
+        assert {*names, str(label) if d == 1 else f"{label}, 90%"} <= shown
+        plt.close("all")
+
+
+@pytest.mark.parametrize("d", [1, 2])
+def test_classes_stay_text_also_in_a_legend_that_is_drawn_again(d):
+    classes = np.array(["$", "$$", "_$1 to $2"])
+    model = ds.KNNClassifier(3).fit(FRAME.iloc[:30, :d], np.tile(classes, 10))
+    ax = ds.plot(model, label="$ or $$$")
+    assert {*classes, "$ or $$$"} <= shown_texts(ax.figure)
+    ax.legend(loc="lower left")
+    assert set(classes) <= shown_texts(ax.figure)
+
+
+def test_a_series_name_labels_its_axis():
+    assert ds.plot(ds.Gaussian().fit(FRAME["a"])).get_xlabel() == "a"
+    assert ds.plot(ds.Histogram().fit(FRAME["a"].rename(None))).get_xlabel() == "x"
+    years = FRAME[["a", "b"]].set_axis([2019, 2020], axis=1)
+    assert ds.plot(ds.Gaussian().fit(years), columns=2020).get_xlabel() == "2020"
+
+
+def test_limits_and_colours_are_matched_by_label():
+    model = ds.KNNClassifier(3).fit(FRAME[:30], ["r", "g"] * 15)
+    limits, color = {"a": (-1, 1), "c": (2, 3)}, {"r": "black", "g": "orange"}
+    ax = ds.plot(model, columns="c", limits=limits, color=color)
+    assert ax.get_xbound() == (2, 3)
+    assert {line.get_label(): line.get_color() for line in ax.lines} == color

@@ -153,3 +153,10 @@ def test_repr_stays_on_one_short_line():
     assert repr(ds.KDE(np.eye(2))) == "KDE(bandwidth=array([[1., 0.], [0., 1.]]))"
     assert repr(ds.Histogram(list(range(99)))) == "Histogram(bins=[0, 1, 2, ..., 96, 97, 98])"
     assert len(repr(ds.Histogram(np.arange(500.0)))) < 100
+
+
+def test_the_name_of_a_subclass_stays_text():
+    name, stream = "{desc} {0} %s", io.StringIO()
+    with ds.progress(delay=0, leave=True, file=stream):
+        type(name, (ds.Gaussian,), {})().fit([1, 2, 4])
+    assert f"{name}.fit: 100%" in stream.getvalue()

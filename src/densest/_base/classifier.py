@@ -7,11 +7,13 @@ import numpy as np
 
 from densest._base.calls import CallScope
 from densest._base.estimator import Estimator, fit_of, fitted
+from densest._base.scoring import answers_to_score
 from densest._fits.base import ClassifierFit
 from densest._stats.samples import Samples, read_samples
 from densest._stats.sampling import read_sampling
 from densest._types import Data, Floats, Ints
 from densest._validation.labels import Labels, encode, read_labels
+from densest._validation.names import check_row_order
 from densest._validation.weights import read_weights
 
 FitType = TypeVar("FitType", bound=ClassifierFit, covariant=True)
@@ -40,9 +42,10 @@ class Classifier(Estimator[FitType]):
         Returns the model.
         """
         with CallScope(self, "fit"):
+            check_row_order(X, y, "y")
+            check_row_order(X, sample_weight, "sample_weight")
             samples = read_samples(X, sample_weight, read_sampling(weight_kind, dependence))
-            labels = read_labels(y, samples.n_input_rows)
-            classes, codes = encode(labels if samples.kept is None else labels[samples.kept])
+            classes, codes = encode(read_labels(y, samples.n_input_rows, samples.kept))
             self._fit = self._make_fit(samples, codes, classes)
         return self
 
@@ -60,10 +63,13 @@ class Classifier(Estimator[FitType]):
 
     def score(self, X: Data, y: Data, sample_weight: Data = None) -> float:
         """The accuracy: the share of the rows, by `sample_weight`, where `predict` gives `y`."""
-        decided = np.ravel(np.asarray(self.predict(X)))
-        if decided.size == 0:
-            raise ValueError("X has no rows; a score needs at least one.")
-        labels = read_labels(y, decided.size)
+        check_row_order(X, y, "y")
+        decided = answers_to_score(self, self.predict, X, sample_weight)
+        n_rows, weights = decided.size, read_weights(sample_weight, decided.size)
+        kept = None if weights is None else np.flatnonzero(weights)
+        labels = read_labels(y, n_rows, kept)
+        if weights is not None:
+            decided, weights = decided[kept], weights[kept]
         if any(
             isinstance(labels[0], text) != isinstance(decided[0], text) for text in (str, bytes)
         ):
@@ -71,7 +77,6 @@ class Classifier(Estimator[FitType]):
                 f"y holds labels such as {labels[:1].tolist()[0]!r}, but the classes are "
                 f"{self.classes_.tolist()}. Pass labels of the type given to fit."
             )
-        weights = read_weights(sample_weight, decided.size)
         return float(np.average(decided == labels, weights=weights))
 
     @abstractmethod

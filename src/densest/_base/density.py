@@ -8,6 +8,8 @@ from densest._base.estimator import Estimator, fit_of
 from densest._fits.base import HasDensity
 from densest._stats.sampling import Sampling, read_sampling
 from densest._types import Data, Floats
+from densest._validation.arrays import check_not_transposed
+from densest._validation.names import check_row_order
 
 FitType = TypeVar("FitType", bound=HasDensity, covariant=True)
 
@@ -31,6 +33,8 @@ class Density(Estimator[FitType]):
         `dependence="serial"` where the rows are a chain or a track, or `"none"` to confirm that
         they are independent. `y` is ignored.
         """
+        check_not_transposed(X)
+        check_row_order(X, sample_weight, "sample_weight")
         with CallScope(self, "fit"):
             self._fit = self._make_fit(X, sample_weight, read_sampling(weight_kind, dependence))
         return self

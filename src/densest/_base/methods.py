@@ -11,28 +11,20 @@ import numpy as np
 from densest._base.calls import CallScope
 from densest._base.density import Density
 from densest._base.estimator import fit_of, with_fit
+from densest._base.scoring import answers_to_score, mean_log_likelihood
 from densest._fits import base as fits
 from densest._fits.grid import Grid, density_grid
 from densest._types import Data, Floats
 from densest._validation import parameters
-from densest._validation.arrays import as_floats, read_one_column, read_queries
-from densest._validation.weights import read_weights
+from densest._validation.arrays import as_floats, read_one_column
+from densest._validation.containers import frame_names, is_frame, is_labelled
+from densest._validation.names import check_frame_names, labels_and_entries, query_entries
 
 
 def score(self: Density[Any], X: Data, y: object = None, sample_weight: Data = None) -> float:
     """The weighted mean of `logpdf`."""
-    return mean_log_likelihood(self.logpdf(X), sample_weight)[0]
-
-
-def mean_log_likelihood(logs: Floats, sample_weight: Data) -> tuple[float, Floats | None]:
-    """Also gives the checked weights."""
-    logs = np.ravel(logs)
-    if logs.size == 0:
-        raise ValueError("X has no rows; a score needs at least one.")
-    weights = read_weights(sample_weight, logs.size)
-    if weights is None:
-        return float(logs.mean()), None
-    return float(np.average(logs[weights > 0], weights=weights[weights > 0])), weights
+    logs = answers_to_score(self, self.logpdf, X, sample_weight)
+    return mean_log_likelihood(logs, sample_weight)[0]
 
 
 def loo_logpdf(self: Density[fits.HasSamples]) -> Floats:
@@ -145,14 +137,15 @@ def marginal(self: Density[fits.HasMarginals], columns: Any) -> Any:
 def conditional(self: Density[fits.IsSmooth], given: Mapping[Any, float]) -> Any:
     """The fitted density of the other columns where `given`, `{column: value}`, holds.
 
-    Columns are given by position or name.
+    Columns are given by position or name. A Series is read as a dict.
     """
     fit = fit_of(self)
-    if not isinstance(given, Mapping):
+    if not is_labelled(given):
         raise TypeError(f"conditional takes a dict of {{column: value}}, not {given!r}.")
-    positions = parameters.column_positions(list(given), "conditional", fit.columns)
+    labels, entries = labels_and_entries(given)
+    positions = parameters.column_positions(labels, "conditional", fit.columns)
     values = np.empty(len(positions))
-    for index, value in enumerate(given.values()):
+    for index, value in enumerate(entries):
         name = f"The value for {fit.columns.label(positions[index])}"
         values[index] = parameters.number(value, name)
         if not np.isfinite(values[index]):
@@ -166,9 +159,10 @@ def conditional(self: Density[fits.IsSmooth], given: Mapping[Any, float]) -> Any
 
 def _tail(model: Density[fits.HasCdf], x: Data, call: str) -> Floats:
     fit, upper = _fit_of_one_column(model, call), call == "sf"
-    if hasattr(x, "columns"):  # checks the frame's column name
-        read_queries(x.head(0), fit.columns, type(model).__name__)
-    values, shape = read_one_column(x, "x")
+    entries = query_entries(x, fit.columns)
+    values, shape = read_one_column(x if entries is None else entries[0], "x")
+    if is_frame(x):
+        check_frame_names(frame_names(x), fit.columns, type(model).__name__)
     low, high = fit.support()
     with CallScope(model, call):
         if values.size and low < values.min() and values.max() < high:

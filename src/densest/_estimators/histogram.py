@@ -20,7 +20,7 @@ from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.samples import Samples
 from densest._stats.sampling import Sampling
 from densest._types import Data, Floats
-from densest._validation.arrays import checked_box, read_table
+from densest._validation.arrays import check_weighted_rows, read_table
 from densest._validation.weights import read_given_weights
 
 
@@ -80,7 +80,7 @@ class Histogram(Density[HistogramFit]):
                 weights, least = np.ldexp(weights, -power), math.ldexp(least, -power)
                 sampling = replace(sampling, largest_weight=math.ldexp(1, min(power, 1023)))
             if least == 0:
-                checked_box(table, columns)  # dropped rows must be finite too
+                check_weighted_rows(table, columns, weights)
                 table, weights = table[weights > 0], weights[weights > 0]
         request = read_bins(self.bins, self.range, columns)
         summarise = cache(lambda: Samples.of(table, weights, columns, sampling))

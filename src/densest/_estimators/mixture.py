@@ -3,11 +3,10 @@
 import warnings
 from typing import Any
 
-import numpy as np
-
 from densest._base import methods
 from densest._base.density import Density
 from densest._base.estimator import fit_of, fitted
+from densest._base.scoring import answers_to_score, mean_log_likelihood
 from densest._fits.gaussians import MixtureFit
 from densest._selection.mixture.multistart import UNLIMITED, EMSettings
 from densest._selection.mixture.search import bic, fit_mixture
@@ -17,6 +16,7 @@ from densest._stats.sampling import Sampling
 from densest._stats.weights import effective_size
 from densest._types import Data, Floats, Ints
 from densest._validation import parameters
+from densest._validation.arrays import read_queries
 from densest._validation.errors import ConvergenceWarning, own_or_sklearn
 
 FORMS = ("auto", "full", "tied", "diag", "tied_diag", "spherical")
@@ -116,11 +116,13 @@ class GaussianMixture(Density[MixtureFit]):
         `fit` was given holds here too.
         """
         fit = fit_of(self)
-        logs = np.asarray(self._answer(X, fit.density, True))
-        score, weights = methods.mean_log_likelihood(logs, sample_weight)
+        logs = answers_to_score(
+            self, lambda X: self._answer(X, fit.density, True), X, sample_weight
+        )
+        score, weights = mean_log_likelihood(logs, sample_weight)
         size = effective_size(weights, logs.size)
         if fit.sampling.has_counts or fit.sampling.is_serial:
-            rows = np.asarray(X, float).reshape(logs.size, -1)
+            rows, _ = read_queries(X, fit.columns, type(self).__name__, check_finite=False)
             size = read_samples(rows, sample_weight, fit.sampling, copy=False).effective_size
         return bic(fit.form, fit.n_components, fit.columns.count, size, score)
 

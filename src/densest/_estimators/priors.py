@@ -14,7 +14,7 @@ from densest._stats.moments import Moments
 from densest._stats.samples import Summary
 from densest._types import Data, Floats
 from densest._validation import parameters
-from densest._validation.arrays import as_floats
+from densest._validation.columns import Columns
 
 
 @dataclass(frozen=True)
@@ -66,20 +66,22 @@ class NormalInverseWishart(PickledByName):
 
 def posterior(prior: Any, summary: Summary, form: str, predictive: bool) -> Estimate:
     """Check a user's `prior`, and give the MAP estimate or the posterior predictive density."""
-    data, size, d = summary.moments(), summary.effective_size, summary.columns.count
+    data, size, columns = summary.moments(), summary.effective_size, summary.columns
+    d = columns.count
     if isinstance(prior, NormalPrior):
         of_mean = Moments(
-            _read_mean(prior.mean, d), _read_covariance(prior.covariance, "covariance", d)
+            _read_mean(prior.mean, columns),
+            _read_covariance(prior.covariance, "covariance", columns),
         )
-        known = _read_covariance(prior.data_covariance, "data_covariance", d)
+        known = _read_covariance(prior.data_covariance, "data_covariance", columns)
         return gaussian.normal_posterior(data, size, of_mean, known, predictive)
     if isinstance(prior, NormalInverseWishart):
-        mean = _read_mean(prior.mean, d)
+        mean = _read_mean(prior.mean, columns)
         kappa = parameters.positive(prior.kappa, "The prior's kappa")
         dof = parameters.number(prior.dof, "The prior's dof")
         if not d - 1 < dof < math.inf:
             raise ValueError(f"The prior's dof must be finite and above d - 1 = {d - 1}: {dof}.")
-        checked = Estimate(mean, _read_covariance(prior.scale, "scale", d), dof)
+        checked = Estimate(mean, _read_covariance(prior.scale, "scale", columns), dof)
         return gaussian.inverse_wishart_posterior(data, size, checked, kappa, predictive)
     if not isinstance(prior, str):
         raise TypeError(
@@ -91,11 +93,12 @@ def posterior(prior: Any, summary: Summary, form: str, predictive: bool) -> Esti
     return gaussian.weak_posterior(data, size, predictive)
 
 
-def _read_finite(value: Data, name: str, shapes: tuple[tuple[int, ...], ...]) -> Floats:
-    array, _ = as_floats(value, f"The prior's {name}")
+def _read_finite(value: Data, name: str, columns: Columns, most_axes: int) -> Floats:
+    array = parameters.floats_by_column(value, f"The prior's {name}", columns)
+    shapes = [(columns.count,) * n_axes for n_axes in range(most_axes + 1)]
     if array.shape not in shapes:
         raise ValueError(
-            f"The prior's {name} has shape {array.shape}, but X has {shapes[1][0]} column(s); "
+            f"The prior's {name} has shape {array.shape}, but X has {columns.count} column(s); "
             f"give a number, or shape {' or '.join(map(str, shapes[1:]))}."
         )
     if not np.isfinite(array).all():
@@ -103,11 +106,11 @@ def _read_finite(value: Data, name: str, shapes: tuple[tuple[int, ...], ...]) ->
     return array
 
 
-def _read_mean(value: Data, d: int) -> Floats:
-    return np.full(d, _read_finite(value, "mean", ((), (d,))))
+def _read_mean(value: Data, columns: Columns) -> Floats:
+    return np.full(columns.count, _read_finite(value, "mean", columns, 1))
 
 
-def _read_covariance(value: Data, name: str, d: int) -> Floats:
-    matrix = _read_finite(value, name, ((), (d,), (d, d)))
-    matrix = matrix if matrix.ndim == 2 else np.diag(np.full(d, matrix))
+def _read_covariance(value: Data, name: str, columns: Columns) -> Floats:
+    matrix = _read_finite(value, name, columns, 2)
+    matrix = matrix if matrix.ndim == 2 else np.diag(np.full(columns.count, matrix))
     return checked_covariance(matrix, f"The prior's {name}")

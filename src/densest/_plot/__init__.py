@@ -9,10 +9,11 @@ from densest._base.estimator import Estimator, fit_of
 from densest._fits.base import ClassifierFit, DensityFit
 from densest._fits.spherical import SphericalFit
 from densest._plot.view import View, used_columns
-from densest._types import Data
+from densest._types import Data, Floats
 from densest._validation import parameters
 from densest._validation.arrays import as_floats
 from densest._validation.columns import Columns
+from densest._validation.containers import is_frame, is_labelled
 from densest._validation.extras import needs_extra
 
 __all__ = ["plot"]
@@ -47,19 +48,20 @@ def plot(
     coverage : number or list of numbers in (0, 1), optional
         The share of new data inside each contour; by default 0.5 and 0.9. On a curve these
         regions are shaded, only if asked for.
-    limits : (low, high), or one such pair for each column drawn, optional
+    limits : (low, high), or one such pair for each column drawn, or a dict by column, optional
         The range to draw. None leaves a limit to the model.
     color : matplotlib colour, optional
-        By default, the next one of the axes' cycle. For a classifier, one for each class.
+        By default, the next one of the axes' cycle. For a classifier, a list or a dict with one for
+        each class.
     label : str, optional
-        The model's name in the legend, to tell apart several on one axes.
+        The model's name in the legend, to tell apart several on one axes. It is shown as text.
     fill : bool
         Shade under the curve, inside the contours, or over the regions.
     show_samples : bool
         Also draw up to 2,000 of the samples, where the model keeps them.
     """
     with needs_extra("plot", "densest.plot"):
-        from densest._plot import corner, densities, regions, sphere
+        from densest._plot import canvas, corner, densities, regions, sphere
 
     fit = fit_of(model) if isinstance(model, Estimator) else None
     if not isinstance(fit, DensityFit | ClassifierFit):
@@ -71,10 +73,10 @@ def plot(
     view = View(
         columns=shown,
         labels=[_column_name(fit.columns, column) for column in shown],
-        limits=parameters.intervals(limits, "limits", Columns(len(shown))),
+        limits=_read_limits(limits, fit.columns, shown),
         coverage=_read_coverage(coverage),
         color=color,
-        label=label,
+        label=None if label is None else canvas.legend_text(label),
         fill=parameters.flag(fill, "fill"),
         show_samples=parameters.flag(show_samples, "show_samples"),
     )
@@ -103,9 +105,16 @@ def _read_columns(fit: DensityFit | ClassifierFit, columns: Any) -> list[int]:
 
 
 def _column_name(columns: Columns, column: int) -> str:
-    if columns.names is not None:
+    if columns.names is not None and columns.names.tolist() != list(range(columns.count)):
         return str(columns.names[column])
-    return "x" if columns.count == 1 else f"column {column}"
+    return (columns.series_name or "x") if columns.count == 1 else f"column {column}"
+
+
+def _read_limits(limits: Any, columns: Columns, shown: list[int]) -> Floats:
+    """A list has a pair for each column drawn; labels are those of the model's columns."""
+    if is_labelled(limits) or is_frame(limits):
+        return parameters.intervals(limits, "limits", columns)[:, shown]
+    return parameters.intervals(limits, "limits", Columns(len(shown)))
 
 
 def _read_coverage(coverage: Data) -> list[float] | None:

@@ -12,6 +12,7 @@ from densest._plot.view import View
 from densest._types import Floats
 
 INK = "0.15"
+_MARKUP = frozenset("$\\^%&#{}~<>|")  # of mathtext and TeX
 CURVE_SIZE, PLANE_SIZE = (5.5, 3.4), (5.2, 4.2)  # of a new figure, in inches
 
 
@@ -43,8 +44,19 @@ def show_range(ax: Any, box: Floats, view: View, is_first: bool) -> None:
 
 
 def name_axes(ax: Any, x: str, y: str) -> None:
-    ax.set_xlabel(ax.get_xlabel() or x)
-    ax.set_ylabel(ax.get_ylabel() or y)
+    """Label the axes that have no label yet."""
+    for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
+        if not axis.get_label_text():
+            label = axis.set_label_text(name)
+            # Only where needed, since a label that the user sets later keeps these properties.
+            if not _MARKUP.isdisjoint(name):
+                label.set(parse_math=False, usetex=False)
+
+
+def legend_text(name: object) -> str:
+    """A name, escaped so that it also stays text in a legend that the user draws again."""
+    text = str(name).replace("$", r"\$") if plt.rcParams["text.parse_math"] else str(name)
+    return f" {text}" if text.startswith("_") else text  # matplotlib hides "_name"
 
 
 def draw_dots(ax: Any, points: Floats, color: Any) -> None:
@@ -110,6 +122,10 @@ def keep_legend_off(ax: Any, points: Floats) -> None:
     ax.scatter(*points[:500].T, color="none", visible=False)
 
 
-def draw_legend(ax: Any, **placement: Any) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(frameon=False, **placement)
+def draw_legend(ax: Any, source: Any = None, **options: Any) -> None:
+    """A legend of the marks on `source`, or else on `ax`."""
+    handles, labels = (source or ax).get_legend_handles_labels()
+    if handles:
+        legend = ax.legend(handles, labels, **{"frameon": False} | options)
+        for text in (*legend.get_texts(), legend.get_title()):
+            text.set_usetex(False)

@@ -40,7 +40,7 @@ def draw(fit: DensityFit, ax: Any, view: View) -> Any:
             densities.draw_coverage(marginal(part.columns), panel, part, samples[:, pair])
         _format_panel(panel, view.labels, row, column)
     legend_panel = axes[0, -1]
-    legend_panel.legend(*axes[1, 0].get_legend_handles_labels(), frameon=False, loc="upper right")
+    canvas.draw_legend(legend_panel, axes[1, 0], loc="upper right")
     legend_panel.figure.align_labels([*axes[-1], *axes[:, 0]])
     return axes
 

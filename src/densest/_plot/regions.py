@@ -22,6 +22,8 @@ from densest._plot.view import (
     used_columns,
 )
 from densest._types import Floats
+from densest._validation.classes import by_class
+from densest._validation.labels import Labels
 
 REGION_NODES = 400
 MARKERS = "o^sDvP<X>"
@@ -30,7 +32,7 @@ MARKERS = "o^sDvP<X>"
 def draw(fit: ClassifierFit, ax: Any, view: View) -> Any:
     if view.coverage is not None or len(view.columns) > 2:
         raise ValueError("A classifier's regions take one or two columns, and no coverage.")
-    colors = _class_colors(view.color, len(fit.classes))
+    colors = _class_colors(view.color, fit.classes)
     typical, samples = _class_points(fit)
     is_slice = len(view.columns) < fit.columns.count
     if len(typical):
@@ -62,7 +64,7 @@ def draw(fit: ClassifierFit, ax: Any, view: View) -> Any:
     canvas.show_range(ax, box, view, is_first)
     if is_slice:
         ax.set_title("other columns at their medians", loc="right", fontsize="small")
-    ax.legend(title=view.label, framealpha=0.85, edgecolor="none")
+    canvas.draw_legend(ax, title=view.label, frameon=True, framealpha=0.85, edgecolor="none")
     return ax
 
 
@@ -77,7 +79,7 @@ def _draw_posteriors(
 ) -> None:
     posterior, decided = fit.posterior(queries, False), fit.decide(queries)
     for code, (name, color) in enumerate(zip(fit.classes, colors, strict=True)):
-        ax.plot(x, posterior[:, code], color=color, linewidth=1.5, label=_legend_entry(name))
+        ax.plot(x, posterior[:, code], color=color, linewidth=1.5, label=canvas.legend_text(name))
         if view.fill:
             inside = decided == code
             inside[1:] |= inside[:-1]  # reach the next node, so that the regions meet
@@ -115,17 +117,14 @@ def _draw_regions(
             marker=MARKERS[code % len(MARKERS)],
             edgecolors="white",
             linewidths=0.3,
-            label=_legend_entry(name),
+            label=canvas.legend_text(name),
             zorder=2.5,
         )
     canvas.name_axes(ax, *view.labels)
 
 
-def _legend_entry(name: object) -> str:
-    return f" {name}" if str(name).startswith("_") else str(name)  # matplotlib hides "_name"
-
-
-def _class_colors(color: Any, n_classes: int) -> Any:
+def _class_colors(color: Any, classes: Labels) -> Any:
+    color, n_classes = by_class(color, "color", classes, "colour"), len(classes)
     if color is None:
         cycle = plt.rcParams["axes.prop_cycle"].by_key().get("color", [])
         if n_classes <= len(cycle):

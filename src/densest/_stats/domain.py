@@ -188,7 +188,7 @@ def read_domain(bounds: Any, period: Any, log: Any, columns: Columns) -> Domain:
         return plain_domain(columns.count)
     lows, highs = parameters.intervals(bounds, "bounds", columns)
     given_periods = parameters.per_column(period, "period", columns)
-    flags = parameters.per_column(log, "log", columns)
+    flags = parameters.per_column(log, "log", columns, False)
     periods = np.zeros(columns.count)
     transforms: list[Transform | None] = [None] * columns.count
     for column, (low, high) in enumerate(zip(lows.tolist(), highs.tolist(), strict=True)):

@@ -14,7 +14,7 @@ from densest._stats.rounding import differ_only_by_rounding
 from densest._stats.sampling import UNSTATED, Sampling, autocorrelation_time
 from densest._stats.weights import effective_size
 from densest._types import Data, Flags, Floats, Ints
-from densest._validation.arrays import checked_box, read_table
+from densest._validation.arrays import check_weighted_rows, checked_box, read_table
 from densest._validation.columns import Columns
 from densest._validation.weights import read_given_weights
 
@@ -72,7 +72,7 @@ class Samples(Summary):
     box: Floats
     columns: Columns
     kept: Ints | None = None  # each point's row in the input, if any row was dropped
-    dropped: Floats | None = None  # the other rows, in order
+    dropped: Floats | None = None  # the other rows, in order; they may hold NaN
     sampling: Sampling = UNSTATED
 
     @classmethod
@@ -170,13 +170,19 @@ class Samples(Summary):
     def per_input_row(
         self, of_kept: NDArray[Any], of_dropped: Callable[[Floats], NDArray[Any]]
     ) -> NDArray[Any]:
-        """Results for `points`, merged in the input's order with `of_dropped(dropped)`."""
+        """Results for `points`, merged in the input's order with `of_dropped(dropped)`.
+
+        A dropped row that is not finite gets NaN, or -1 among integers.
+        """
         if self.kept is None or self.dropped is None:
             return of_kept
-        merged = np.empty((self.n_input_rows, *of_kept.shape[1:]), of_kept.dtype)
-        is_dropped = np.ones(self.n_input_rows, bool)
-        is_dropped[self.kept] = False
-        merged[self.kept], merged[is_dropped] = of_kept, of_dropped(self.dropped)
+        blank = np.nan if of_kept.dtype.kind == "f" else -1
+        merged = np.full((self.n_input_rows, *of_kept.shape[1:]), blank, of_kept.dtype)
+        merged[self.kept] = of_kept
+        is_finite = np.isfinite(self.dropped).all(axis=1)
+        if is_finite.any():
+            rows = np.delete(np.arange(self.n_input_rows), self.kept)
+            merged[rows[is_finite]] = of_dropped(self.dropped[is_finite])
         return merged
 
     def log_remaining_weight(self) -> Floats:
@@ -199,10 +205,11 @@ def read_samples(
         given, least, most = read_given_weights(sample_weight, len(table))
         weights = None if least == most else given / most
         sampling = replace(sampling, largest_weight=most)
-    points = np.empty_like(table) if copy else table
-    box = checked_box(table, columns, points if copy else None)
     if weights is None or weights.all():
+        points = np.empty_like(table) if copy else table
+        box = checked_box(table, columns, points if copy else None)
         return Samples(points, weights, box, columns, sampling=sampling)
+    check_weighted_rows(table, columns, weights)
     kept = np.flatnonzero(weights)
-    samples = Samples.of(points[kept], weights[kept], columns, sampling)
-    return replace(samples, kept=kept, dropped=points[weights == 0])
+    samples = Samples.of(table[kept], weights[kept], columns, sampling)
+    return replace(samples, kept=kept, dropped=table[weights == 0])

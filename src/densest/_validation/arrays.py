@@ -1,5 +1,6 @@
 """Whatever users pass as numbers becomes finite, contiguous float64, or is refused."""
 
+from operator import length_hint
 from typing import Any
 
 import numpy as np
@@ -17,11 +18,12 @@ from densest._validation.containers import (
     short_frame_as_floats,
 )
 from densest._validation.errors import DataError
-from densest._validation.names import check_frame_names, in_column_order, is_labelled_row
+from densest._validation.names import check_frame_names, query_entries
 from densest._validation.numbers import array_as_floats
 
 _FLOAT64 = np.dtype(np.float64)
 _PLAIN = (np.ndarray, list, tuple, float, int)
+_MANY_COLUMNS = 4096
 _MANY_VALUES = 100_000  # more are checked on several threads
 
 
@@ -45,12 +47,29 @@ def check_table_shape(shape: tuple[int, ...]) -> None:
         raise ValueError(f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required.")
 
 
+def check_not_transposed(X: Data) -> None:
+    """Refuse an array of a few very long rows, which is how SciPy's users pass their columns."""
+    shape: tuple[int, ...] = () if is_frame(X) else getattr(X, "shape", ())
+    if type(X) in (list, tuple) and X:
+        shape = (len(X), length_hint(X[0]))
+    if len(shape) == 2 and shape[1] > max(_MANY_COLUMNS, 1000 * shape[0]):
+        raise ValueError(
+            f"X has shape {shape}, which is {shape[0]} sample(s) of {shape[1]:,} columns. If its "
+            "rows are the variables, as in SciPy, transpose it (X.T). If not, pass it as a frame."
+        )
+
+
 def checked_box(table: Floats, columns: Columns, copy: Floats | None = None) -> Floats:
     """The `(2, d)` range of a table, which is refused unless finite. Fills `copy` on the way."""
     box = tables.scan(table, copy, threads_for(table.size / 2))
     if box is None:
         raise not_finite_error(table, columns)
     return box
+
+
+def check_weighted_rows(table: Floats, columns: Columns, weights: Floats) -> None:
+    """Refuse NaN and infinity, except in the rows of zero weight."""
+    checked_box(np.where(weights[:, None] > 0, table, 0.0), columns)
 
 
 def not_finite_error(table: Floats, columns: Columns) -> DataError:
@@ -61,22 +80,25 @@ def not_finite_error(table: Floats, columns: Columns) -> DataError:
     return DataError(f"X contains {what} in", row, after, column)
 
 
-def read_queries(X: Data, columns: Columns, model: str) -> tuple[Floats, tuple[int, ...]]:
-    """Queries as a finite `(m, d)` array, not to be written to, and the shape of their result."""
-    d = columns.count
-    is_row = type(X) is not np.ndarray and is_labelled_row(X, columns)
-    if is_row:
-        array, names = _labelled_rows(X, columns), columns.names
-    else:
+def read_queries(
+    X: Data, columns: Columns, model: str, check_finite: bool = True
+) -> tuple[Floats, tuple[int, ...]]:
+    """Queries as an `(m, d)` array, not to be written to, and the shape of their result."""
+    entries = None if type(X) is np.ndarray else query_entries(X, columns)
+    if entries is None:
         array, names = as_floats(X, "X")
         if names is not None:
             check_frame_names(names, columns, model)
-    shape = query_shape(array.shape, is_row or names is not None, columns, model)
-    queries = array.reshape(-1, d)
+    else:
+        array, names = _stacked(entries, columns), columns.names
+    shape = query_shape(array.shape, entries is not None or names is not None, columns, model)
+    queries = array.reshape(-1, columns.count)
+    if not check_finite:
+        return queries, shape
     if queries.size > _MANY_VALUES:
-        checked_box(queries, Columns(d, names))
+        checked_box(queries, Columns(columns.count, names))
     elif not tables.all_finite(queries):
-        raise not_finite_error(queries, Columns(d, names))
+        raise not_finite_error(queries, Columns(columns.count, names))
     return queries, shape
 
 
@@ -96,11 +118,10 @@ def query_shape(
     return shape[:-1]
 
 
-def _labelled_rows(X: Data, columns: Columns) -> Floats:
-    """`{column: value}` as `(d,)`, or `{column: values}` as `(..., d)`."""
-    entries = in_column_order(X, "X", columns)
-    if all(isinstance(entry, float) for entry in entries):
-        return np.array(entries)
+def _stacked(entries: list[Any], columns: Columns) -> Floats:
+    """A value for each column as `(d,)`, or values for each as `(..., d)`."""
+    if all(type(entry) in (float, int) and abs(entry) < 1e300 for entry in entries):
+        return np.array(entries, np.float64)
     arrays = [as_floats(entry, f"{columns.label(i)} of X")[0] for i, entry in enumerate(entries)]
     return np.stack(broadcast_entries(arrays), axis=-1)
 

@@ -6,7 +6,17 @@ import numpy as np
 
 from densest._types import Data, Floats
 from densest._validation.arrays import as_floats
+from densest._validation.containers import is_labelled
 from densest._validation.labels import Labels
+from densest._validation.names import labels_and_entries
+
+
+def by_class(value: Any, argument: str, classes: Labels, item: str) -> Any:
+    """A dict or a Series as a list in the order of `classes`. Any other value is returned as is."""
+    if not is_labelled(value):
+        return value
+    keys, entries = labels_and_entries(value)
+    return [entries[place] for place in _places(keys, classes, f"{argument} has the keys", item)]
 
 
 def read_priors(priors: Data, classes: Labels, class_weights: Floats) -> Floats:
@@ -14,11 +24,7 @@ def read_priors(priors: Data, classes: Labels, class_weights: Floats) -> Floats:
     if priors is None:
         return class_weights / class_weights.sum()
     labels = classes.tolist()
-    if hasattr(priors, "keys"):  # a pandas Series too: `value_counts` is not in sorted order
-        keys = list(priors.keys())
-        given = [priors[key] for key in keys]
-        priors = [given[place] for place in _places(keys, classes, "priors has the keys", "prior")]
-    values, _ = as_floats(priors, "priors")
+    values, _ = as_floats(by_class(priors, "priors", classes, "prior"), "priors")
     if values.shape != (len(labels),):
         raise ValueError(
             f"priors has shape {values.shape}; give one prior for each of the classes {labels}."
@@ -31,10 +37,13 @@ def read_priors(priors: Data, classes: Labels, class_weights: Floats) -> Floats:
 def read_loss(loss: Data, classes: Labels) -> Floats | None:
     if loss is None:
         return None
-    values, _ = as_floats(loss, "loss")
-    if hasattr(loss, "columns") and values.ndim == 2:
+    loss = by_class(loss, "loss", classes, "row")
+    if isinstance(loss, list | tuple):
+        loss = [by_class(row, "A row of loss", classes, "cost") for row in loss]
+    values, names = as_floats(loss, "loss")
+    if names is not None:
         # A frame without an index, such as Polars', has its rows in the order of its columns.
-        columns = list(getattr(loss, "column_names", loss.columns))
+        columns = names.tolist()
         rows = list(getattr(loss, "index", columns))
         if values.shape == (len(rows), len(columns)):
             values = values[np.ix_(_axis(rows, classes, "row"), _axis(columns, classes, "column"))]

@@ -77,3 +77,12 @@ def series_as_floats(series: "nw.Series[Any]", what: str) -> Floats:
     values, is_null, _, _ = stored_column(series, what)
     floats = array_as_floats(values, what)
     return np.where(is_null, np.nan, floats) if is_null.any() else floats
+
+
+def exact_labels(y: Data) -> NDArray[Any]:
+    """A frame or Series of labels, masked where null, so that integers do not become floats."""
+    stored = [stored_column(series, "y") for series in open_columns(y, "y")]
+    if not stored:
+        return np.empty((len(y), 0))
+    labels = np.ma.column_stack([np.ma.array(each.values, mask=each.is_null) for each in stored])
+    return labels if is_frame(y) else labels[:, 0]

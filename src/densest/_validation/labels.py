@@ -7,16 +7,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from densest._types import Data, Ints
+from densest._validation.containers import library_of
 from densest._validation.errors import DataConversionWarning, DataError, own_or_sklearn
 from densest._validation.numbers import is_missing
 
 Labels = NDArray[Any]
 
 
-def read_labels(y: Data, n_rows: int) -> Labels:
-    """`y` as an `(n_rows,)` array with no label missing. It may be the caller's own."""
+def read_labels(y: Data, n_rows: int, kept: Ints | None = None) -> Labels:
+    """The labels of all `n_rows`, or of those `kept`, none missing. It may be the caller's own."""
     if y is None:
         raise ValueError("A classifier requires y to be passed, but the target y is None.")
+    if library_of(y) in ("polars", "pyarrow"):
+        from densest._validation import frames
+
+        y = frames.exact_labels(y)
     try:
         labels = np.asarray(y)
     except ValueError:
@@ -38,10 +43,14 @@ def read_labels(y: Data, n_rows: int) -> Labels:
         )
     if labels.dtype.kind == "c":
         raise ValueError("Complex data not supported: the labels in y must be sortable.")
-    is_masked = hasattr(y, "mask") and isinstance(y, np.ndarray) and np.ma.is_masked(y)
-    row = int(np.ma.getmaskarray(y).argmax()) if is_masked else _first_missing(labels)
+    rows = slice(None) if kept is None else kept
+    labels = labels[rows]
+    has_mask = isinstance(y, np.ndarray) and hasattr(y, "mask")
+    is_masked = has_mask and (mask := np.ma.getmaskarray(y).ravel()[rows]).any()
+    row = int(mask.argmax()) if is_masked else _first_missing(labels)
     if row is not None:
         before = f"y has a missing label ({'masked' if is_masked else labels[row]}) in"
+        row = row if kept is None else kept[row]
         raise DataError(before, row, ". Drop such rows, or give them a class.")
     return labels
 

@@ -1,6 +1,5 @@
 """Tables as people hold them: each column keeps its name and its type, and cells may be missing."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +12,7 @@ from densest._validation.cells import Cells, read_cells
 from densest._validation.columns import Columns, NamedTable
 from densest._validation.containers import frame_names, is_frame, is_series, library_of, series_name
 from densest._validation.forms import TableForm, form_of
-from densest._validation.names import check_frame_names, in_column_order, is_labelled_row
+from densest._validation.names import check_frame_names, query_entries
 from densest._validation.numbers import as_array
 
 
@@ -43,11 +42,8 @@ def read_mixed_table(X: Data) -> MixedTable:
 
 def read_mixed_queries(X: Data, columns: Columns, model: str) -> tuple[MixedTable, tuple[int, ...]]:
     """Queries in any form that `read_queries` takes, and the shape of their result."""
-    if is_labelled_row(X, columns):
-        entries = [_as_array(entry) for entry in in_column_order(X, "X", columns)]
-        if not isinstance(X, Mapping):
-            query_shape((len(entries),), True, columns, model)
-        entries = list(broadcast_entries(entries))
+    if (given := query_entries(X, columns)) is not None:
+        entries = broadcast_entries([_as_array(entry) for entry in given])
         return _of_arrays([entry.ravel() for entry in entries], columns, object), entries[0].shape
     if is_frame(X) or (is_series(X) and columns.count == 1):
         table = _of_frame(X)

@@ -1,11 +1,17 @@
 """Labels on queries and arguments, matched to the names of the fitted columns."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import Any
+
+import numpy as np
 
 from densest._types import Data
 from densest._validation.columns import Columns, Names
-from densest._validation.containers import is_labelled
+from densest._validation.containers import is_labelled, library_of
+from densest._validation.numbers import is_missing
+
+_REQUIRED = object()
 
 
 def check_frame_names(names: Names | None, columns: Columns, model: str) -> None:
@@ -31,34 +37,145 @@ def _is_numbering(labels: list[Any]) -> bool:
     return labels == list(range(len(labels)))
 
 
-def is_labelled_row(X: Data, columns: Columns) -> bool:
+def _is_labelled_row(X: Data, columns: Columns) -> bool:
     """Whether queries are `{column: value}`. For one column, a Series is usually many queries."""
     if not is_labelled(X):
         return False
     if columns.count > 1 or isinstance(X, Mapping):
         return True
-    name = None if columns.names is None else columns.names[0]
-    return isinstance(name, str) and X.index.dtype.kind == "O" and name in X.index
+    return X.index.dtype.kind == "O" and names_a_column(X, columns)
 
 
-def in_column_order(values: Data, argument: str, columns: Columns) -> list[Any]:
-    """The entries of a dict or a Series that has one for each column."""
-    is_dict = isinstance(values, Mapping)
-    labels = list(values) if is_dict else values.index.tolist()
-    entries = list(values.values()) if is_dict else values.tolist()
+def _is_list_of_labelled_rows(X: Data, columns: Columns) -> bool:
+    if type(X) not in (list, tuple) or not X or not is_labelled(X[0]):
+        return False
+    return isinstance(X[0], Mapping) or columns.count > 1
+
+
+def query_entries(X: Data, columns: Columns) -> list[Any] | None:
+    """Each column's value or values, if the queries are a labelled row or a list of such rows."""
+    if _is_list_of_labelled_rows(X, columns):
+        rows = [_one_for_each_column(row, columns) for row in X]
+        return [list(values) for values in zip(*rows, strict=True)]
+    if not _is_labelled_row(X, columns):
+        return None
+    entries = _one_for_each_column(X, columns)
+    if isinstance(X, Mapping):
+        series = [(label, entry) for label, entry in X.items() if is_labelled(entry)]
+        for label, entry in series[1:]:
+            check_row_order(series[0][1], entry, f"X[{label!r}]", f"X[{series[0][0]!r}]")
+    return entries
+
+
+def _one_for_each_column(row: Data, columns: Columns) -> list[Any]:
+    entries = list(by_column(row, "X", columns))
+    if len(entries) != columns.count:
+        raise ValueError(
+            f"A row of X has {len(entries)} features, but the model is expecting {columns.count}."
+        )
+    return entries
+
+
+def labels_and_entries(values: Data) -> tuple[list[Any], list[Any]]:
+    """Of a dict or a Series."""
+    if isinstance(values, Mapping):
+        return list(values), list(values.values())
+    return values.index.tolist(), values.tolist()
+
+
+def names_a_column(series: Data, columns: Columns) -> bool:
+    """Whether any label of a Series is a column's name, other than pandas' own numbers."""
+    fitted = [] if columns.names is None else columns.names.tolist()
+    return not _is_numbering(fitted) and not set(fitted).isdisjoint(series.index.tolist())
+
+
+def by_column(value: Any, argument: str, columns: Columns, default: Any = _REQUIRED) -> Any:
+    """A dict or a Series as a list in the columns' order. Any other value is returned as it is.
+
+    With a `default`, a column may be left out, or be missing.
+    """
+    if not is_labelled(value):
+        return value
+    labels, entries = labels_and_entries(value)
+    may_be_unlabelled = not isinstance(value, Mapping)
+    places = label_places(labels, argument, columns, may_be_unlabelled, default is not _REQUIRED)
+    if default is not _REQUIRED:
+        entries = [default if _is_blank(each) else each for each in entries]
+    return [default if place is None else entries[place] for place in places]
+
+
+def label_places(
+    labels: list[Any],
+    argument: str,
+    columns: Columns,
+    may_be_unlabelled: bool = True,
+    may_be_partial: bool = False,
+) -> Sequence[int | None]:
+    """For each column, the place of its label. Labels that cannot be matched stay in order."""
     fitted = list(range(columns.count)) if columns.names is None else columns.names.tolist()
     if labels == fitted:
-        return entries
-    if len(labels) == len(fitted) == len(set(labels)) and set(labels) == set(fitted):
-        by_label = dict(zip(labels, entries, strict=True))
-        return [by_label[name] for name in fitted]
-    if not is_dict and (columns.names is None or _has_nothing_to_match(labels, fitted)):
-        return entries
-    known = "the data had no column names, only the positions" if columns.names is None else ""
-    raise ValueError(
-        f"{argument} has the labels {_brief(labels)}, but {known or 'the columns are'} "
-        f"{_brief(fitted)}. Give one value for each of those."
-    )
+        return range(len(labels))
+    place_of = {label: place for place, label in enumerate(labels)}
+    if len(place_of) == len(labels) == len(fitted) and place_of.keys() == set(fitted):
+        return [place_of[name] for name in fitted]
+    if may_be_unlabelled and (columns.names is None or _has_nothing_to_match(labels, fitted)):
+        return range(len(labels))
+    positions = [find_column(label, columns) for label in labels]
+    place_of = {position: place for place, position in enumerate(positions)}
+    is_complete = may_be_partial or len(labels) == columns.count
+    if None in place_of or len(place_of) < len(labels) or not is_complete:
+        known = "has no column names, only the positions" if columns.names is None else "has"
+        raise ValueError(
+            f"{argument} has the labels {_brief(labels)}, but the data {known} {_brief(fitted)}. "
+            f"Give {'at most ' * may_be_partial}one value for each of those columns."
+        )
+    return [place_of.get(position) for position in range(columns.count)]
+
+
+def find_column(label: Any, columns: Columns) -> int | None:
+    """The position of the column that has this name or position, if there is one."""
+    d, names = columns.count, [] if columns.names is None else columns.names.tolist()
+    is_flag = isinstance(label, bool | np.bool_)  # True equals 1, but is no position
+    named = [
+        position
+        for position, name in enumerate(names)
+        if isinstance(name, bool | np.bool_) == is_flag and name == label
+    ]
+    if len(named) > 1:
+        raise ValueError(f"The columns at positions {named} are all named {label!r}; rename them.")
+    if is_flag or not isinstance(label, Integral) or not -d <= int(label) < d:
+        return named[0] if named else None
+    position = int(label) % d
+    if named and named[0] != position:
+        raise ValueError(
+            f"{label} is the name of one of the columns {_brief(names)}, and the position of "
+            f"another. Count from the end: give {named[0] - d} for the column of that name, or "
+            f"{position - d} for the one in that position."
+        )
+    return position
+
+
+def check_row_order(X: Data, values: Data, argument: str, of: str = "X") -> None:
+    """Refuse a Series that has the row labels of `X` in another order.
+
+    Either order may be the intended one. An index of other labels, as after `reset_index`, says
+    nothing about the order, so those rows are paired by position.
+    """
+    if values is None or library_of(values) != "pandas" or library_of(X) != "pandas":
+        return
+    ours, theirs = X.index, values.index
+    if len(ours) != len(theirs) or ours.equals(theirs) or ours.nlevels != theirs.nlevels:
+        return
+    if theirs.isin(ours).all() and ours.isin(theirs).all():
+        raise ValueError(
+            f"{argument} has the row labels of {of} in another order: {theirs[:5].tolist()}, … "
+            f"for {ours[:5].tolist()}, …. Pass {argument}.loc[{of}.index] to pair the rows by "
+            f"label, or {argument}.to_numpy() to pair them by position."
+        )
+
+
+def _is_blank(entry: Any) -> bool:
+    return not hasattr(entry, "__len__") and is_missing(entry)
 
 
 def _brief(labels: list[Any]) -> str:

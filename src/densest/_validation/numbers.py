@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from densest._compiled import tables
 from densest._types import Data, Floats
 from densest._validation.errors import DataError, DataTypeError
 
@@ -32,8 +33,12 @@ def array_as_floats(values: Data, what: str) -> Floats:
     else:
         with np.errstate(over="ignore"):  # too large a long double is refused as infinite
             floats = np.require(array, np.float64, ("C", "A"))
-    if kind in "iuO" and array.itemsize == 8 and array.size > 1:
-        _check_integers_stay_distinct(array, floats, what)
+    is_list_of_rows = type(values) in (list, tuple) and array.ndim > 1 and len(array) > 1
+    may_be_rounded = is_list_of_rows or (kind in "iuO" and array.itemsize == 8 and array.size > 1)
+    if may_be_rounded and not _is_small(floats):
+        # NumPy has already rounded a list's integers if there are floats among them.
+        exact = np.array(values, object) if kind == "f" else array
+        _check_integers_stay_distinct(exact, floats, what)
     return floats
 
 
@@ -72,18 +77,23 @@ def _objects_as_floats(array: NDArray[np.object_], what: str) -> Floats:
     return result
 
 
+def _is_small(floats: Floats) -> bool:
+    if floats.size == 0:
+        return True
+    box = tables.scan(floats.reshape(-1, 1), None, 1)
+    return box is not None and box[0, 0] > -_EXACT_INTEGERS and box[1, 0] < _EXACT_INTEGERS
+
+
 def _check_integers_stay_distinct(given: NDArray[Any], floats: Floats, what: str) -> None:
     """Refuse a column in which two different integers have become the same float."""
-    if max(np.fmax.reduce(floats, None), -np.fmin.reduce(floats, None)) < _EXACT_INTEGERS:
-        return
     width = given.shape[-1] if given.ndim > 1 else 1
     is_large = np.abs(floats.reshape(-1, width)) >= _EXACT_INTEGERS
     for column, rows in zip(given.reshape(-1, width).T, is_large.T, strict=True):
         large = np.sort(column[rows])
         large_rounded = large.astype(np.float64)
         is_merged = (large[1:] != large[:-1]) & (large_rounded[1:] == large_rounded[:-1])
-        if is_merged.any():
-            low, high = large[is_merged.argmax() :][:2]
+        for first in np.flatnonzero(is_merged):
+            low, high = large[first : first + 2]
             if isinstance(low, Integral) or isinstance(high, Integral):
                 raise ValueError(
                     f"{what} holds {low} and {high}, which float64 cannot tell apart, as they are "

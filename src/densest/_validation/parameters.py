@@ -1,7 +1,7 @@
 """Checks of parameters. Each returns the value in its plain form, or raises and says why."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,6 +10,8 @@ import numpy as np
 from densest._types import Floats, Ints
 from densest._validation.arrays import as_floats
 from densest._validation.columns import Columns
+from densest._validation.containers import frame_names, is_frame, is_labelled
+from densest._validation.names import by_column, find_column, label_places, names_a_column
 
 
 def choice(value: Any, name: str, known: Collection[str]) -> str:
@@ -61,12 +63,23 @@ def fraction(value: Any, name: str) -> float:
     return float(value)
 
 
+def floats_by_column(value: Any, name: str, columns: Columns) -> Floats:
+    """Numbers of any shape. A dict, a Series and both axes of a frame follow the columns' order."""
+    values, labels = as_floats(by_column(value, name, columns), name)
+    if labels is None or values.shape != (columns.count,) * 2:
+        return values
+    # A frame without an index, such as Polars', has its rows in the order of its columns.
+    rows = getattr(value, "index", labels)
+    order = (np.array(label_places(axis.tolist(), name, columns)) for axis in (rows, labels))
+    return values[np.ix_(*order)]
+
+
 def positive_per_column(value: Any, name: str, columns: Columns) -> Floats:
     """A positive number, or one for each column, as a new `(d,)` array."""
     d = columns.count
     if isinstance(value, float | Real):
         return np.full(d, positive(value, name))
-    values, _ = as_floats(value, name)
+    values = floats_by_column(value, name, columns)
     if values.shape not in ((), (d,)):
         raise ValueError(
             f"{name} has shape {values.shape}; give one number, or one for each of {d} column(s)."
@@ -84,10 +97,9 @@ def intervals(value: Any, name: str, columns: Columns) -> Floats:
     if value is None:
         return ends
     usage = f"{name} must be (low, high), or one such pair for each of {d} column(s), not {value!r}"
-    if not is_sequence(value):
+    if not is_sequence(value) and not is_labelled(value):
         raise TypeError(f"{usage}.")
-    is_one_pair = len(value) == 2 and not any(map(is_sequence, value))
-    pairs = [value] * d if is_one_pair else list(value)
+    pairs = _pairs(value, name, columns)
     if len(pairs) != d:
         raise ValueError(f"{usage}.")
     for column, pair in enumerate(pairs):
@@ -107,9 +119,23 @@ def intervals(value: Any, name: str, columns: Columns) -> Floats:
     return ends
 
 
-def per_column(value: Any, name: str, columns: Columns) -> list[Any]:
-    """One value, or one for each column, as a list."""
-    d = columns.count
+def _pairs(value: Any, name: str, columns: Columns) -> list[Any]:
+    if is_frame(value):  # such as X.agg(["min", "max"]), or its transpose
+        if hasattr(value, "index") and names_a_column(value, columns):
+            value = value.T
+        table = as_floats(value, name)[0]
+        value = dict(zip(frame_names(value), table.T.tolist(), strict=True))
+    has_names = isinstance(value, Mapping) or (
+        is_labelled(value) and names_a_column(value, columns)
+    )
+    if not has_names and len(value) == 2 and not any(map(is_sequence, value)):
+        return [value] * columns.count
+    return list(by_column(value, name, columns, None))
+
+
+def per_column(value: Any, name: str, columns: Columns, default: Any = None) -> list[Any]:
+    """One value, or one for each column, as a list. A dict may leave columns to the `default`."""
+    d, value = columns.count, by_column(value, name, columns, default)
     if not is_sequence(value):
         return [value] * d
     if len(value) != d:
@@ -121,22 +147,25 @@ def per_column(value: Any, name: str, columns: Columns) -> list[Any]:
 
 def column_positions(given: Any, name: str, columns: Columns) -> Ints:
     """The positions of one or more distinct columns, given by position or name."""
-    positions, d = [], columns.count
-    given = given if is_sequence(given) else [given]
-    for column in given:
-        if not isinstance(column, str):
-            position = integer(column, "A column's position", -d)
-            if position >= d:
-                raise ValueError(f"There is no column {column}; positions go up to {d - 1}.")
-            positions.append(position % d)
-        elif columns.names is None:
-            raise ValueError(f"The data had no column names; give {column!r} by its position.")
-        else:
-            names = list(columns.names)
-            positions.append(names.index(choice(column, "column", names)))
+    is_one_name = isinstance(given, tuple) and find_column(given, columns) is not None
+    given = list(given) if is_sequence(given) and not is_one_name else [given]
+    positions = [_column_position(column, columns) for column in given]
     if not positions or len(set(positions)) < len(positions):
         raise ValueError(f"{name} needs at least one column, and each once: got {given}.")
     return np.array(positions, np.int64)
+
+
+def _column_position(column: Any, columns: Columns) -> int:
+    position = find_column(column, columns) if isinstance(column, Hashable) else None
+    if position is not None:
+        return position
+    if columns.names is not None and (isinstance(column, str) or columns.text_names is None):
+        known = ", ".join(map(repr, columns.names))
+        raise ValueError(f"Unknown column {column!r}; choose from {known}, or give a position.")
+    if isinstance(column, str):
+        raise ValueError(f"The data had no column names; give {column!r} by its position.")
+    integer(column, "A column's position", -columns.count)
+    raise ValueError(f"There is no column {column}; positions go up to {columns.count - 1}.")
 
 
 def generator(random_state: Any) -> "np.random.Generator":
