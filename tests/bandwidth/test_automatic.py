@@ -7,7 +7,7 @@ from scipy.stats import gaussian_kde
 from sklearn.datasets import load_iris, load_wine
 
 import densest as ds
-from densest._selection.bandwidth.automatic import isotropic_bandwidth
+from densest._selection.bandwidth.isotropic import isotropic_bandwidth
 
 
 def normal(*shape, seed=0):
@@ -70,7 +70,7 @@ def test_the_scale_is_measured_on_all_rows():
     """Near a curve it shrinks faster than a subsample and the asymptotic rate would have it."""
     angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 30_000)[:, None]
     X = np.sin(angles * [1, 2, 3, 5] + [0, 1, 2, 3])
-    model, new = ds.KDE().fit(X[1000:]), X[:1000]
+    model, new = ds.KDE(adaptive=False).fit(X[1000:]), X[:1000]
     for factor in (0.5, 2):
         assert ds.KDE(model.covariance_, adjust=factor).fit(X[1000:]).score(new) < model.score(new)
 
@@ -93,6 +93,6 @@ def test_isotropic_bandwidth_of_a_plane_in_space():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_skewed_data_keeps_about_the_held_out_likelihood_of_scotts_rule(seed):
+def test_skewed_data_beats_scotts_rule(seed):
     X, new = np.split(np.random.default_rng(seed).lognormal(0, 1.5, (3500, 2)), [500])
-    assert ds.KDE().fit(X).logpdf(new).mean() > ds.KDE("scott").fit(X).logpdf(new).mean() - 5
+    assert ds.KDE().fit(X).logpdf(new).mean() > ds.KDE("scott").fit(X).logpdf(new).mean() + 0.3

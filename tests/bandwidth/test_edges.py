@@ -6,8 +6,9 @@ import pytest
 from awkward_data import SHAPES, draw, uneven_weights
 
 import densest as ds
-from densest._selection.bandwidth.rules import RULES, least_bandwidths, rule_covariance
-from densest._stats.domain import plain_domain
+from densest._selection.bandwidth.columns import least_bandwidths
+from densest._selection.bandwidth.rules import RULES, apply_rule
+from densest._stats.recording import Recording
 from densest._stats.samples import read_samples
 
 ANY_WIDTH = [rule for rule in RULES if rule not in ("sj", "isj")]
@@ -19,7 +20,7 @@ def normal(*shape, seed=0):
 
 def assert_above_floors(covariance, samples):
     deviations = np.sqrt(covariance.diagonal())
-    margin = covariance - np.diag(least_bandwidths(plain_domain(len(covariance)), samples) ** 2)
+    margin = covariance - np.diag(least_bandwidths(Recording(samples)) ** 2)
     assert np.linalg.eigvalsh(margin / np.outer(deviations, deviations))[0] > -1e-12
 
 
@@ -61,7 +62,7 @@ def test_awkward_data_gets_a_covariance_above_its_floors(shape, rule):
     rng = np.random.default_rng(0)
     for n, d in (12, 1), (150, 1), (30, 2), (150, 4):
         samples = read_samples(draw(shape, n, d, rng), uneven_weights(n, rng) if d < 4 else None)
-        assert_above_floors(rule_covariance(rule, samples), samples)
+        assert_above_floors(apply_rule(rule, samples).covariance, samples)
 
 
 @pytest.mark.parametrize("rule", RULES)

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import gaussian_kde
 
 import densest as ds
-from densest._selection.bandwidth.rules import rule_covariance
+from densest._selection.bandwidth.rules import apply_rule
 from densest._stats.samples import read_samples
 
 FAITHFUL = Path(__file__).parents[2] / "examples/data/faithful.csv"
@@ -95,7 +95,7 @@ def test_a_part_of_the_data_gives_a_kernel_for_the_whole(rule, d, monkeypatch):
 
     def for_whole(growth):
         monkeypatch.setattr(type(samples), "on_rows", lambda self, rule: rule(self, growth))
-        return rule_covariance(rule, samples)
+        return apply_rule(rule, samples).covariance
 
     assert_allclose(for_whole(2 ** (d + 4)), for_whole(1) / 4, rtol=1e-9, atol=1e-15)
     assert_allclose(for_whole(1e28), 0.005**2 * np.eye(d), rtol=1e-6, atol=1e-15)

@@ -5,8 +5,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import densest as ds
-from densest._selection.bandwidth.rules import least_bandwidths
-from densest._stats.domain import plain_domain
+from densest._selection.bandwidth.columns import least_bandwidths
+from densest._stats.recording import Recording
 from densest._stats.samples import read_samples
 
 ANY_WIDTH = ["auto", "lscv", "mlcv"]
@@ -14,8 +14,7 @@ ONE_COLUMN = [*ANY_WIDTH, "sj", "isj"]
 
 
 def least_of(X):
-    samples = read_samples(X)
-    return least_bandwidths(plain_domain(samples.columns.count), samples)
+    return least_bandwidths(Recording(read_samples(X)))
 
 
 def normal(*shape, seed=0):
@@ -76,7 +75,9 @@ def test_rounding_makes_no_comb_and_a_true_root_beats_the_floor(rule):
 @pytest.mark.parametrize("rule", ONE_COLUMN)
 @pytest.mark.parametrize("pair", [(0.3, 0.1 + 0.2), (0.0, 0.1 + 0.2 - 0.3)])
 def test_near_ties_are_ties(rule, pair):
-    assert 0.3 < bandwidth(rule, [*pair * 10, 1, 2, 3]) < 2
+    found = bandwidth(rule, [*pair * 10, 1, 2, 3])
+    assert found > 0.3
+    assert_allclose(found, bandwidth(rule, [pair[0]] * 20 + [1, 2, 3]))
 
 
 @pytest.mark.parametrize("rule", ANY_WIDTH)

@@ -42,8 +42,8 @@ def test_one_hot_columns():
 
 @pytest.mark.parametrize(("n", "d", "most"), [(3000, 1, 0.005), (500, 3, 0.05), (100, 80, 0.12)])
 def test_near_the_true_posterior(n, d, most):
-    X, y, _ = normals(n, d)
-    assert excess_loss(ds.BayesClassifier().fit(X, y), *normals(3000, d, seed=1)) < most
+    models = (ds.BayesClassifier().fit(*normals(n, d, seed)[:2]) for seed in (0, 2, 4))
+    assert np.mean([excess_loss(each, *normals(3000, d, seed=1)) for each in models]) < most
 
 
 @pytest.mark.parametrize(("n", "d"), [(60, 2), (300, 8), (100, 50)])

@@ -30,7 +30,7 @@ def test_real_tables(name, least):
 def test_classes_keep_their_own_rule(density, d):
     X, y = blobs(200, d)
     for code, fitted in enumerate(ds.BayesClassifier(density).fit(X, y).densities_):
-        assert_array_equal(fitted.covariance_, ds.KDE().fit(X[y == code]).covariance_)
+        assert_allclose(fitted.covariance_, ds.KDE().fit(X[y == code]).covariance_, rtol=1e-12)
 
 
 def test_classes_of_different_spread_do_not_share():

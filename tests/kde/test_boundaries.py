@@ -224,7 +224,7 @@ def test_an_adaptive_fit_can_be_repeated_from_its_covariance():
 @pytest.mark.parametrize("law", [stats.t(3), stats.lognorm(1)])
 def test_adaptive_kernels_beat_fixed_ones_on_long_tails(law):
     X, fresh = law.rvs(1000, random_state=0), law.rvs(4000, random_state=1)
-    assert ds.KDE(adaptive=True).fit(X).score(fresh) > ds.KDE().fit(X).score(fresh)
+    assert ds.KDE(adaptive=True).fit(X).score(fresh) > ds.KDE(adaptive=False).fit(X).score(fresh)
 
 
 def test_adaptive_kernels_make_no_comb_of_rounded_data():

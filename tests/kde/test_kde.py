@@ -128,7 +128,7 @@ def test_degenerate_data_needs_a_number(X, weights):
         ({"bandwidth": True}, TypeError, "bandwidth"),
         ({"kernel": "box"}, ValueError, "tophat"),
         ({"adjust": 0}, ValueError, "adjust"),
-        ({"adaptive": "yes"}, TypeError, "adaptive"),
+        ({"adaptive": "yes"}, ValueError, "adaptive"),
         ({"rtol": -1e-3}, ValueError, "rtol"),
         ({"n_threads": 0}, ValueError, "n_threads"),
         ({"bounds": (0, 5)}, ValueError, "row 1, column 'b'.*Widen"),
@@ -162,7 +162,7 @@ def test_pickles_clones_and_refits():
     assert b"kde_parts" not in stored
     assert_array_equal(pickle.loads(stored).logpdf(X), expected)
     assert_array_equal(clone(model).fit(X).logpdf(X), expected)
-    assert not hasattr(model.set_params(adaptive=False).fit(X), "local_factors_")
+    assert_array_equal(model.set_params(adaptive=False).fit(X).local_factors_, np.ones(60))
 
 
 def test_inputs_are_not_written_to():

@@ -6,6 +6,7 @@ Each holds a fitted model, queries, and the answers that it gave under AVX-512.
 import os
 import pickle
 import pickletools
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -22,7 +23,7 @@ FILES = sorted(Path(__file__).parent.glob("format-*/*.pickle"))
 def test_a_stored_model_gives_its_answers(path):
     model, parameters, calls = pickle.loads(path.read_bytes())
     # A stored model keeps its value of a default that has since changed, and so now shows it.
-    assert repr(model).replace(", covariance='full'", "") == parameters
+    assert re.sub("(, )?(covariance='full'|adaptive=False)", "", repr(model)) == parameters
     for method, arguments, expected in calls:
         np.testing.assert_allclose(getattr(model, method)(*arguments), expected, 3e-6, 3e-6)
 

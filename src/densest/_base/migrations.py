@@ -35,6 +35,7 @@ def _fit_from_1(old: State, model: str) -> State:
                 kernel=old["_kernel"],
                 rtol=old["_rtol"],
                 domain=_domain_from_1(old["_limits"], d),
+                adaptive="local_factors_" in old,
             )
             factors = old.get("local_factors_")
             return record(

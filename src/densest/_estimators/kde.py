@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 from densest._base import methods
 from densest._base.density import Density
 from densest._base.estimator import fitted
 from densest._engine.kernels import KERNELS
 from densest._fits.kde import KDEFit, KDESettings
-from densest._selection.kde import AbramsonFactors, choose_covariance
+from densest._selection.kde import choose_smoothing
+from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.domain import Domain, read_domain
 from densest._stats.samples import Summary, read_samples
 from densest._stats.sampling import Sampling
@@ -28,9 +31,11 @@ class KDE(Density[KDEFit]):
         "cosine" or "exponential". All are radial with unit covariance, so they smooth alike.
     adjust : float
         Multiplies the kernel's standard deviation.
-    adaptive : bool
-        Whether to widen the kernel where samples are sparse and narrow it where they are dense,
-        by Abramson's square-root law.
+    adaptive : "auto", "tails", False or True
+        "tails" widens the kernels of isolated samples until they reach their neighbours, and
+        `bandwidth="auto"` then fits the bulk of the data. False is the plain sum. True widens and
+        narrows every kernel by Abramson's square-root law. "auto" is "tails" where
+        `bandwidth="auto"` finds that new data would clearly gain by it, and otherwise False.
     bounds : (low, high), or one such pair for each column
         The range of the data, with None for an open side. Mass is mirrored back at a bound, the
         density is 0 outside, and samples there are refused.
@@ -48,11 +53,17 @@ class KDE(Density[KDEFit]):
     Attributes
     ----------
     covariance_ : (d, d) array
-        The kernel's covariance, `adjust` included. Pass it as `bandwidth` to reuse it.
+        The kernel's covariance, `adjust` included. `KDE(model.covariance_,
+        adaptive=model.adaptive_)` reuses a model's smoothing.
     bandwidth_ : (d,) array
         The root of the diagonal of `covariance_`.
+    adaptive_ : "tails", False or True
+        The value that was used.
     local_factors_ : (n,) array
-        With `adaptive`: what multiplies each row's bandwidth, from 0.2 to 5.
+        What multiplies each row's bandwidth: 1 for the plain sum, at least 1 for "tails", and from
+        0.2 to 5 for Abramson's law.
+    n_effective_ : float
+        The number of independent observations that the rows were taken to be worth.
     n_features_in_ : int
         The number of columns.
     feature_names_in_ : (d,) array
@@ -61,7 +72,8 @@ class KDE(Density[KDEFit]):
 
     covariance_ = fitted[Floats]("settings.covariance")
     bandwidth_ = fitted[Floats]("settings.stds")
-    local_factors_ = fitted[Floats]("local_factors")
+    local_factors_ = fitted[Floats]("all_factors")
+    adaptive_ = fitted[bool | str]("settings.adaptive")
 
     def __init__(
         self,
@@ -69,7 +81,7 @@ class KDE(Density[KDEFit]):
         kernel: str = "gaussian",
         *,
         adjust: float = 1.0,
-        adaptive: bool = False,
+        adaptive: bool | str = "auto",
         bounds: Any = None,
         period: Any = None,
         log: Any = False,
@@ -103,30 +115,40 @@ class KDE(Density[KDEFit]):
         samples = read_samples(X, sample_weight, sampling)
         domain = read_domain(self.bounds, self.period, self.log, samples.columns)
         samples = domain.validate(samples)
-        settings, adaptation = choose_settings(self, samples, domain)
-        factors = None if adaptation is None else adaptation.of_samples(samples)
-        return KDEFit(
-            samples.columns, samples, settings, factors, n_effective=samples.effective_size
-        )
+        settings, size = choose_settings(self, samples, domain)
+        if settings.is_estimated:
+            warn_if_ambiguous(samples)
+        factors = None
+        if settings.adaptive:
+            from densest._selection.local_factors import choose_factor_rule
+
+            factors = choose_factor_rule(settings, samples).of_samples(samples)
+        return KDEFit(samples.columns, samples, settings, factors, n_effective=size)
 
     def _parameters_of(self, fit: KDEFit) -> dict[str, Any]:
         return fit.settings.domain.as_parameters() | {
             "bandwidth": fit.settings.covariance.copy(),
             "kernel": fit.settings.kernel,
             "adjust": 1.0,
-            "adaptive": fit.local_factors is not None,
+            "adaptive": fit.settings.adaptive,
             "rtol": fit.settings.rtol,
         }
 
 
-def choose_settings(
-    model: KDE, summary: Summary, domain: Domain
-) -> tuple[KDESettings, AbramsonFactors | None]:
-    """Check the other parameters, and make the choices that hold for all samples."""
-    adaptive = parameters.flag(model.adaptive, "adaptive")
+def choose_settings(model: KDE, summary: Summary, domain: Domain) -> tuple[KDESettings, float]:
+    """Check the other parameters, and make the choices that hold for all samples.
+
+    Also gives the effective sample size that they used.
+    """
+    adaptive = model.adaptive
+    if not isinstance(adaptive, bool | np.bool_):
+        parameters.choice(adaptive, "adaptive (True or False, or a rule)", ("auto", "tails"))
+    adaptive = adaptive if isinstance(adaptive, str) else bool(adaptive)
     kernel = parameters.choice(model.kernel, "kernel", KERNELS)
     rtol = parameters.fraction(model.rtol, "rtol")
     adjust = parameters.positive(model.adjust, "adjust")
-    covariance = choose_covariance(model.bandwidth, adjust, adaptive, summary, domain)
-    settings = KDESettings(covariance, kernel, rtol, domain)
-    return settings, AbramsonFactors.choose(settings, summary) if adaptive else None
+    smoothing = choose_smoothing(model.bandwidth, adjust, adaptive, summary, domain)
+    adaptive = "tails" if smoothing.needs_tails else adaptive is True
+    is_estimated = isinstance(model.bandwidth, str)
+    settings = KDESettings(smoothing.covariance, kernel, rtol, domain, adaptive, is_estimated)
+    return settings, smoothing.size

@@ -6,6 +6,7 @@ from densest._base.density import Density
 from densest._base.estimator import fit_of, fitted
 from densest._fits.knn_density import KNNFit
 from densest._selection.neighbours import choose_density_settings
+from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.samples import read_samples
 from densest._stats.sampling import Sampling
 from densest._types import Data, Floats, Ints
@@ -87,4 +88,6 @@ class KNNDensity(Density[KNNFit]):
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> KNNFit:
         samples = read_samples(X, sample_weight, sampling)
         settings = choose_density_settings(self.k, self.metric, self.scale, samples)
+        if isinstance(self.k, str):
+            warn_if_ambiguous(samples)
         return KNNFit(samples.columns, samples, settings, n_effective=samples.effective_size)

@@ -9,7 +9,8 @@ from densest._base import methods
 from densest._base.density import Density
 from densest._base.estimator import fit_of, fitted
 from densest._fits.parzen import ParzenFit
-from densest._selection.bandwidth.rules import RULES, rule_covariance
+from densest._selection.bandwidth.rules import RULES, apply_rule
+from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.samples import Summary, read_samples
 from densest._stats.sampling import Sampling
 from densest._types import Data, Floats, Ints
@@ -75,19 +76,19 @@ class ParzenWindow(Density[ParzenFit]):
 
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> ParzenFit:
         samples = read_samples(X, sample_weight, sampling)
-        return ParzenFit(
-            samples.columns,
-            samples,
-            choose_widths(self, samples),
-            n_effective=samples.effective_size,
-        )
+        widths, size = choose_widths(self, samples)
+        if isinstance(self.width, str):
+            warn_if_ambiguous(samples)
+        return ParzenFit(samples.columns, samples, widths, n_effective=size)
 
     def _parameters_of(self, fit: ParzenFit) -> dict[str, Any]:
         return {"width": fit.widths.copy()}
 
 
-def choose_widths(model: ParzenWindow, summary: Summary) -> Floats:
+def choose_widths(model: ParzenWindow, summary: Summary) -> tuple[Floats, float]:
+    """Also gives the effective sample size that the choice used."""
     if not isinstance(model.width, str):
-        return parameters.positive_per_column(model.width, "width", summary.columns)
-    rule = parameters.choice(model.width, "width rule", RULES)
-    return math.sqrt(12) * np.sqrt(rule_covariance(rule, summary).diagonal())
+        widths = parameters.positive_per_column(model.width, "width", summary.columns)
+        return widths, summary.effective_size
+    smoothing = apply_rule(parameters.choice(model.width, "width rule", RULES), summary)
+    return math.sqrt(12) * np.sqrt(smoothing.covariance.diagonal()), smoothing.size

@@ -11,8 +11,9 @@ from densest._base.density import Density
 from densest._base.estimator import fitted
 from densest._engine.numbers import box_of
 from densest._fits.spherical import SphericalFit
-from densest._selection.bandwidth.automatic import isotropic_bandwidth
+from densest._selection.bandwidth.isotropic import isotropic_bandwidth
 from densest._stats import sphere
+from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.samples import Samples, read_samples
 from densest._stats.sampling import Sampling
 from densest._types import Data
@@ -74,8 +75,10 @@ class SphericalKDE(Density[SphericalFit]):
         rtol = parameters.fraction(self.rtol, "rtol")
         if isinstance(self.bandwidth, str):
             parameters.choice(self.bandwidth, "bandwidth rule", ("auto",))
-            vectors = sphere.to_vectors(samples.points)
-            bandwidth = radius * isotropic_bandwidth(vectors, samples.weights, dimension=2)
+            warn_if_ambiguous(samples)
+            rows = samples.thinned()
+            vectors = sphere.to_vectors(rows.points)
+            bandwidth = radius * isotropic_bandwidth(vectors, rows.weights, dimension=2)
         else:
             bandwidth = parameters.positive(self.bandwidth, "bandwidth")
         if not 1e-150 <= bandwidth / radius <= 1e150:

@@ -3,33 +3,33 @@
 import numpy as np
 
 from densest._fits.base import HasCdf, HasDraws, HasSamples
+from densest._stats.folds import held_out_folds
 from densest._stats.levels import coverage_levels
 from densest._stats.quantiles import invert_tails
-from densest._stats.repeats import label_repeats
+from densest._stats.recording import Recording
 from densest._types import Floats
 
 # A coverage estimated from this many draws has a standard error of at most 0.001.
 LEVEL_DRAWS = 1 << 18
-REPEAT_FOLDS = 20
 
 
-def held_out_levels(fit: HasSamples, coverage: Floats, log_unit_volume: float = 0.0) -> Floats:
+def held_out_levels(fit: HasSamples, coverage: Floats, in_folds: bool = False) -> Floats:
     """Levels that cover new data, from the density at each sample with that sample left out.
 
-    `log_unit_volume` is the volume of a unit cube of the columns, in the density's own measure.
+    What new data would not have leaves with it: its repeats, and its neighbours in a chain. That
+    takes a fit to the rest for each fold of the rows, which `in_folds` asks for in any case.
     """
     samples = fit.samples
     if samples.n < 2:
         raise ValueError("levels needs at least 2 rows of positive weight; there is 1.")
-    logs = fit.left_out_logpdf()
-    labels = label_repeats(samples.points, logs + log_unit_volume)
-    if labels is not None:
-        # New data has no repeats among the samples, so a row's repeats are left out with it.
-        folds = np.random.default_rng(0).permutation(labels.max() + 1)[labels] % REPEAT_FOLDS
-        for fold in range(folds.max() + 1):
-            is_held = folds == fold
-            others = fit.of_rows(np.flatnonzero(~is_held))
-            logs[is_held] = others.density(samples.points[is_held], True)
+    recording = Recording(samples)
+    folds = held_out_folds(recording, in_folds)
+    if folds is None:
+        logs = fit.left_out_logpdf()
+    else:
+        logs = np.empty(samples.n)
+        for held_out, training in folds:
+            logs[held_out] = fit.of_rows(training).density(samples.points[held_out], True)
     return coverage_levels(logs, samples.weights, coverage)
 
 

@@ -6,12 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from densest._fits.base import DensityFit
+from densest._stats.samples import Samples
+from densest._stats.weights import sort_with_weights
 from densest._types import Floats
 from densest._validation import parameters
 
 DEFAULT_POINTS = {1: 1024, 2: 256, 3: 64}
 MAX_GRID_NODES = 1 << 27  # a gibibyte of densities
 BATCH_NODES = 1 << 22
+_COARSEST_SPACING = (
+    1.5  # in standard deviations of a kernel; its sum over the nodes is still its mass
+)
+_OMITTED = 0.006  # the most weight that a default axis leaves out on each side
 
 
 class Grid(NamedTuple):
@@ -36,11 +42,42 @@ def density_grid(fit: DensityFit, points: Any, limits: Any) -> Grid:
     return Grid(axes, density)
 
 
+def resolvable_axis(
+    fit: DensityFit, samples: Samples, column: int, count: int, std: float
+) -> Floats:
+    """Even nodes over a fit's extent, or over the part of it that `resolvable_range` gives."""
+    ends, values = fit.extent()[:, column], samples.points[:, column]
+    found = resolvable_range(ends, values, samples.weights, std, fit.columns.count)
+    low, high = ends if found is None else found
+    return np.linspace(low, high, count)
+
+
+def resolvable_range(
+    ends: Floats, values: Floats, weights: Floats | None, std: float, d: int
+) -> Floats | None:
+    """None if a default grid from end to end resolves kernels of this standard deviation.
+
+    Otherwise outliers or heavy tails would leave few nodes on the bulk, so this gives a shorter
+    range: as long as the grid can resolve, but long enough to hold nearly all the weight.
+    """
+    longest = _COARSEST_SPACING * std * DEFAULT_POINTS.get(d, DEFAULT_POINTS[3])
+    if ends[1] / 2 - ends[0] / 2 <= longest / 2:
+        return None
+    ordered, weights = sort_with_weights(values, weights)
+    cumulative = np.arange(1.0, len(ordered) + 1) if weights is None else np.cumsum(weights)
+    rows = np.searchsorted(cumulative, np.array([_OMITTED, 1 - _OMITTED]) * cumulative[-1])
+    low, high = ordered[rows].tolist()
+    # The spare length is shared by both sides, and is used only as far as there are samples.
+    spare = max(longest - (high - low), 0) / 2
+    near = ordered[(ordered >= low - spare) & (ordered <= high + spare)]
+    return np.array([near[0] - 4 * std, near[-1] + 4 * std]).clip(*ends)
+
+
 def _axis(fit: DensityFit, column: int, count: int, low: float, high: float) -> Floats:
     if np.isinf(low) and np.isinf(high):
         return fit.default_axis(column, count)
     if np.isinf(low) or np.isinf(high):
-        low, high = np.where(np.isinf([low, high]), fit.extent()[:, column], [low, high])
+        low, high = np.where(np.isinf([low, high]), fit.default_axis(column, 2), [low, high])
         if low >= high:
             raise ValueError(
                 f"limits for {fit.columns.label(column)} come to ({low}, {high}), which is empty; "

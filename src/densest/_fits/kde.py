@@ -16,6 +16,8 @@ from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.planner import KernelSum
 from densest._fits.base import DensityFit
 from densest._fits.generic import held_out_levels, quantiles_by_inversion
+from densest._fits.grid import resolvable_range
+from densest._stats.covariance import has_full_rank, whitening_of
 from densest._stats.domain import Domain
 from densest._stats.draws import draw_from_mixture
 from densest._stats.kernel_modes import modes_of
@@ -34,6 +36,8 @@ class KDESettings:
     kernel: str
     rtol: float
     domain: Domain
+    adaptive: bool | str  # False, True or "tails"
+    is_estimated: bool = False  # whether a rule took the covariance from the samples
 
     @cached
     def stds(self) -> Floats:
@@ -46,11 +50,18 @@ class KDEFit(DensityFit):
     settings: KDESettings
     local_factors: Floats | None = None  # for each row of the input, dropped ones too
 
+    @property
+    def all_factors(self) -> Floats:
+        factors = self.local_factors
+        return np.ones(self.samples.n_input_rows) if factors is None else factors
+
     @cached
     def mixture(self) -> KernelMixture:
         samples, settings, factors = self.samples, self.settings, self.local_factors
         if factors is not None and samples.kept is not None:
             factors = factors[samples.kept]
+        if factors is not None and factors.min() == factors.max() == 1:
+            factors = None
         return KernelMixture(
             settings.domain.forward(samples.points),
             settings.domain.forward(samples.box),
@@ -89,18 +100,37 @@ class KDEFit(DensityFit):
 
     def of_rows(self, rows: Ints) -> Self:
         factors = None if self.mixture.factors is None else self.mixture.factors[rows]
-        return replace(self, samples=self.samples.of_rows(rows), local_factors=factors)
+        samples, settings = self.samples.of_rows(rows), self.settings
+        if self._overfits_shape:
+            # Transform the kernel as the samples' covariance changes, as a rule would.
+            covariances = [
+                each.transformed(settings.domain.forward).moments().covariance
+                for each in (self.samples, samples)
+            ]
+            if all(map(has_full_rank, covariances)):
+                change = np.linalg.cholesky(covariances[1]) @ whitening_of(covariances[0])
+                settings = replace(settings, covariance=change @ settings.covariance @ change.T)
+        return replace(self, samples=samples, settings=settings, local_factors=factors)
 
     def levels(self, coverage: Floats) -> Floats:
-        return held_out_levels(self, coverage)
+        return held_out_levels(self, coverage, in_folds=self._overfits_shape)
 
     def extent(self) -> Floats:
         return self._extent
 
     def default_axis(self, column: int, count: int) -> Floats:
-        transform = self.settings.domain.transforms[column]
-        low, high = self._extent[:, column]
-        return (transform.even_nodes if transform else np.linspace)(low, high, count)
+        transform, ends = self.settings.domain.transforms[column], self._extent[:, column]
+        mixture = self._folded_mixture
+        found = resolvable_range(
+            transform.forward(ends) if transform else ends,
+            mixture.centres[:, column],
+            mixture.weights,
+            self.settings.stds[column],
+            self.columns.count,
+        )
+        if found is not None:
+            ends = transform.inverse(found).clip(*ends) if transform else found
+        return (transform.even_nodes if transform else np.linspace)(ends[0], ends[1], count)
 
     def draw(self, n: int, generator: Generator) -> Floats:
         return self.settings.domain.to_data(draw_from_mixture(self.mixture, n, generator))
@@ -169,6 +199,13 @@ class KDEFit(DensityFit):
         points, columns = settings.domain.inverse(mixture.centres), self.columns.take(kept)
         samples = Samples(points, mixture.weights, box_of(points), columns)
         return type(self)(columns, samples, settings, mixture.factors)
+
+    @cached
+    def _overfits_shape(self) -> bool:
+        """Whether so few rows gave the kernel's correlations that each is closer under it."""
+        settings, d = self.settings, self.columns.count
+        is_full = np.count_nonzero(settings.covariance) == d * d > 1
+        return settings.is_estimated and is_full and self.samples.effective_size < 10 * d * d
 
     @cached
     def _sum(self) -> KernelSum:

@@ -13,6 +13,7 @@ from densest._engine.neighbours.search import Balls, NeighbourSearch
 from densest._engine.numbers import exp_in_place
 from densest._fits.base import DensityFit
 from densest._fits.generic import held_out_levels
+from densest._fits.grid import resolvable_axis
 from densest._stats.samples import Samples
 from densest._types import Floats, Ints
 
@@ -116,6 +117,10 @@ class KNNFit(DensityFit):
         low, high = self.samples.box
         margin = np.where(high > low, high / 10 - low / 10, np.maximum(1, np.abs(low) * 1e-6))
         return np.array([low - margin, high + margin])
+
+    def default_axis(self, column: int, count: int) -> Floats:
+        low, high = np.quantile(self.samples.points[:, column], [0.25, 0.75])
+        return resolvable_axis(self, self.samples, column, count, (high - low) / 4 or np.inf)
 
     def _own_rows(self) -> Ints:
         n, k = self.samples.n, self.settings.k

@@ -14,6 +14,7 @@ from densest._engine.sums.boundary.cdf import MixtureCdf
 from densest._engine.sums.mixture import KernelMixture
 from densest._fits.base import DensityFit
 from densest._fits.generic import held_out_levels, quantiles_by_inversion
+from densest._fits.grid import resolvable_axis
 from densest._stats.domain import plain_domain
 from densest._stats.samples import Samples
 from densest._stats.subsample import draw_rows
@@ -77,6 +78,9 @@ class ParzenFit(DensityFit):
 
     def extent(self) -> Floats:
         return self.samples.box + 0.51 * np.array([-self.widths, self.widths])
+
+    def default_axis(self, column: int, count: int) -> Floats:
+        return resolvable_axis(self, self.samples, column, count, self.widths[column] / 4)
 
     def draw(self, n: int, generator: Generator) -> Floats:
         rows = draw_rows(self.samples.n, self.samples.weights, n, generator)

@@ -49,8 +49,7 @@ class SphericalFit(DensityFit):
         return replace(self, samples=self.samples.of_rows(rows))
 
     def levels(self, coverage: Floats) -> Floats:
-        log_square_degree = 2 * math.log(math.radians(self.radius))
-        return held_out_levels(self, coverage, log_square_degree)
+        return held_out_levels(self, coverage)
 
     def extent(self) -> Floats:
         return sphere.box_around(self.samples.box, 4 * self._angle)

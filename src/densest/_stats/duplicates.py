@@ -72,6 +72,10 @@ class DistinctRows:
     def select(self, rows: Flags | Ints) -> "DistinctRows":
         return DistinctRows(*(getattr(self, field.name)[rows] for field in fields(self)))
 
+    def joined(self, other: "DistinctRows") -> "DistinctRows":
+        pairs = ((getattr(self, field.name), getattr(other, field.name)) for field in fields(self))
+        return DistinctRows(*map(np.concatenate, pairs))
+
     def draw(self, count: float, stream: int) -> tuple[Ints, Floats]:
         """About `count` rows drawn by weight, and weights with which they stand for all rows."""
         assert self.keys is not None
@@ -98,7 +102,15 @@ class DistinctRows:
             return self
         counts = self.weights * sampling.largest_weight
         counts = np.where(abs(counts - np.rint(counts)) < 1e-9 * counts, np.rint(counts), counts)
-        return DistinctRows(self.points, counts, counts, counts)
+        weights = counts / sampling.largest_weight
+        return DistinctRows(self.points, counts, weights, weights / sampling.largest_weight)
+
+    def in_groups(self, size: float) -> "DistinctRows":
+        """With each `size` samples of a row as one."""
+        if size == 1:
+            return self
+        counts = np.maximum(self.counts / size, 1)
+        return replace(self, counts=counts, squares=self.squares * (self.counts / counts))
 
     def as_single_samples(self) -> "DistinctRows":
         """Each row as one sample, which has the weight of all its duplicates."""

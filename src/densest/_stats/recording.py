@@ -14,12 +14,13 @@ import numpy as np
 from densest._engine.caching import cached
 from densest._engine.neighbours.windows import WindowSum
 from densest._stats.duplicates import DistinctRows, RowGroups, merge_sorted_values
-from densest._stats.rounding import Rounding, find_rounding, is_new_value
+from densest._stats.rounding import Rounding, dispersion, find_rounding, is_new_value
 from densest._stats.samples import Samples
 from densest._stats.weights import size_from_sums, sort_with_weights, weight_by_group
 from densest._types import Flags, Floats, Ints
 
 _ATOM_RATIO = 10  # an atom has over this many times the rows of the typical distinct row
+_ATOM_SHARE = 0.05  # of the rows; a smaller atom in one column does not affect the others
 _FEW_ROWS = 10  # with fewer distinct rows the data is discrete, and has no repeats
 _PROBES = 256
 
@@ -64,7 +65,9 @@ class Recording:
         if any(len(each.points) > 1 for each in compress(self.column_values, self.steps == 0)):
             return bool(counts.max() > 1)  # chance makes no ties in an unrounded column
         probes = slice(None, None, 1 + len(rows) // _PROBES)
-        return bool(np.average(self._is_unexplained(rows[probes]), weights=counts[probes]) > 0.5)
+        # Tied rows have two votes, however many they are, so that a few heaps cannot decide.
+        votes = np.minimum(counts[probes], 2)
+        return bool(np.average(self._is_unexplained(rows[probes]), weights=votes) > 0.5)
 
     @cached
     def distinct_rows(self) -> DistinctRows:
@@ -91,21 +94,51 @@ class Recording:
         if self._has_equal_rows and self._is_atom.any():
             kept = np.where(self._is_atom, rows.counts[~self._is_atom].max() / rows.counts, 1)
             rows = rows.scaled(kept)
-        return rows.as_single_samples() if self.has_repeats else rows
+        return rows.as_single_samples() if self.has_repeats else rows.in_groups(self._dispersion)
 
     @cached
     def effective_size(self) -> float:
         """The number of independent observations that the rows are worth."""
         size = self.samples.effective_size
-        if not self.has_repeats:
-            return size
-        rows = self.distinct_rows
-        squares = np.where(self._is_atom, rows.squares, rows.weights**2)
-        return min(size, size_from_sums(float(rows.weights.sum()), float(squares.sum())))
+        if self.has_repeats:
+            rows = self.distinct_rows
+            squares = np.where(self._is_atom, rows.squares, rows.weights**2)
+            return min(size, size_from_sums(float(rows.weights.sum()), float(squares.sum())))
+        if self._dispersion > 1:
+            return min(size, self.distinct_rows.in_groups(self._dispersion).size)
+        return size
+
+    def of_column_with_atom(self, index: int) -> "Recording | None":
+        """The recording of one column on its own, if it has an atom."""
+        counts = self.column_values[index].counts
+        if counts.max() <= max(_ATOM_RATIO * np.median(counts), _ATOM_SHARE * counts.sum()):
+            return None
+        column = Recording(self.samples.of_columns([index]))
+        return column if column._is_atom.any() else None
+
+    def repeat_labels(self) -> Ints | None:
+        """A label 0, 1, ... for each row, which only its repeats share; None without repeats."""
+        if not self.has_repeats or len(self.distinct_rows.points) == self.samples.n:
+            return None
+        labels, first_rows = self._groups
+        starts_label = self._is_atom[labels]  # the rows of an atom are separate observations
+        starts_label[first_rows] = True
+        order = np.argsort(labels, kind="stable")
+        result = np.empty_like(labels)
+        result[order] = np.cumsum(starts_label[order]) - 1
+        return result
 
     @cached
     def _roundings(self) -> list[Rounding]:
         return [find_rounding(each.points, each.counts) for each in self.column_values]
+
+    @cached
+    def _dispersion(self) -> float:
+        """The rows for each observation, where rounding in one column also ties different ones."""
+        if self.samples.columns.count > 1:
+            return 1.0
+        values = self.column_values[0]
+        return dispersion(values.points, values.counts, self._roundings[0])
 
     @cached
     def _has_equal_rows(self) -> bool:

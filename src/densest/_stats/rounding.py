@@ -13,6 +13,9 @@ _GAP_SUBSAMPLE = 4096  # gaps from which a typical one is read
 _MOST_VALUES = 1 << 15  # the rounding of a column with more is read from those around its median
 _HEAP_RATIO = 1.25  # a heap has this many times the rows of its neighbours, beyond sampling noise
 _HEAPED_ROWS = 0.1  # heaps count if they hold this fraction of the rows
+_FEWEST_HEAPS, _FEWEST_HEAPED = 5, 3  # heaps in a column, and rows in a heap
+_FEWEST_CELLS = 30  # for an estimate of dispersion
+_FOURTH_DIFFERENCE = np.array([1.0, -4, 6, -4, 1])
 _FEW_VALUES = 10  # a column with fewer distinct values is discrete, however they are spaced
 # Ratios of a value's smaller gap to its larger: on any lattice, and on an even one.
 _LEAST_EVENNESS, _EVEN = 0.6, 0.9
@@ -62,24 +65,58 @@ def find_rounding(values: Floats, counts: Floats) -> Rounding:
     if not has_peer.any():
         return Rounding(0.0, 0.0)
 
-    # One or two frequent values are atoms, or the peaks of a coarse lattice. Heaps come in threes.
     distances, weights = nearer[has_peer], counts[has_peer]
-    third_largest = float(np.sort(distances)[-3:][0])
-    heap_spacing = min(_weighted_quantile(distances, weights, 1 - _HEAPED_ROWS), third_largest)
-    step = min(_weighted_quantile(distances, weights, 0.5), third_largest)
-    if heap_spacing > 1.5 * step:
+    step = _spacing(distances, weights, 0.5)
+    # A rare value is far from its neighbours where the density is low, and that is not rounding.
+    heap_spacing = _spacing(distances * (weights >= _FEWEST_HEAPED), weights, 1 - _HEAPED_ROWS)
+    if heap_spacing > 1.5 * step > 0:
         heap_spacing = max(heap_spacing, _larger_heap_spacing(values, counts, heap_spacing))
 
     # Between unrounded values, the ratio of the smaller gap to the larger is uniform on (0, 1).
     evenness, weights = nearer[has_two] / farther[has_two], counts[has_two]
     if len(values) >= _FEW_VALUES and has_two.any():
         if _weighted_quantile(evenness, weights, 0.3) < _LEAST_EVENNESS:
-            return Rounding(_common_divisor(np.diff(values)), heap_spacing)
-        if _weighted_quantile(evenness, weights, 0.5) < _EVEN:
+            step = _common_divisor(np.diff(values))
+        elif _weighted_quantile(evenness, weights, 0.5) < _EVEN:
             # Uneven steps, as after a change of units, make a pattern that is two steps long.
             two_steps = _weighted_quantile((nearer + farther)[has_two], weights, 0.5)
             return Rounding(two_steps / 2, max(heap_spacing, two_steps))
-    return Rounding(step, heap_spacing)
+    return Rounding(step, max(heap_spacing, step))
+
+
+def dispersion(values: Floats, counts: Floats, rounding: Rounding) -> float:
+    """The variance of the counts on an even lattice over their mean, if it is clearly over 1.
+
+    It is 1 for independent rows, and about r where each was recorded r times. Cells are as wide as
+    the heaps are apart, and fourth differences remove the density's own variation.
+    """
+    if len(values) < _FEWEST_CELLS or not rounding.step or counts.max() < 2:
+        return 1.0
+    with np.errstate(over="ignore", invalid="ignore"):
+        places = ((values - values[len(values) // 2]) / rounding.step).clip(-1e15, 1e15)
+    if np.quantile(abs(places - np.rint(places)), 0.75) > 0.1:
+        return 1.0
+    cells = np.rint(places) // round(min(rounding.resolution / rounding.step, 1e15))
+    # Longer runs of empty cells would not change any difference.
+    cells = np.append(2, 2 + np.cumsum(np.minimum(np.diff(cells), 3))).astype(np.int64)
+    totals = np.bincount(cells, counts, cells[-1] + 3)
+    is_filled = totals[2:-2] > 0
+    if np.count_nonzero(is_filled) < _FEWEST_CELLS:
+        return 1.0
+    differences = np.convolve(totals, _FOURTH_DIFFERENCE, "valid")[is_filled]
+    variances = np.convolve(totals, _FOURTH_DIFFERENCE**2, "valid")[is_filled]
+    # The ratio is 1 for a cell of one row, and for full cells χ², whose median is 0.455.
+    ratio = float(np.median(differences * (differences / variances)))
+    return ratio / 0.455 if ratio > 1.5 else 1.0
+
+
+def _spacing(distances: Floats, counts: Floats, probability: float) -> float:
+    """A quantile of the distances that does not rest on a few values: atoms, or narrow clusters."""
+    largest = np.sort(distances)[::-1]
+    # Three values are enough if they hold nearly all the rows.
+    of_few = min(largest[:3][-1], _weighted_quantile(distances, counts, _HEAPED_ROWS))
+    most = max(largest[:_FEWEST_HEAPS][-1], of_few)
+    return float(min(_weighted_quantile(distances, counts, probability), most))
 
 
 def _distances_to_peers(values: Floats, counts: Floats) -> Floats:
@@ -105,7 +142,8 @@ def _larger_heap_spacing(values: Floats, counts: Floats, spacing: float) -> floa
     larger = heaps[1:-1][_least_peer_counts(counts[heaps[1:-1]]) > trend]
     if len(larger) < 3 or counts[larger].sum() < _HEAPED_ROWS * counts.sum():
         return 0.0
-    return float(np.median(np.diff(values[larger])))
+    # A heap that chance hides doubles a gap, so of two middle gaps take the smaller.
+    return float(np.quantile(np.diff(values[larger]), 0.5, method="lower"))
 
 
 def _least_peer_counts(counts: Floats) -> Floats:
@@ -129,41 +167,3 @@ def _upper_quartile(gaps: Floats) -> float:
     """A wide gap, but not an outlier's."""
     gaps = np.sort(gaps[:: 1 + len(gaps) // _GAP_SUBSAMPLE])
     return float(gaps[(len(gaps) - 1) * 3 // 4])
-
-
-def heap_spacing(values: Floats, counts: Floats) -> float:
-    """The spacing of the distinct `values` on which most rows are heaped; 0 if there are none."""
-    while (tied := counts[counts > 1]).sum() > (n_single := len(counts) - len(tied)):
-        tied.sort()
-        rows = n_single + np.cumsum(tied)
-        median_count = tied[np.searchsorted(rows, rows[-1] / 2)]
-        is_heap = counts >= max(2, median_count / 3)
-        heaps = values[is_heap]
-        if len(heaps) > 2:
-            spacing = _even_spacing(np.diff(heaps))
-            are_clusters = _are_cluster_peaks(heaps, values[~is_heap], counts[~is_heap], spacing)
-            return 0.0 if are_clusters else spacing
-        if is_heap.all():
-            break
-        # One or two heaps are atoms, such as zero. Cut them down, since the rest may be rounded.
-        counts = np.minimum(counts, counts[~is_heap].max())
-    return 0.0
-
-
-def _even_spacing(gaps: Floats) -> float:
-    """The median gap, if most gaps are multiples of it or, as after a logarithm, drift slowly."""
-    gaps = gaps[gaps > 1e-3 * _upper_quartile(gaps)]
-    if len(gaps) < 2:
-        return 0.0
-    spacing = float(np.sort(gaps)[(len(gaps) - 1) // 2])
-    is_multiple = abs(gaps / spacing - np.maximum(np.rint(gaps / spacing), 1)) < 0.15
-    is_like_next = np.minimum(gaps[1:], gaps[:-1]) > 0.55 * np.maximum(gaps[1:], gaps[:-1])
-    return spacing if is_multiple.mean() > 0.8 or is_like_next.mean() > 2 / 3 else 0.0
-
-
-def _are_cluster_peaks(heaps: Floats, others: Floats, counts: Floats, spacing: float) -> bool:
-    """Whether the other rows lie close around the heaps. Unrounded rows would lie between them."""
-    after = np.clip(np.searchsorted(heaps, others), 1, len(heaps) - 1)
-    distances = np.minimum(abs(others - heaps[after - 1]), abs(heaps[after] - others))
-    is_close = (distances > 1e-4 * spacing) & (distances < 0.09 * spacing)
-    return bool(counts[is_close].sum() > 0.6 * counts.sum() + 3)

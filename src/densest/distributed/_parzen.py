@@ -32,7 +32,7 @@ class ShardedParzen(ShardedFit):
 def fit_parzen(model: ParzenWindow, source: Source) -> ShardedParzen:
     n_threads = thread_count(model)
     summary = ShardedSummary(source, source.load(), n_threads)
-    widths = choose_widths(model, summary)
+    widths, size = choose_widths(model, summary)
     maker = ShardMaker(partial(_build, widths), summary, summary.weight_scales, n_threads)
     shards = Shards(source.kept, maker)
     return ShardedParzen(
@@ -41,7 +41,7 @@ def fit_parzen(model: ParzenWindow, source: Source) -> ShardedParzen:
         widths,
         summary.total_weight,
         shards,
-        n_effective=summary.effective_size,
+        n_effective=size,
     )
 
 

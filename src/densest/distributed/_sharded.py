@@ -46,7 +46,7 @@ class Sharded(Density[ShardedFit]):
 
     Attributes
     ----------
-    covariance_, bandwidth_, width_, k_, edges_, counts_, n_outside_
+    covariance_, bandwidth_, adaptive_, width_, k_, edges_, counts_, n_outside_
         Those that the estimator has on one machine.
     n_shards_ : int
         The chunks that hold a row of positive weight.
@@ -59,6 +59,7 @@ class Sharded(Density[ShardedFit]):
     n_shards_ = fitted[int]("n_shards")
     covariance_ = fitted[Floats]("settings.covariance")
     bandwidth_ = fitted[Floats]("settings.stds")
+    adaptive_ = fitted[bool | str]("settings.adaptive")
     width_ = fitted[Floats]("widths")
     k_ = fitted[int]("settings.k")
     edges_ = fitted[list[Floats]]("whole.edges")

@@ -97,3 +97,10 @@ class Route(ABC):
     @abstractmethod
     def answer(self, request: Request) -> Answer:
         """Resolve the queries that it can, of at least one, and hand back the rest."""
+
+
+def weighted_gradients(log_terms: Floats, log_totals: Floats, gradients: Floats) -> Floats:
+    """Each gradient times its term's fraction of the total. A term of 0 adds nothing."""
+    with np.errstate(invalid="ignore"):
+        fractions = np.exp(log_terms - log_totals)[:, None]
+        return np.where(fractions > 0, fractions * gradients, 0.0)

@@ -5,8 +5,11 @@ from densest._engine.sums.gradient import GradientGridRoute
 from densest._engine.sums.grid.routes import grid_routes
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.planner import KernelSum
+from densest._engine.sums.split import SplitRoute
 
 
 def unbounded_sum(mixture: KernelMixture, rtol: float) -> KernelSum:
-    first = AdaptiveGridRoute if mixture.factors is not None else GradientGridRoute
-    return KernelSum([first(mixture, rtol), *grid_routes(mixture, rtol)])
+    if mixture.factors is None:
+        return KernelSum([GradientGridRoute(mixture, rtol), *grid_routes(mixture, rtol)])
+    first = SplitRoute(mixture, rtol), AdaptiveGridRoute(mixture, rtol)
+    return KernelSum([*first, *grid_routes(mixture, rtol)])

@@ -1,36 +1,63 @@
-"""What the rules know of one column: its distinct values, a robust scale and its rounding step."""
+"""The data as the rules see it: distinct observations, in standardized columns."""
 
 import math
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from densest._engine.caching import cached
+from densest._engine.sums.boundary.boundary import Boundary
 from densest._selection.bandwidth.reference import scott_factor
-from densest._stats.duplicates import DistinctRows, merge_sorted_values
-from densest._stats.rounding import heap_spacing, is_new_value
-from densest._stats.samples import Samples
-from densest._stats.weights import quantile, sort_with_weights
+from densest._stats.duplicates import DistinctRows
+from densest._stats.recording import Recording
+from densest._stats.subsample import keys_by_rank, row_keys
+from densest._stats.weights import quantile
 from densest._types import Floats
 
 # Standardized values stop here, so that their squares can be summed.
 _FARTHEST = 1e100
 # Keeps a bandwidth above its least value through the roundings that follow.
 _MARGIN = 1 + 1e-9
-_QUARTILES = (0.25, 0.5, 0.75)
 
 
-@dataclass(slots=True)
-class Column:
-    """A column is standardized as (x - centre) / scale. The other lengths are in those units."""
+@dataclass(frozen=True, eq=False)
+class StandardizedData:
+    """Each column is (x - centre) / scale, and all lengths here are in those units."""
 
-    centre: float  # the median of the distinct values
-    scale: float  # their distance from it to the nearer quartile
-    step: float
-    least_bandwidth: float
-    # Of all rows. Unlike `centre` and `scale`, these do not move where rounding ties two values.
-    median: float
-    half_quartile_range: float
-    distinct: DistinctRows | None  # its sorted values; kept only where it is the only column
+    recording: Recording
+    scales: Floats
+    centres: Floats
+    boundary: Boundary
+    least_bandwidths: Floats
+
+    @cached
+    def rows(self) -> DistinctRows:
+        rows = self.recording.observations
+        return replace(rows, points=standardized(rows.points, self.centres, self.scales))
+
+    @cached
+    def keyed_rows(self) -> DistinctRows:
+        """With the keys by which subsamples are drawn."""
+        rows, d = self.rows, len(self.scales)
+        if d == 1:
+            return replace(rows, keys=keys_by_rank(len(rows.points)))
+        # Quartiles of the rows, unlike those of the distinct values, stay when two values merge.
+        low, median, high = np.quantile(rows.points, [0.25, 0.5, 0.75], axis=0)
+        units = np.where(high - low > 1e-6, (high - low) / 2, 1.0)
+        return replace(rows, keys=row_keys(rows.points, median, units))
+
+
+def standardize(recording: Recording, boundary: Boundary) -> StandardizedData:
+    """No column may be constant."""
+    centres, scales = np.array(
+        [_centre_and_scale(each.points) for each in recording.column_values]
+    ).T
+    if len(boundary.columns):
+        bounds = np.array([boundary.low, boundary.high])
+        low, high = np.where(np.isinf(bounds), bounds, standardized(bounds, centres, scales))
+        boundary = replace(boundary, low=low, high=high)
+    least = standardized(least_bandwidths(recording), 0.0, scales)
+    return StandardizedData(recording, scales, centres, boundary, least)
 
 
 def standardized(values: Floats, centre: Floats | float, scale: Floats | float) -> Floats:
@@ -40,32 +67,21 @@ def standardized(values: Floats, centre: Floats | float, scale: Floats | float) 
     return np.clip(result, -_FARTHEST, _FARTHEST, out=result)
 
 
-def describe_column(samples: Samples, index: int) -> Column:
-    """The column must not be constant."""
-    d = samples.columns.count
-    is_weighted = d == 1 or samples.sampling.has_counts
-    values, weights = sort_with_weights(
-        samples.points[:, index], samples.weights if is_weighted else None
-    )
-    is_new = is_new_value(values)
-    distinct = merge_sorted_values(values, weights, is_new).counted(samples.sampling)
-    low, centre, high = (quantile(distinct.points, each) for each in _QUARTILES)
-    scale = min(centre - low, high - centre) or high - low or math.ulp(centre)
-    with np.errstate(over="ignore"):
-        least_gap = float(np.diff(values).min(where=is_new, initial=math.inf))
-    distinct = replace(distinct, points=standardized(distinct.points, centre, scale))
-    step = max(min(least_gap / scale, _FARTHEST), heap_spacing(distinct.points, distinct.counts))
+def least_bandwidths(recording: Recording) -> Floats:
+    """Half of each column's resolution, at which kernels on a lattice add up to a flat density."""
+    least, samples = recording.resolutions / 2 * _MARGIN, recording.samples
+    for index, values in enumerate(recording.column_values):
+        if len(values.points) == 2:  # an indicator is not rounded, so Scott's rule may be narrower
+            upper = np.average(
+                samples.points[:, index] >= values.points[1], weights=samples.weights
+            )
+            size = samples.effective_size
+            std = 2 * least[index] * math.sqrt(upper * (1 - upper) * size / max(size - 1, 1e-8))
+            least[index] = min(least[index], std * scott_factor(size, len(least)))
+    return least
 
-    least_bandwidth = step / 2 * _MARGIN
-    if len(distinct.points) == 2:  # an indicator is not rounded, so Scott's rule may be narrower
-        upper = np.average(samples.points[:, index] > centre, weights=samples.weights)
-        size = samples.effective_size
-        variance = upper * (1 - upper) * size / max(size - 1, 1e-8)
-        least_bandwidth = min(least_bandwidth, step * math.sqrt(variance) * scott_factor(size, d))
 
-    quartiles = np.array([quantile(values, each) for each in _QUARTILES])
-    low, median, high = standardized(quartiles, centre, scale).tolist()
-    half_range = (high - low) / 2 if high - low > 1e-6 else 1.0
-    return Column(
-        centre, scale, step, least_bandwidth, median, half_range, distinct if d == 1 else None
-    )
+def _centre_and_scale(values: Floats) -> tuple[float, float]:
+    """The median of the distinct values, and its distance to the nearer quartile."""
+    low, centre, high = (quantile(values, each) for each in (0.25, 0.5, 0.75))
+    return centre, min(centre - low, high - centre) or high - low or math.ulp(centre)

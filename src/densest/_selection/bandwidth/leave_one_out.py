@@ -43,22 +43,14 @@ class LeaveOneOut:
         with np.errstate(divide="ignore"):
             self._log_duplicates = np.log(np.maximum(duplicates, 0)) if duplicates.any() else None
 
-    def log_densities(self, covariance: Floats) -> Floats:
-        """The log-density at each of the rows with that row left out, up to a constant."""
-        bandwidth = Bandwidth(whitening_of(covariance))
-        return self._log_sums(bandwidth) + bandwidth.log_determinant
+    def log_loss(self, covariance: Floats, log_least: Floats | None = None) -> float:
+        """Minus the mean log-density at the rows, each left out, up to a constant.
 
-    def log_loss(self, covariance: Floats) -> float:
-        """Minus their mean."""
-        return -self._mean(self.log_densities(covariance))
-
-    def cautious_loss(self, gains: Floats) -> float:
-        """Minus the mean of gains in log-density, plus two standard errors.
-
-        A gain that comes from a few rows is about as large as its error, and so does not count.
+        exp(`log_least`) is added to each row's sum of weighted kernels.
         """
-        mean = self._mean(gains)
-        return 2 * math.sqrt(self._mean((gains - mean) ** 2 * self._weights)) - mean
+        bandwidth = Bandwidth(whitening_of(covariance))
+        logs = self._log_sums(bandwidth) + bandwidth.log_determinant
+        return -self._mean(logs if log_least is None else np.logaddexp(logs, log_least))
 
     def least_squares(self, covariance: Floats, log_unit: float) -> float:
         """∫ f̂² - 2 mean f̂₋ᵢ(xᵢ), times e^log_unit, which keeps it in range at any d."""

@@ -6,15 +6,14 @@ and so solves h = T(h). T increases with h, so moving from h to T(h) never passe
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
 from densest._engine.sums.boundary.boundary import Boundary
-from densest._selection.bandwidth.columns import Column
 from densest._selection.bandwidth.roughness import Roughness
 from densest._stats.duplicates import DistinctRows
 from densest._stats.moments import weighted_moments
-from densest._stats.repeats import discount_column
 from densest._stats.weights import quantile
 
 Equation = Callable[[float], float]
@@ -28,15 +27,14 @@ _LEAST_MOVE = 1.1
 _SMALLEST = 1e-15
 
 
-def plug_in_bandwidth(rule: str, column: Column, boundary: Boundary) -> float:
-    """The standardized bandwidth by `sj`, `isj`, or `auto`, which follows the smaller one."""
-    assert column.distinct is not None
-    distinct = discount_column(column.distinct, column.step)
+def plug_in_bandwidth(rule: str, rows: DistinctRows, least: float, boundary: Boundary) -> float:
+    """The bandwidth of a sorted, standardized column by `sj`, `isj`, or `auto`, the smaller one."""
+    distinct = replace(rows, points=rows.points[:, 0])
     size = max(distinct.size, 2.0)
     variance = weighted_moments(distinct.points[:, None], distinct.weights).covariance[0, 0]
     std = max(math.sqrt(variance * size / (size - 1)), _SMALLEST)
     roughness = Roughness(distinct.points, distinct.weights, boundary.low[0], boundary.high[0])
-    least = max(column.least_bandwidth, _SMALLEST)
+    least = max(least, _SMALLEST)
     # Three times the bandwidth of the smoothest density with this variance (Terrell, 1990).
     most = max(3 * 1.144 * std * size**-0.2, least)
 

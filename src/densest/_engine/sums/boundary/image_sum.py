@@ -9,9 +9,8 @@ from densest._engine.sums.boundary.boundary import Boundary
 from densest._engine.sums.boundary.images import MAX_IMAGES, ImageFinder
 from densest._engine.sums.boundary.product_sum import ProductRoute
 from densest._engine.sums.mixture import KernelMixture
-from densest._engine.sums.route import NO_ROWS, Answer, Quantity, Request, Route
+from densest._engine.sums.route import NO_ROWS, Answer, Quantity, Request, Route, weighted_gradients
 from densest._engine.sums.unbounded import unbounded_sum
-from densest._types import Floats
 
 
 class ImageRoute(Route):
@@ -81,13 +80,6 @@ class ImageRoute(Route):
         rows = query_rows[firsts]
         earlier = totals[rows]
         compiled.add_terms(totals, query_rows, logs, True)
-        gradients[rows] = _weighted(earlier, totals[rows], gradients[rows])
-        reflected = _weighted(logs, totals[query_rows], image_gradients * batch.signs)
+        gradients[rows] = weighted_gradients(earlier, totals[rows], gradients[rows])
+        reflected = weighted_gradients(logs, totals[query_rows], image_gradients * batch.signs)
         gradients[rows] += np.add.reduceat(reflected, firsts)
-
-
-def _weighted(log_terms: Floats, log_totals: Floats, gradients: Floats) -> Floats:
-    """Each gradient times its term's fraction of the total. A term of 0 adds nothing."""
-    with np.errstate(invalid="ignore"):
-        fractions = np.exp(log_terms - log_totals)[:, None]
-        return np.where(fractions > 0, fractions * gradients, 0.0)

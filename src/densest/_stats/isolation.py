@@ -1,0 +1,33 @@
+"""How far a sample is from its neighbours, and how much wider that makes its kernel."""
+
+import math
+
+import numpy as np
+
+from densest._engine.neighbours.search import NeighbourSearch
+from densest._types import Floats
+
+NEIGHBOURS = 6
+REACH = 1.7  # a widened kernel has its neighbours within this times √d of its standard deviations
+
+
+def nearest_weights(
+    search: NeighbourSearch, weights: Floats, queries: Floats
+) -> tuple[Floats, Floats]:
+    """The distances to the nearest distinct rows, the query's own first, and their weights."""
+    distances, rows = search.nearest(queries, min(NEIGHBOURS + 1, len(weights)))
+    return distances, weights[rows]
+
+
+def neighbour_radii(distances: Floats, weights: Floats, observation_weight: float) -> Floats:
+    """The radius that holds `NEIGHBOURS` observations beside a row's own, or else that many rows.
+
+    So a value that rounding gave to many observations has radius 0, while repeats count as one.
+    """
+    is_short = np.cumsum(weights[:, :-1], axis=1) < (NEIGHBOURS + 0.5) * observation_weight
+    return distances[np.arange(len(distances)), is_short.sum(axis=1)]
+
+
+def tail_factors(radii: Floats, d: int) -> Floats:
+    """The local factors for radii in bandwidths."""
+    return np.clip(radii / (REACH * math.sqrt(d)), 1, 1e100)
