@@ -144,14 +144,12 @@ class MixtureSearch:
         limit = min(len(em.search_rows.points), em.all_rows.size, MOST_COMPONENTS)
         found = [em.on_all_rows(best)]
         for k in range(len(best.state) + 1, int(limit) + 1):
-            # The best of k - 1, with each of its components split in turn, gives starts too.
-            starts = max(QUICK_STARTS, min(k - 1, 2 * self._start_count(k)))
-            split = self._generator.permutation(max(starts, k - 1))[:starts] % (k - 1)
-            grown = self._split(best, split, np.full(starts, k - 1))
+            # The best of k - 1, with one of its components split, gives starts too.
+            split = self._generator.permutation(max(QUICK_STARTS, k - 1))[:QUICK_STARTS] % (k - 1)
+            grown = self._split(best, split, np.full(QUICK_STARTS, k - 1))
             best = em.best_of(np.concatenate([self._new_starts(k, QUICK_STARTS), grown]))
             found.append(em.on_all_rows(best, QUICK_STEPS))
-            best_count = len(min(found, key=self._bic).state)
-            if k >= best_count + max(PATIENCE, best_count // 3):
+            if k >= len(min(found, key=self._bic).state) + PATIENCE:
                 break
         return found
 

@@ -5,9 +5,9 @@ import numpy as np
 from densest._engine import em
 from densest._types import Floats, Generator, Ints
 
-KMEANS_STEPS = 4
 # With components this narrow, each row belongs wholly to one, which turns EM into k-means.
 POINT_STD = 1e-30
+BROAD_STD = 0.8  # of a random start's components, in the columns' standard deviations
 # Each half of a split component moves this many of its standard deviations.
 SPLIT_DISTANCE = 0.8
 
@@ -19,7 +19,7 @@ def kmeans_states(
     shape: tuple[int, int, int],
     generator: Generator,
 ) -> Floats:
-    """States of `shape` with round components at the k-means of `points / scales`."""
+    """States of `shape` with round components, after k-means++ and one step of k-means."""
     (starts, k, _), d = shape, len(scales)
     scaled = points / scales
     clusters = np.full((starts, k, 1 + 2 * d), POINT_STD**2)
@@ -27,7 +27,7 @@ def kmeans_states(
     seeds = em.kmeans_plus_plus(scaled, weights, starts, k, generator)
     clusters[..., 1 : 1 + d] = scaled[seeds]
     least_stds = np.full(d, POINT_STD)
-    result = em.run_em(scaled, weights, clusters, least_stds, "means", KMEANS_STEPS, 0.0)
+    result = em.run_em(scaled, weights, clusters, least_stds, "means", 1, 0.0)
     # Under such components, the log-likelihood is in effect the mean squared distance.
     variances = np.maximum(-2 * POINT_STD**2 / d * result.likelihood, 0)
     states = np.zeros(shape)
@@ -51,7 +51,7 @@ def random_states(
     states = np.zeros(shape)
     states[..., 0] = 1 / k
     states[..., 1 : 1 + d] = points[rows]
-    diagonals(states, d)[:] = scales**2 * generator.uniform(0.2, 1, (starts, k, 1))
+    diagonals(states, d)[:] = (BROAD_STD * scales) ** 2
     return states
 
 
@@ -67,7 +67,7 @@ def split_states(
     states[:, : len(state)] = state
     halves = state[split]
     stds = np.sqrt(diagonals(halves, d))
-    directions = generator.standard_normal((len(split), d)) ** 3
+    directions = generator.standard_normal((len(split), d))
     shifts = directions
     if not _is_diagonal(state, d):
         correlations = covariances_of(halves, d) / (stds[:, :, None] * stds[:, None])
@@ -75,8 +75,6 @@ def split_states(
     lengths = np.sqrt(np.maximum(np.einsum("si,si->s", shifts, directions), 1e-300))
     shifts = shifts * stds * (SPLIT_DISTANCE / lengths[:, None])
     halves[:, 0] /= 2
-    if not _is_diagonal(state, d):
-        halves[:, 1 + d :] -= np.tril(shifts[:, :, None] * shifts[:, None]).reshape(len(split), -1)
     for places, sign in ((split, 1), (replaced, -1)):
         states[starts, places] = halves
         states[starts, places, 1 : 1 + d] += sign * shifts
