@@ -8,6 +8,8 @@ from sklearn import datasets
 from sklearn.mixture import GaussianMixture as Reference
 
 import densest as ds
+from benchmarks.quality import known
+from densest._engine import costs
 
 FORMS = ["full", "tied", "diag", "spherical"]
 
@@ -319,3 +321,34 @@ def test_values_that_differ_only_by_arithmetic():
 def test_a_long_tail_is_not_a_row_of_narrow_tied_components():
     for x in np.random.default_rng(0).lognormal(0, 2, (10, 30)):
         assert ds.GaussianMixture().fit(x).covariance_type_ == "full"
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_the_cost_model_changes_no_bit(monkeypatch, factor):
+    X = clusters(600, 3, gap=2)
+    expected = [ds.GaussianMixture(count, n_threads=2).fit(X).logpdf(X) for count in ("auto", 6)]
+    for name, cost in list(vars(costs).items()):
+        if name.endswith("_NS") and np.isscalar(cost):
+            monkeypatch.setattr(costs, name, cost * factor)
+    found = [ds.GaussianMixture(count, n_threads=2).fit(X).logpdf(X) for count in ("auto", 6)]
+    assert_array_equal(found, expected)
+
+
+def test_bic_finds_many_clusters():
+    centres = 10 * np.indices((5, 5)).reshape(2, -1).T
+    X = centres.repeat(40, axis=0) + np.random.default_rng(0).normal(size=(1000, 2))
+    assert ds.GaussianMixture().fit(X).n_components_ == 25
+
+
+def test_a_rare_flag_keeps_its_own_variance():
+    X = np.c_[clusters(1000, 1, k=1), np.arange(1000) < 20]
+    assert_allclose(ds.GaussianMixture(1).fit(X).covariances_[0], np.cov(X.T, ddof=0))
+
+
+def test_choosing_the_form_lowers_the_squared_error_of_a_small_sample():
+    ratios = [
+        case.ise(ds.GaussianMixture().fit(case.sample))
+        / case.ise(ds.GaussianMixture(covariance="full").fit(case.sample))
+        for case in known.wand_jones(200, repeats=2)
+    ]
+    assert stats.gmean(ratios) < 0.95
