@@ -19,8 +19,8 @@ PYTHON = BIN / "python"
 
 # Between them, the tests in these folders call every entry point of every compiled module.
 COMPILED_TESTS = [
-    f"tests/{folder}"
-    for folder in ("compiled", "engine", "bandwidth", "kde", "knn", "models", "classifiers")
+    *("tests/compiled", "tests/engine", "tests/bandwidth", "tests/kde", "tests/knn"),
+    *("tests/models", "tests/classifiers", "tests/pickles"),
 ]
 # Prints the builds that this CPU can run, slowest first.
 LIST_INSTRUCTION_SETS = "import densest; print(*densest._compiled.usable_instruction_sets())"

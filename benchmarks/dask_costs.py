@@ -2,8 +2,9 @@
 
     python -m benchmarks.dask_costs [--smoke] [--folder DIR]
 
-Prints the table of docs/dask.md. The full size needs 16 GB of memory, writes 1.6 GB of files, and
-lets the workers spill as much again. Both sides read the same files, and must agree.
+Prints a row for each job, with both times, the client's memory and the largest difference between
+the two answers. docs/dask.md quotes the largest jobs. The full size needs 16 GB of memory, writes
+1.6 GB of files, and lets the workers spill as much again. Both sides read the same files.
 """
 
 import argparse
