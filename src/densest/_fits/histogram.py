@@ -27,7 +27,9 @@ class _OccupiedBins(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class HistogramFit(DensityFit):
     edges: list[Floats]
-    counts: CellCounts  # `squares` sums each row's weight times that left out with it
+    # In each cell, `squares` sums each row's weight times the weight that `levels` leaves out with
+    # that row: its own, and that of its repeats or of its neighbours in a chain.
+    counts: CellCounts
     n_outside: int
     weight_power: int = 0  # the counted weights are the caller's over 2**weight_power
 

@@ -99,6 +99,10 @@ def choose_edges(
 def _edges_by_rule(
     request: BinRequest, ties: Ties | None, samples: Samples, growth: float
 ) -> tuple[dict[int, Floats], float]:
+    """The edges of each column that has a rule, and the sample size that they were chosen for.
+
+    `growth` is as in `Summary.on_rows`.
+    """
     points, ends = samples.points, request.ends
     if ((samples.box[0] < ends[0]) | (samples.box[1] > ends[1])).any():
         is_inside = ((points >= ends[0]) & (points <= ends[1])).all(axis=1)

@@ -98,14 +98,15 @@ def rule_edges(
     count = max((high - low) / width, 1)
     if rule == "auto":  # a whole count must not gain a bin by rounding, in some units only
         count *= 1 - 1e-12
-    is_even = not has_outliers and count <= max(MOST_EVEN_BINS, len(column.values))
+    # Equal bins fill the range, unless most of them would lie empty before an outlier.
+    fills_range = not has_outliers and count <= max(MOST_EVEN_BINS, len(column.values))
     lattice = column.lattice
     # On rounded data a named rule keeps its width, unless that leaves bins empty between values.
     if lattice and lattice.step and (rule == "auto" or width < lattice.step):
-        if is_even:  # stay as close to the even edges as whole steps allow
+        if fills_range:  # stay as close to those edges as whole steps allow
             width = (high - low + lattice.step) / math.ceil(count)
         return _within(lattice.edges(width), column, ends, lattice.step)
-    if is_even:
+    if fills_range:
         return increasing(np.linspace(low, high, math.ceil(count) + 1))
     median = column.quantile(0.5)
     origin = column.low if median - column.low < _FARTHEST_ORIGIN * width else median - width / 2
