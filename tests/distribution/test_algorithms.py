@@ -5,7 +5,7 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import special, stats
 
-from densest._stats.levels import coverage_levels
+from densest._stats.levels import SampleRanks
 from densest._stats.modes import local_maxima
 from densest._stats.quantiles import invert_tails
 
@@ -55,5 +55,7 @@ def test_a_plateau_gives_one_point():
 
 def test_levels_are_weighted_quantiles():
     values, coverage = np.log([1.0, 4, 2, 3]), np.array([0.25, 0.5, 0.51])
-    assert_allclose(coverage_levels(values, None, coverage), [4, 3, 2])
-    assert_allclose(coverage_levels(values, np.array([7.0, 1, 1, 1]), coverage), [2, 1, 1])
+    assert_allclose(SampleRanks(values).log_levels(coverage), np.log([4, 3, 2]))
+    weighted = SampleRanks(values, np.array([7.0, 1, 1, 1]))
+    assert_allclose(weighted.log_levels(coverage), np.log([2, 1, 1]))
+    assert_allclose(weighted.coverage(np.log([5, 4, 2.5, 1, 0.5])), [0, 0, 0.2, 0.3, 1])

@@ -19,6 +19,7 @@ Y = (X[:, 0] + RNG.normal(0, 8, 120) > 30).astype(int)
 COLUMNS = {"a": X[:, 0], "b": X[:, 1]}
 DENSITIES = [
     ds.KDE("scott", adaptive=True),
+    ds.KDE("scott", adaptive="tails"),
     ds.ParzenWindow("scott"),
     ds.KNNDensity(),
     ds.SphericalKDE(300),
@@ -149,6 +150,11 @@ def test_a_row_of_zero_weight_may_have_gaps(model, gap):
         logs = model.loo_logpdf()
         assert_array_equal(np.isnan(logs), ~np.isfinite(table[:, 0]))
         assert logs[0] == pytest.approx(model.logpdf(X[0]))
+    if hasattr(model, "kneighbors") and not hasattr(model, "classes_"):
+        distances, rows = model.kneighbors()
+        assert np.isnan(distances[5]).all()
+        assert (rows[5] == -1).all()
+        assert_array_equal(rows[0], model.kneighbors(X[0])[1][0])
     table[7, 1] = gap
     for call in filter(None, (model.fit, getattr(model, "score", None))):
         with pytest.raises(ValueError, match="row 7, column 1"):

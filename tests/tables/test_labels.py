@@ -117,6 +117,9 @@ def test_conditional_takes_a_series():
 
 
 PER_COLUMN = {
+    "bandwidth": (ds.KDE, [1, 9]),
+    "class bandwidth": (lambda value: ds.BayesClassifier(ds.KDE(value)), [1, 9]),
+    "bins": (ds.Histogram, [3, [20, 45, 90]]),
     "width": (ds.ParzenWindow, [1, 9]),
     "scale": (lambda value: ds.KNNDensity(scale=value), [1, 9]),
     "classifier's scale": (lambda value: ds.KNNClassifier(5, scale=value), [1, 9]),
@@ -151,6 +154,23 @@ def test_an_argument_without_a_default_needs_every_column():
         ds.ParzenWindow({"b": 1}).fit(FRAME)
 
 
+def test_bins_and_grids_leave_other_columns_to_their_defaults():
+    model = ds.Histogram({"b": 3}).fit(FRAME)
+    assert_array_equal(answer(model), answer(ds.Histogram(["auto", 3]).fit(X)))
+    (a, b), _ = model.grid({"b": 5}, {"a": (4, 6)})
+    assert (len(a), len(b), a[0], a[-1]) == (256, 5, 4, 6)
+    quartiles = FRAME["a"].quantile([0, 0.25, 0.5, 0.75, 1])
+    assert ds.Histogram(quartiles).fit(FRAME[["a"]]).counts_.tolist() == [30] * 4
+
+
+def test_longitude_first_is_refused_in_every_kind_of_query():
+    model = ds.SphericalKDE(300).fit(X)
+    row = {"lon": 50.0, "lat": 5.0}
+    for query in (pd.Series(row), pd.DataFrame([row]), pa.Table.from_pylist([row])):
+        with pytest.raises(ValueError, match="named 'lon'"):
+            model.pdf(query)
+
+
 def test_ranges_from_pandas_own_summaries():
     ends = FRAME.agg(["min", "max"])
     expected = answer(ds.KDE(3.0, bounds=ends.T.to_numpy()).fit(X))
@@ -161,7 +181,7 @@ def test_ranges_from_pandas_own_summaries():
         assert edges[0].tolist() == ends["a"].tolist()
 
 
-MATRICES = [lambda value: ds.Gaussian(prior=ds.NormalInverseWishart(0, 1, 50, value))]
+MATRICES = [ds.KDE, lambda value: ds.Gaussian(prior=ds.NormalInverseWishart(0, 1, 50, value))]
 
 
 @pytest.mark.parametrize("make", MATRICES)

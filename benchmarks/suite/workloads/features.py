@@ -113,6 +113,10 @@ FEATURES = {
         "`ppf`", lambda model, Q: model.ppf(np.linspace(1e-4, 1 - 1e-4, len(Q))), m=1000, d=1
     ),
     "modes": _distribution("`modes`", lambda model, _: model.modes(), m=0),
+    "main-modes": _distribution("`modes(0.05)`", lambda model, _: model.modes(0.05), m=0),
+    "coverage": Workload("`coverage`", lambda p: ds.KDE(p.h).fit(p.X).coverage),
+    "hdi": _distribution("`hdi`", lambda model, _: model.hdi(), m=0, d=1),
+    "interval": _distribution("`KDE.interval`", lambda model, Q: model.interval(Q)[1], m=10**4),
     "sample": _distribution("`sample`", lambda model, Q: model.sample(len(Q), random_state=0)),
     **_drop_ins("100", 100),
     **_drop_ins("1e5", 10**5),

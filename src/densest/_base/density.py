@@ -1,15 +1,20 @@
 """The base class of the densities."""
 
 from abc import abstractmethod
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
+
+import numpy as np
 
 from densest._base.calls import CallScope
 from densest._base.estimator import Estimator, fit_of
+from densest._compiled import tables
 from densest._fits.base import HasDensity
 from densest._stats.sampling import Sampling, read_sampling
 from densest._types import Data, Floats
 from densest._validation.arrays import check_not_transposed
+from densest._validation.containers import is_dask
 from densest._validation.names import check_row_order
+from densest._validation.results import checked_exp
 
 FitType = TypeVar("FitType", bound=HasDensity, covariant=True)
 
@@ -40,8 +45,11 @@ class Density(Estimator[FitType]):
         return self
 
     def pdf(self, X: Data) -> Floats:
-        """The density at queries of shape `(..., d)`, with shape `(...)`."""
-        return self._answer(X, fit_of(self).density, False)
+        """The density at queries of shape `(..., d)`, with shape `(...)`.
+
+        It may underflow to 0. A density above the range of float64 is refused.
+        """
+        return checked_pdf(self, X, fit_of(self))
 
     def logpdf(self, X: Data) -> Floats:
         """The log-density, which stays finite where `pdf` underflows."""
@@ -54,3 +62,14 @@ class Density(Estimator[FitType]):
     @abstractmethod
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> FitType:
         """Check the data and the parameters, and build a fit, without changing `self`."""
+
+
+def checked_pdf(model: Estimator[Any], X: Data, fit: HasDensity) -> Floats:
+    """The density at the queries, unless it overflows."""
+    values = model._answer(X, fit.density, False)
+    # Overflow takes three columns, or a spread below 1e-154, so small calls skip the check.
+    may_overflow = fit.columns.count > 2 and not is_dask(values)
+    if may_overflow and not tables.all_finite(values.reshape(-1, 1)):
+        logs = model._answer(X, fit.density, True)
+        checked_exp(logs[np.isinf(values)], "A density", "Use logpdf, or rescale the columns.")
+    return values

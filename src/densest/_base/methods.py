@@ -4,7 +4,7 @@ Each checks its arguments and calls the fit. The type of `self` says what that f
 """
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,11 +14,15 @@ from densest._base.estimator import fit_of, with_fit
 from densest._base.scoring import answers_to_score, mean_log_likelihood
 from densest._fits import base as fits
 from densest._fits.grid import Grid, density_grid
+from densest._stats.level_sets import level_set
 from densest._types import Data, Floats
 from densest._validation import parameters
 from densest._validation.arrays import as_floats, read_one_column
 from densest._validation.containers import frame_names, is_frame, is_labelled
 from densest._validation.names import check_frame_names, labels_and_entries, query_entries
+from densest._validation.results import check_inside_float64
+
+OneColumn = TypeVar("OneColumn", bound=fits.HasCdf)
 
 
 def score(self: Density[Any], X: Data, y: object = None, sample_weight: Data = None) -> float:
@@ -55,26 +59,45 @@ def grid(self: Density[fits.DensityFit], points: Any = None, limits: Any = None)
         return density_grid(fit, points, limits)
 
 
-def levels(self: Density[fits.DensityFit], coverage: Data) -> Floats:
+def levels(self: Density[fits.DensityFit], coverage: Data, *, log: bool = False) -> Floats:
     """For each share in `coverage`, the density at or above which that much new data falls.
 
     A level is 0 where more than the remaining share falls where the density is 0. For `Gaussian`
     and `GaussianMixture` the share is of the model's own mass, and so of new data only as far as
-    the model is right.
+    the model is right. With `log`, the result is the level's logarithm; without, a level beyond
+    float64 is refused.
     """
-    fit = fit_of(self)
-    probabilities, _ = as_floats(coverage, "coverage")
-    is_wrong = ~((probabilities > 0) & (probabilities <= 1))
-    if is_wrong.any():
-        raise ValueError(
-            f"coverage holds {probabilities[is_wrong][0]}; give shares above 0 and up to 1, such "
-            "as 0.9 for 90%."
-        )
-    result, is_inner = np.zeros(probabilities.shape), probabilities < 1
+    fit, log = fit_of(self), parameters.flag(log, "log")
+    probabilities = _read_coverage(coverage)
+    result, is_inner = np.full(probabilities.shape, -np.inf if log else 0.0), probabilities < 1
     if is_inner.any():
         with CallScope(self, "levels"):
-            result[is_inner] = fit.levels(probabilities[is_inner])
+            result[is_inner] = (fit.ranks.log_levels if log else fit.levels)(
+                probabilities[is_inner]
+            )
     return result[()]
+
+
+def coverage(self: Density[fits.DensityFit], X: Data) -> Floats:
+    """The inverse of `levels`: the share of new data whose density is above that at each query.
+
+    So `1 - coverage(X)` is a p-value, which is small at an unusual row.
+    """
+    return self._answer(X, fit_of(self).coverage)
+
+
+def hdi(self: Density[fits.HasIntervals], coverage: float = 0.95) -> Floats:
+    """`(k, 2)`: the intervals, in order, on which the density is at least `levels(coverage)`.
+
+    An interval across a period's seam comes as its two parts. A level of 0 gives the support.
+    """
+    fit = _fit_of_one_column(self, "hdi")
+    share = _read_coverage([parameters.number(coverage, "coverage")])
+    with CallScope(self, "hdi"):
+        log_level = fit.ranks.log_levels(share)[0] if share[0] < 1 else -np.inf
+        return level_set(
+            lambda x: fit.density(x[:, None], True), log_level, fit.resolving_nodes(), fit.support()
+        )
 
 
 def sample(self: Density[fits.HasDraws], n_samples: int = 1, random_state: Any = None) -> Floats:
@@ -84,7 +107,9 @@ def sample(self: Density[fits.HasDraws], n_samples: int = 1, random_state: Any =
     """
     fit = fit_of(self)
     n = parameters.integer(n_samples, "n_samples", 0)
-    return fit.draw(n, parameters.generator(random_state))
+    draws = fit.draw(n, parameters.generator(random_state))
+    check_inside_float64(draws, "A draw")
+    return draws
 
 
 def cdf(self: Density[fits.HasCdf], x: Data) -> Floats:
@@ -110,14 +135,21 @@ def ppf(self: Density[fits.HasCdf], q: Data) -> Floats:
     if is_inner.any():
         with CallScope(self, "ppf"):
             result[is_inner] = fit.quantiles(probabilities[is_inner])
+        check_inside_float64(result[is_inner], "A quantile")
     return result.reshape(shape)[()]
 
 
-def modes(self: Density[fits.HasModes]) -> Floats:
-    """The distinct local maxima of the density, with shape `(k, d)`, highest first."""
+def modes(self: Density[fits.HasModes], min_share: float = 0) -> Floats:
+    """The distinct local maxima of the density, with shape `(k, d)`, highest first.
+
+    With `min_share`, only those whose basins hold at least that share of the mass. There may be
+    none, where the estimate has a peak at nearly every sample.
+    """
     fit = fit_of(self)
+    if not 0 <= parameters.number(min_share, "min_share") <= 1:
+        raise ValueError(f"min_share must be from 0 to 1, such as 0.05 for 5%, not {min_share}.")
     with CallScope(self, "modes"):
-        points = np.ascontiguousarray(fit.modes())
+        points = np.ascontiguousarray(fit.modes(float(min_share)))
         return points[np.argsort(-fit.density(points, True), kind="stable")]
 
 
@@ -157,6 +189,17 @@ def conditional(self: Density[fits.IsSmooth], given: Mapping[Any, float]) -> Any
         return with_fit(self, fit.conditional(kept, positions, values))
 
 
+def _read_coverage(coverage: Data) -> Floats:
+    probabilities, _ = as_floats(coverage, "coverage")
+    is_wrong = ~((probabilities > 0) & (probabilities <= 1))
+    if is_wrong.any():
+        raise ValueError(
+            f"coverage holds {probabilities[is_wrong][0]}; give shares above 0 and up to 1, such "
+            "as 0.9 for 90%."
+        )
+    return probabilities
+
+
 def _tail(model: Density[fits.HasCdf], x: Data, call: str) -> Floats:
     fit, upper = _fit_of_one_column(model, call), call == "sf"
     entries = query_entries(x, fit.columns)
@@ -175,7 +218,7 @@ def _tail(model: Density[fits.HasCdf], x: Data, call: str) -> Floats:
     return np.clip(result, 0, 1, out=result).reshape(shape)[()]
 
 
-def _fit_of_one_column(model: Density[fits.HasCdf], call: str) -> fits.HasCdf:
+def _fit_of_one_column(model: Density[OneColumn], call: str) -> OneColumn:
     fit = fit_of(model)
     if fit.columns.count != 1:
         raise ValueError(

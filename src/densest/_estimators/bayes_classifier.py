@@ -8,7 +8,7 @@ import numpy as np
 
 from densest._base.calls import CallScope
 from densest._base.classifier import Classifier
-from densest._base.density import Density
+from densest._base.density import Density, checked_pdf
 from densest._base.estimator import fit_of, fitted
 from densest._engine.kernels import KERNELS
 from densest._estimators.gaussian import FORMS, Gaussian
@@ -85,7 +85,7 @@ class BayesClassifier(Classifier[BayesFit]):
 
     def pdf(self, X: Data) -> Floats:
         """The mixture density itself."""
-        return self._answer(X, fit_of(self).density, False)
+        return checked_pdf(self, X, fit_of(self))
 
     def _nested_estimator(self, name: str) -> Any:
         if name == "density" and self.density is None:

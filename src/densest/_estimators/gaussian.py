@@ -70,10 +70,12 @@ class Gaussian(Density[GaussianFit | StudentFit]):
     score = methods.score
     grid = methods.grid
     levels = methods.levels
+    coverage = methods.coverage
     sample = methods.sample
     cdf = methods.cdf
     sf = methods.sf
     ppf = methods.ppf
+    hdi = methods.hdi
     modes = methods.modes
     grad_logpdf = methods.grad_logpdf
     marginal = methods.marginal

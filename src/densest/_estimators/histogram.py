@@ -64,10 +64,12 @@ class Histogram(Density[HistogramFit]):
     score = methods.score
     grid = methods.grid
     levels = methods.levels
+    coverage = methods.coverage
     sample = methods.sample
     cdf = methods.cdf
     sf = methods.sf
     ppf = methods.ppf
+    hdi = methods.hdi
     marginal = methods.marginal
 
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> HistogramFit:

@@ -6,7 +6,7 @@ import numpy as np
 
 from densest._base import methods
 from densest._base.density import Density
-from densest._base.estimator import fitted
+from densest._base.estimator import fit_of, fitted
 from densest._engine.kernels import KERNELS
 from densest._fits.kde import KDEFit, KDESettings
 from densest._selection.kde import choose_smoothing
@@ -102,14 +102,25 @@ class KDE(Density[KDEFit]):
     loo_logpdf = methods.loo_logpdf
     grid = methods.grid
     levels = methods.levels
+    coverage = methods.coverage
     sample = methods.sample
     cdf = methods.cdf
     sf = methods.sf
     ppf = methods.ppf
+    hdi = methods.hdi
     modes = methods.modes
     grad_logpdf = methods.grad_logpdf
     marginal = methods.marginal
     conditional = methods.conditional
+
+    def interval(self, X: Data, level: float = 0.95) -> tuple[Floats, Floats]:
+        """`(low, high)`: at each query, a confidence interval for the smoothed density.
+
+        That is the true density smoothed by the kernel, so the interval leaves out the bias of
+        smoothing. It needs the Gaussian kernel.
+        """
+        ends = self._answer(X, fit_of(self).interval, parameters.confidence_level(level))
+        return ends[..., 0][()], ends[..., 1][()]
 
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> KDEFit:
         samples = read_samples(X, sample_weight, sampling)

@@ -58,6 +58,7 @@ class KNNDensity(Density[KNNFit]):
     loo_logpdf = methods.loo_logpdf
     grid = methods.grid
     levels = methods.levels
+    coverage = methods.coverage
 
     def radius(self, X: Data) -> Floats:
         """The ball's radius at each query, in the metric and after `scale`."""

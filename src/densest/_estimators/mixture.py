@@ -92,10 +92,12 @@ class GaussianMixture(Density[MixtureFit]):
     score = methods.score
     grid = methods.grid
     levels = methods.levels
+    coverage = methods.coverage
     sample = methods.sample
     cdf = methods.cdf
     sf = methods.sf
     ppf = methods.ppf
+    hdi = methods.hdi
     modes = methods.modes
     grad_logpdf = methods.grad_logpdf
     marginal = methods.marginal

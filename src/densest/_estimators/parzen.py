@@ -48,10 +48,12 @@ class ParzenWindow(Density[ParzenFit]):
     loo_logpdf = methods.loo_logpdf
     grid = methods.grid
     levels = methods.levels
+    coverage = methods.coverage
     sample = methods.sample
     cdf = methods.cdf
     sf = methods.sf
     ppf = methods.ppf
+    hdi = methods.hdi
     marginal = methods.marginal
 
     def count(self, X: Data) -> Ints:
@@ -64,14 +66,13 @@ class ParzenWindow(Density[ParzenFit]):
         It covers that mean with probability at least `level`. It needs unweighted data, or counts.
         """
         fit = fit_of(self)
-        if not 0 < parameters.number(level, "level") < 1:
-            raise ValueError(f"level must be above 0 and below 1, such as 0.95, not {level}.")
+        level = parameters.confidence_level(level)
         if fit.samples.weights is not None and not fit.samples.sampling.has_counts:
             raise ValueError(
                 "interval needs unweighted data, since only a plain count is binomial. Fit "
                 "without sample_weight, or with weight_kind='counts' if the weights are counts."
             )
-        ends = self._answer(X, fit.interval, float(level))
+        ends = self._answer(X, fit.interval, level)
         return ends[..., 0][()], ends[..., 1][()]
 
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> ParzenFit:

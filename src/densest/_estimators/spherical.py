@@ -8,7 +8,7 @@ import numpy as np
 
 from densest._base import methods
 from densest._base.density import Density
-from densest._base.estimator import fitted
+from densest._base.estimator import fit_of, fitted
 from densest._engine.numbers import box_of
 from densest._fits.spherical import SphericalFit
 from densest._selection.bandwidth.isotropic import isotropic_bandwidth
@@ -18,6 +18,8 @@ from densest._stats.samples import Samples, read_samples
 from densest._stats.sampling import Sampling
 from densest._types import Data
 from densest._validation import parameters, places
+from densest._validation.containers import frame_names, is_frame, is_labelled
+from densest._validation.names import labels_and_entries
 
 
 class SphericalKDE(Density[SphericalFit]):
@@ -66,6 +68,7 @@ class SphericalKDE(Density[SphericalFit]):
     loo_logpdf = methods.loo_logpdf
     grid = methods.grid
     levels = methods.levels
+    coverage = methods.coverage
     sample = methods.sample
     modes = methods.modes
 
@@ -91,8 +94,10 @@ class SphericalKDE(Density[SphericalFit]):
         )
 
     def _answer(self, X: Data, method: Callable[..., Any], *arguments: Any) -> Any:
-        if len(getattr(X, "columns", ())):
-            places.check_first_name(X.columns[0])
+        if is_frame(X) and len(names := frame_names(X)):
+            places.check_first_name(names[0])
+        elif is_labelled(X) and len(X) and fit_of(self).columns.names is None:
+            places.check_first_name(labels_and_entries(X)[0][0])
         return super()._answer(X, method, *arguments)
 
 

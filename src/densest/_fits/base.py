@@ -6,9 +6,12 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
+from densest._engine.caching import cached
+from densest._stats.levels import DensityRanks
 from densest._stats.samples import Samples
 from densest._types import Floats, Generator, Ints
 from densest._validation.columns import Columns
+from densest._validation.results import checked_exp
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,8 +35,20 @@ class DensityFit(Fit, ABC):
         """The density or its logarithm at finite `(m, d)` queries; m may be 0."""
 
     @abstractmethod
+    def rank_densities(self) -> DensityRanks:
+        """The distribution of the density over new data. `ranks` keeps it."""
+
+    @cached
+    def ranks(self) -> DensityRanks:
+        return self.rank_densities()
+
     def levels(self, coverage: Floats) -> Floats:
         """The levels for `(m,)` probabilities strictly between 0 and 1."""
+        remedy = "Pass log=True, and compare it with logpdf."
+        return checked_exp(self.ranks.log_levels(coverage), "A level", remedy)
+
+    def coverage(self, queries: Floats) -> Floats:
+        return self.ranks.coverage(self.density(queries, True))
 
     @abstractmethod
     def extent(self) -> Floats:
@@ -97,9 +112,17 @@ class HasCdf(HasDensity, Protocol):
     def default_axis(self, column: int, count: int) -> Floats: ...
 
 
+class HasIntervals(HasCdf, Protocol):
+    @property
+    def ranks(self) -> DensityRanks: ...
+
+    def resolving_nodes(self) -> Floats:
+        """Points, in any order, at which the density shows each of its peaks and dips."""
+
+
 class HasModes(HasDensity, Protocol):
-    def modes(self) -> Floats:
-        """The distinct local maxima `(k, d)`, in any order."""
+    def modes(self, min_share: float) -> Floats:
+        """The local maxima `(k, d)` whose basins hold that share of the mass, in any order."""
 
 
 class HasMarginals(HasDensity, Protocol):

@@ -11,9 +11,10 @@ from densest._engine.caching import cached
 from densest._engine.gaussians import GaussianSum
 from densest._engine.numbers import exp_in_place
 from densest._fits.base import DensityFit
-from densest._fits.generic import levels_from_draws, quantiles_by_inversion
+from densest._fits.generic import quantiles_by_inversion, ranks_from_draws
 from densest._stats.components import Components
-from densest._stats.modes import local_maxima
+from densest._stats.levels import DensityRanks, GaussianRanks
+from densest._stats.modes import local_maxima, main_maxima
 from densest._stats.sampling import UNSTATED, Sampling
 from densest._types import Floats, Generator, Ints
 
@@ -42,14 +43,11 @@ class GaussianFit(DensityFit):
     def likeliest_component(self, queries: Floats) -> Ints:
         return self._sum.labels(queries)
 
-    def levels(self, coverage: Floats) -> Floats:
-        from scipy.special import gammaincinv
-
+    def rank_densities(self) -> DensityRanks:
         means = self.components.means
         if len(means) > 1:
-            return levels_from_draws(self, coverage)
-        # Half the squared Mahalanobis distance has a gamma distribution.
-        return exp_in_place(self.density(means, True) - gammaincinv(means.size / 2, coverage))
+            return ranks_from_draws(self)
+        return GaussianRanks(self.density(means, True)[0], self.columns.count)
 
     def extent(self) -> Floats:
         components = self.components
@@ -89,11 +87,19 @@ class GaussianFit(DensityFit):
             return quantiles_by_inversion(self, probabilities)
         return self.components.means[0] + self.components.stds[0] * ndtri(probabilities)
 
-    def modes(self) -> Floats:
+    def resolving_nodes(self) -> Floats:
+        return (self.components.means + self.components.stds * np.linspace(-8, 8, 129)).ravel()
+
+    def modes(self, min_share: float) -> Floats:
         if len(self.weights) == 1:
             return self.components.means
         starts, owners = self._mode_starts()
-        return local_maxima(self._sum.gradient, starts, self._roots[owners])
+        found = local_maxima(self._sum.gradient, starts, self._roots[owners])
+        if min_share == 0:
+            return found
+        # A scale that is below every component's, so that no ascent steps over a narrow one.
+        scale = np.linalg.inv(np.linalg.qr(np.concatenate(np.linalg.inv(self._roots)), "r"))
+        return main_maxima(found, min_share, self._sum.gradient, self.draw, scale)
 
     def marginal(self, kept: Ints) -> Self:
         components = self.components.marginal(kept)

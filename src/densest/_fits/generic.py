@@ -4,7 +4,7 @@ import numpy as np
 
 from densest._fits.base import HasCdf, HasDraws, HasSamples
 from densest._stats.folds import held_out_folds
-from densest._stats.levels import coverage_levels
+from densest._stats.levels import SampleRanks
 from densest._stats.quantiles import invert_tails
 from densest._stats.recording import Recording
 from densest._types import Floats
@@ -13,8 +13,8 @@ from densest._types import Floats
 LEVEL_DRAWS = 1 << 18
 
 
-def held_out_levels(fit: HasSamples, coverage: Floats, in_folds: bool = False) -> Floats:
-    """Levels that cover new data, from the density at each sample with that sample left out.
+def held_out_ranks(fit: HasSamples, in_folds: bool = False) -> SampleRanks:
+    """The density over new data, from the density at each sample with that sample left out.
 
     What new data would not have leaves with it: its repeats, and its neighbours in a chain. That
     takes a fit to the rest for each fold of the rows, which `in_folds` asks for in any case.
@@ -30,14 +30,14 @@ def held_out_levels(fit: HasSamples, coverage: Floats, in_folds: bool = False) -
         logs = np.empty(samples.n)
         for held_out, training in folds:
             logs[held_out] = fit.of_rows(training).density(samples.points[held_out], True)
-    return coverage_levels(logs, samples.weights, coverage)
+    return SampleRanks(logs, samples.weights)
 
 
-def levels_from_draws(fit: HasDraws, coverage: Floats) -> Floats:
-    """Levels that enclose the model's own mass, from a fixed set of draws."""
+def ranks_from_draws(fit: HasDraws) -> SampleRanks:
+    """The density over the model's own mass, from a fixed set of draws."""
     generator = np.random.default_rng(0)
     logs = [fit.density(fit.draw(LEVEL_DRAWS // 16, generator), True) for _ in range(16)]
-    return coverage_levels(np.concatenate(logs), None, coverage)
+    return SampleRanks(np.concatenate(logs))
 
 
 def quantiles_by_inversion(fit: HasCdf, probabilities: Floats) -> Floats:

@@ -10,6 +10,7 @@ from densest._stats.samples import Samples
 from densest._stats.weights import sort_with_weights
 from densest._types import Floats
 from densest._validation import parameters
+from densest._validation.names import by_column
 
 DEFAULT_POINTS = {1: 1024, 2: 256, 3: 64}
 MAX_GRID_NODES = 1 << 27  # a gibibyte of densities
@@ -30,7 +31,8 @@ class Grid(NamedTuple):
 def density_grid(fit: DensityFit, points: Any, limits: Any) -> Grid:
     """`points` and `limits` are the user's, and the fit has at most 3 columns."""
     d = fit.columns.count
-    counts, ends = _read_counts(points, d), parameters.intervals(limits, "limits", fit.columns)
+    counts = _read_counts(by_column(points, "points", fit.columns, DEFAULT_POINTS[d]), d)
+    ends = parameters.intervals(limits, "limits", fit.columns)
     axes = tuple(_axis(fit, column, counts[column], *ends[:, column]) for column in range(d))
     density = np.empty(counts)
     rows = max(1, BATCH_NODES // math.prod(counts[1:]))

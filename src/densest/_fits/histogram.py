@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from densest._engine.caching import cached
 from densest._engine.histogram import CellCounts, CellIndex, marginal_counts
 from densest._fits.base import DensityFit
-from densest._stats.levels import coverage_levels
+from densest._stats.levels import SampleRanks
 from densest._types import Floats, Generator, Ints
 
 MAX_DENSE_CELLS = 1 << 27  # a gibibyte of counts
@@ -53,7 +53,7 @@ class HistogramFit(DensityFit):
     def density(self, queries: Floats, log: bool) -> Floats:
         return self._index.look_up(queries, self._log_table if log else self._table)
 
-    def levels(self, coverage: Floats) -> Floats:
+    def rank_densities(self) -> SampleRanks:
         # Leaving a row out takes 1 from its cell; with weights or repeats, a typical weight.
         mass, squares = self.counts.mass, self.counts.squares
         if squares is None:
@@ -61,10 +61,10 @@ class HistogramFit(DensityFit):
         else:
             others = mass - squares / np.where(mass > 0, mass, 1)
             others[others < 1e-12 * mass] = 0
-        levels = coverage_levels(self._log_densities(others), mass.astype(np.float64), coverage)
         # Cells of equal count must fall on one side of a level, whatever their edges' rounding.
         rounding = sum(math.ulp(np.abs(axis).max()) / np.diff(axis).min() for axis in self.edges)
-        return levels * (1 - min(1e-12 + 4 * rounding, 1e-3))
+        logs = self._log_densities(others) - min(1e-12 + 4 * rounding, 1e-3)
+        return SampleRanks(logs, mass.astype(np.float64))
 
     def extent(self) -> Floats:
         return np.array([axis[[0, -1]] for axis in self.edges]).T
@@ -99,6 +99,9 @@ class HistogramFit(DensityFit):
             covered = (targets - cumulative[bins]) / np.diff(cumulative)[bins]
             result[rows] = (starts[bins] + covered * (ends - starts)[bins]) * (-1 if upper else 1)
         return result
+
+    def resolving_nodes(self) -> Floats:
+        return self.edges[0]
 
     def marginal(self, kept: Ints) -> Self:
         edges = [self.edges[column].copy() for column in kept]

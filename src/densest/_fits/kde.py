@@ -15,14 +15,18 @@ from densest._engine.sums.boundary.routes import bounded_sum
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.planner import KernelSum
 from densest._fits.base import DensityFit
-from densest._fits.generic import held_out_levels, quantiles_by_inversion
+from densest._fits.generic import held_out_ranks, quantiles_by_inversion
 from densest._fits.grid import resolvable_range
 from densest._stats.covariance import has_full_rank, whitening_of
 from densest._stats.domain import Domain
 from densest._stats.draws import draw_from_mixture
+from densest._stats.kernel_intervals import KernelTerms
 from densest._stats.kernel_modes import modes_of
+from densest._stats.level_sets import nodes_around_kernels
+from densest._stats.levels import DensityRanks
 from densest._stats.samples import Samples
 from densest._types import Flags, Floats, Generator, Ints
+from densest._validation.results import checked_limits
 
 # The standard deviations beyond which a kernel without an edge has under 1e-4 of its mass.
 _VISIBLE_REACH = {"gaussian": 4.0, "exponential": 7.0}
@@ -112,8 +116,8 @@ class KDEFit(DensityFit):
                 settings = replace(settings, covariance=change @ settings.covariance @ change.T)
         return replace(self, samples=samples, settings=settings, local_factors=factors)
 
-    def levels(self, coverage: Floats) -> Floats:
-        return held_out_levels(self, coverage, in_folds=self._overfits_shape)
+    def rank_densities(self) -> DensityRanks:
+        return held_out_ranks(self, in_folds=self._overfits_shape)
 
     def extent(self) -> Floats:
         return self._extent
@@ -167,9 +171,25 @@ class KDEFit(DensityFit):
             gradients[:, column] = transform.slope_in_x(gradients[:, column], values)
         return fill_outside(gradients, is_inside, 0.0)
 
-    def modes(self) -> Floats:
+    def resolving_nodes(self) -> Floats:
+        mixture, domain = self.mixture, self.settings.domain
+        # The Jacobian of a logarithm moves a kernel's peak by its variance.
+        shift = min(self.settings.stds[0], 40) if domain.transformed else 0
+        return domain.to_data(nodes_around_kernels(mixture, 2 + shift)[:, None])[:, 0]
+
+    def interval(self, queries: Floats, level: float) -> Floats:
+        """`(m, 2)`: confidence limits for the mean of the estimate."""
+        self._require_gaussian("interval")
+        domain = self.settings.domain
+        points, is_inside = domain.to_kernel_coordinates(queries)
+        logs = self._terms.log_interval(points, self.kernel_density(points, True), level)
+        logs += domain.log_jacobian(points)[:, None]
+        return fill_outside(checked_limits(logs), is_inside, 0.0)
+
+    def modes(self, min_share: float) -> Floats:
         self._require_gaussian("modes")
-        return self.settings.domain.to_data(modes_of(self.mixture, self.settings.domain))
+        domain = self.settings.domain
+        return domain.to_data(modes_of(self.mixture, domain, min_share))
 
     def marginal(self, kept: Ints) -> Self:
         self._require_gaussian("marginal")
@@ -210,6 +230,12 @@ class KDEFit(DensityFit):
     @cached
     def _sum(self) -> KernelSum:
         return bounded_sum(self.mixture, self.settings.domain.boundary, self.settings.rtol)
+
+    @cached
+    def _terms(self) -> KernelTerms:
+        samples, boundary = self.samples, self.settings.domain.boundary
+        size, has_counts = samples.effective_size, samples.sampling.has_counts
+        return KernelTerms(self.mixture, boundary, size, has_counts)
 
     @cached
     def _cdf(self) -> MixtureCdf:

@@ -12,10 +12,12 @@ from densest._engine.kernels import log_ball_volume
 from densest._engine.neighbours.search import Balls, NeighbourSearch
 from densest._engine.numbers import exp_in_place
 from densest._fits.base import DensityFit
-from densest._fits.generic import held_out_levels
+from densest._fits.generic import held_out_ranks
 from densest._fits.grid import resolvable_axis
+from densest._stats.levels import DensityRanks
 from densest._stats.samples import Samples
 from densest._types import Floats, Ints
+from densest._validation.results import checked_exp
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +78,7 @@ class KNNFit(DensityFit):
 
     def volume(self, queries: Floats) -> Floats:
         logs = self.search.map_balls(self.settings.log_volume, queries, self.settings.k)
-        return exp_in_place(logs)
+        return checked_exp(logs, "A volume", "Use radius or logpdf, or rescale the columns.")
 
     def count(self, queries: Floats) -> Ints:
         def count(balls: Balls) -> Floats:
@@ -95,10 +97,11 @@ class KNNFit(DensityFit):
         distances, rows = self.search.nearest(samples.points, self.settings.k, self._own_rows())
         if samples.dropped is None:
             return distances, rows
-        dropped_distances, dropped_rows = self.neighbours(samples.dropped)
         return (
-            samples.per_input_row(distances, lambda _: dropped_distances),
-            samples.per_input_row(samples.input_row(rows), lambda _: dropped_rows),
+            samples.per_input_row(distances, lambda dropped: self.neighbours(dropped)[0]),
+            samples.per_input_row(
+                samples.input_row(rows), lambda dropped: self.neighbours(dropped)[1]
+            ),
         )
 
     def left_out_logpdf(self) -> Floats:
@@ -110,8 +113,8 @@ class KNNFit(DensityFit):
         settings = replace(self.settings, k=min(self.settings.k, len(rows)))
         return replace(self, samples=self.samples.of_rows(rows), settings=settings)
 
-    def levels(self, coverage: Floats) -> Floats:
-        return held_out_levels(self, coverage)
+    def rank_densities(self) -> DensityRanks:
+        return held_out_ranks(self)
 
     def extent(self) -> Floats:
         low, high = self.samples.box

@@ -13,12 +13,15 @@ from densest._engine.sums.bandwidth import Bandwidth
 from densest._engine.sums.boundary.cdf import MixtureCdf
 from densest._engine.sums.mixture import KernelMixture
 from densest._fits.base import DensityFit
-from densest._fits.generic import held_out_levels, quantiles_by_inversion
+from densest._fits.generic import held_out_ranks, quantiles_by_inversion
 from densest._fits.grid import resolvable_axis
 from densest._stats.domain import plain_domain
+from densest._stats.levels import DensityRanks
+from densest._stats.quantiles import beta_quantiles
 from densest._stats.samples import Samples
 from densest._stats.subsample import draw_rows
 from densest._types import Floats, Generator, Ints
+from densest._validation.results import checked_limits
 
 
 class WindowVolume:
@@ -57,14 +60,14 @@ class ParzenFit(DensityFit):
 
     def interval(self, queries: Floats, level: float) -> Floats:
         """`(m, 2)`: the Clopper-Pearson limits."""
-        from scipy.special import betainccinv, betaincinv
-
         n, tail = self.samples.effective_size, (1 - level) / 2
         inside, rows = np.unique(self.windows.weight(queries), return_inverse=True)  # saves time
         k = np.minimum(inside * (n / self.samples.total_weight), n)
-        low = np.where(k > 0, betaincinv(k, n - k + 1, tail), 0.0)
-        high = np.where(k < n, betainccinv(k + 1, n - k, tail), 1.0)
-        return self._volume.density(np.stack([low, high], axis=1), 1.0, False)[rows]
+        shares = np.column_stack([np.zeros(len(k)), np.ones(len(k))])
+        some, not_all = k[k > 0], k[k < n]
+        shares[k > 0, 0] = beta_quantiles(some, n - some + 1, tail)
+        shares[k < n, 1] = beta_quantiles(not_all + 1, n - not_all, tail, upper=True)
+        return checked_limits(self._volume.density(shares, 1.0, True))[rows]
 
     def left_out_logpdf(self) -> Floats:
         weights = self.windows.weight(self.samples.points, np.arange(self.samples.n))
@@ -73,8 +76,8 @@ class ParzenFit(DensityFit):
     def of_rows(self, rows: Ints) -> Self:
         return replace(self, samples=self.samples.of_rows(rows))
 
-    def levels(self, coverage: Floats) -> Floats:
-        return held_out_levels(self, coverage)
+    def rank_densities(self) -> DensityRanks:
+        return held_out_ranks(self)
 
     def extent(self) -> Floats:
         return self.samples.box + 0.51 * np.array([-self.widths, self.widths])
@@ -98,6 +101,11 @@ class ParzenFit(DensityFit):
 
     def quantiles(self, probabilities: Floats) -> Floats:
         return quantiles_by_inversion(self, probabilities)
+
+    def resolving_nodes(self) -> Floats:
+        """One point between each two steps of the density."""
+        steps = np.unique(self.samples.points + self.widths * [-0.5, 0.5])
+        return np.append(steps[:-1] / 2 + steps[1:] / 2, steps[[0, -1]])
 
     def marginal(self, kept: Ints) -> Self:
         samples = self.samples.of_columns(kept)

@@ -13,9 +13,10 @@ from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.planner import KernelSum
 from densest._engine.sums.unbounded import unbounded_sum
 from densest._fits.base import DensityFit
-from densest._fits.generic import held_out_levels
+from densest._fits.generic import held_out_ranks
 from densest._stats import kernel_modes, sphere
-from densest._stats.modes import local_maxima
+from densest._stats.levels import DensityRanks
+from densest._stats.modes import local_maxima, main_maxima
 from densest._stats.samples import Samples
 from densest._stats.subsample import draw_rows
 from densest._types import Floats, Generator, Ints
@@ -48,8 +49,8 @@ class SphericalFit(DensityFit):
     def of_rows(self, rows: Ints) -> Self:
         return replace(self, samples=self.samples.of_rows(rows))
 
-    def levels(self, coverage: Floats) -> Floats:
-        return held_out_levels(self, coverage)
+    def rank_densities(self) -> DensityRanks:
+        return held_out_ranks(self)
 
     def extent(self) -> Floats:
         return sphere.box_around(self.samples.box, 4 * self._angle)
@@ -63,7 +64,7 @@ class SphericalFit(DensityFit):
         centres = self.samples.points.take(rows, axis=0)
         return sphere.destination(centres, np.minimum(versines, 2), bearings)
 
-    def modes(self) -> Floats:
+    def modes(self, min_share: float) -> Floats:
         """Maximise in R³, with a quadratic penalty on the distance from the sphere."""
         scale = min(self._angle, 0.25)
         exact = unbounded_sum(self._mixture, kernel_modes.ASCENT_RTOL)
@@ -81,13 +82,22 @@ class SphericalFit(DensityFit):
             gradients = (gradients - outward[:, None] * points) / lengths[:, None]
             return logs - ((lengths - 1) / scale) ** 2 / 2, gradients
 
+        rough_gradient = kernel_modes.rough_gradient(narrow, rough_log_density)
         found = local_maxima(
             log_gradient,
             sphere.onto_surface(kernel_modes.starts_for(narrow))[0],
             scale * np.eye(3),
             noise=4 * kernel_modes.ASCENT_RTOL + 1e-16 / scale,
-            rough=kernel_modes.rough_gradient(narrow, rough_log_density),
+            rough=rough_gradient,
         )
+        if min_share:
+            found = main_maxima(
+                found,
+                min_share,
+                rough_gradient or log_gradient,
+                lambda n, generator: sphere.to_vectors(self.draw(n, generator)),
+                scale * np.eye(3),
+            )
         return sphere.to_degrees(found)
 
     @property

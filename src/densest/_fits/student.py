@@ -13,6 +13,7 @@ from densest._fits.base import DensityFit
 from densest._fits.gaussians import EXTENT_STDS
 from densest._fits.generic import quantiles_by_inversion
 from densest._stats.components import Components
+from densest._stats.levels import StudentRanks
 from densest._types import Floats, Generator, Ints
 
 
@@ -46,15 +47,8 @@ class StudentFit(DensityFit):
         gradients[is_far] = np.ldexp(gradients[is_far], -powers[:, None])
         return gradients
 
-    def levels(self, coverage: Floats) -> Floats:
-        from scipy.special import betaincinv
-
-        # For the squared Mahalanobis distance q, q / (dof + q) has a beta distribution.
-        d = self.columns.count
-        inner = betaincinv(d / 2, self.dof / 2, coverage)
-        outer = betaincinv(self.dof / 2, d / 2, 1 - coverage)
-        log_outer = np.where(inner < 0.5, np.log1p(-np.minimum(inner, 0.5)), np.log(outer))
-        return exp_in_place(self._log_peak + log_outer * (self.dof + d) / 2)
+    def rank_densities(self) -> StudentRanks:
+        return StudentRanks(self._log_peak, self.columns.count, self.dof)
 
     def extent(self) -> Floats:
         from scipy.special import stdtrit
@@ -80,7 +74,10 @@ class StudentFit(DensityFit):
     def quantiles(self, probabilities: Floats) -> Floats:
         return quantiles_by_inversion(self, probabilities)
 
-    def modes(self) -> Floats:
+    def resolving_nodes(self) -> Floats:
+        return (self.components.means + self.components.stds * [-1, 0, 1]).ravel()
+
+    def modes(self, min_share: float) -> Floats:
         return self.components.means
 
     def marginal(self, kept: Ints) -> Self:

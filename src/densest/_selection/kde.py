@@ -11,7 +11,6 @@ from densest._stats.samples import Summary
 from densest._stats.spread import check_variances
 from densest._types import Floats
 from densest._validation import parameters
-from densest._validation.arrays import as_floats
 
 # Abramson's kernels have less bias than fixed ones, so in one column `auto` widens them by this.
 # It was chosen by the squared error on skewed, long-tailed and Marron-Wand densities.
@@ -43,7 +42,10 @@ def choose_smoothing(
         needs_tails = needs_tails or found
         if adaptive is True and rule == "auto" and d == 1:
             adjust *= ABRAMSON_WIDENING
-    elif np.isscalar(bandwidth) or (matrix := as_floats(bandwidth, "bandwidth")[0]).ndim < 2:
+    elif (
+        np.isscalar(bandwidth)
+        or (matrix := parameters.floats_by_column(bandwidth, "bandwidth", columns)).ndim < 2
+    ):
         stds = parameters.positive_per_column(bandwidth, "bandwidth", columns).tolist()
         # Adjusted first, since only the square of the product need fit in float64.
         covariance, adjust = np.diag([(std * adjust) * (std * adjust) for std in stds]), 1.0

@@ -9,8 +9,8 @@ from densest._engine.sums.mixture import KernelMixture
 from densest._stats.domain import Domain
 from densest._stats.draws import draw_from_mixture
 from densest._stats.duplicates import group_by_cell
-from densest._stats.modes import LogGradient, local_maxima
-from densest._types import Floats
+from densest._stats.modes import LogGradient, local_maxima, main_maxima
+from densest._types import Floats, Generator
 
 ASCENT_RTOL = 1e-11
 ROUGH_RTOL = 1e-6
@@ -23,7 +23,7 @@ _MANY_CENTRES = 5000
 _ON_THE_BOUND = 1e-5  # in bandwidths
 
 
-def modes_of(mixture: KernelMixture, domain: Domain) -> Floats:
+def modes_of(mixture: KernelMixture, domain: Domain, min_share: float) -> Floats:
     """The local maxima of the density in the data's units, as points in kernel coordinates."""
     boundary, stds = domain.boundary, mixture.bandwidth.stds
     free = _Unconstrained(domain, stds)
@@ -39,14 +39,19 @@ def modes_of(mixture: KernelMixture, domain: Domain) -> Floats:
         domain.add_jacobian_gradient(gradients, points)
         return logs + domain.log_jacobian(points), gradients * derivatives
 
+    def canonical(at: Floats) -> Floats:
+        return free.from_domain(free.to_domain(at)[0])
+
+    def draw(n: int, generator: Generator) -> Floats:
+        return free.from_domain(boundary.fold(draw_from_mixture(mixture, n, generator)))
+
+    scale, cheap = mixture.bandwidth.root, rough_gradient(mixture, rough_log_density)
+    starts = free.from_domain(boundary.fold(starts_for(mixture)))
     found = local_maxima(
-        log_gradient,
-        free.from_domain(boundary.fold(starts_for(mixture))),
-        mixture.bandwidth.root,
-        noise=4 * ASCENT_RTOL,
-        canonical=lambda at: free.from_domain(free.to_domain(at)[0]),
-        rough=rough_gradient(mixture, rough_log_density),
+        log_gradient, starts, scale, noise=4 * ASCENT_RTOL, canonical=canonical, rough=cheap
     )
+    if min_share:
+        found = main_maxima(found, min_share, cheap or log_gradient, draw, scale, canonical)
     points, low, high = free.to_domain(found)[0], boundary.low, boundary.high
     margin = _ON_THE_BOUND * np.minimum(stds, boundary.widths)
     points = np.where(high - points < margin, np.where(boundary.is_periodic, low, high), points)

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from densest._types import Floats, Ints
+from densest._engine.neighbours.search import NeighbourSearch
+from densest._types import Floats, Generator, Ints
 
 LogGradient = Callable[[Floats], tuple[Floats, Floats]]
 Task = Callable[[Floats, Floats], Floats]  # points and their scales, to one row for each
@@ -19,6 +20,11 @@ CAREFUL_STEPS = 16  # these are short, so that an ascent stays in the basin wher
 MAX_STEPS = 400
 MAX_RESTARTS = 8
 BATCH_VALUES = 1 << 21
+# A share is measured by the draws that ascend to a maximum, to within about 5% of itself.
+DRAWS_IN_BASIN = 400
+DRAW_LIMITS = (1 << 13, 1 << 16)
+BASIN_LIMITS = (1e-5, 1e-3)  # as ROUGH_LIMITS; the nearest maximum is then the one reached
+BASIN_CAREFUL_STEPS = 200
 
 
 def local_maxima(
@@ -85,8 +91,37 @@ def local_maxima(
     return points[_distinct(points, widths[scale_rows])]
 
 
+def main_maxima(
+    maxima: Floats,
+    min_share: float,
+    log_gradient: LogGradient,
+    draw: Callable[[int, Generator], Floats],
+    scale: Floats,
+    canonical: Callable[[Floats], Floats] = lambda points: points,
+) -> Floats:
+    """The maxima that at least `min_share` of a fixed set of draws from the density ascend to."""
+    if len(maxima) == 1:
+        return maxima
+    d, whitening = len(scale), np.linalg.inv(scale).T
+    n = int(np.clip(DRAWS_IN_BASIN / min_share, *DRAW_LIMITS))
+    draws, batch = draw(n, np.random.default_rng(0)), max(1, BATCH_VALUES // d**2)
+    ascend = partial(_ascend, partial(_on_contiguous, log_gradient), *BASIN_LIMITS)
+    ends = [
+        ascend(part, np.broadcast_to(scale, (len(part), d, d)), BASIN_CAREFUL_STEPS)
+        for part in np.split(draws, range(batch, n, batch))
+    ]
+    search = NeighbourSearch((maxima - maxima[0]) @ whitening, "euclidean")
+    _, reached = search.nearest((canonical(np.concatenate(ends)) - maxima[0]) @ whitening, 1)
+    return maxima[np.bincount(reached[:, 0], minlength=len(maxima)) >= min_share * n]
+
+
 def _ascend(
-    log_gradient: LogGradient, noise: float, least_step: float, starts: Floats, scales: Floats
+    log_gradient: LogGradient,
+    noise: float,
+    least_step: float,
+    starts: Floats,
+    scales: Floats,
+    careful_steps: int = CAREFUL_STEPS,
 ) -> Floats:
     """BFGS in a trust region. Its first step, on a Gaussian kernel sum, is the mean shift."""
     result, rows = starts.copy(), np.arange(len(starts))
@@ -114,7 +149,7 @@ def _ascend(
         _update_inverse(inverse, step, slope - trial_slope)
         grown = np.maximum(radius, 2 * length)
         radius = np.where(is_better, grown, length / 4)
-        if count < CAREFUL_STEPS:
+        if count < careful_steps:
             radius = np.minimum(radius, 0.5)
         points = np.where(is_better[:, None], trial, points)
         slope = np.where(is_better[:, None], trial_slope, slope)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from densest._types import Floats
+from densest._types import Flags, Floats
 
 Function = Callable[[Floats], Floats]
 
@@ -72,6 +73,33 @@ def _invert(probabilities: Floats, cdf: Function, pdf: Function, nodes: Floats) 
         high = np.where((excess >= 0) | is_root, x, high)
         x = following
     return result
+
+
+def beta_quantiles(a: Any, b: Any, tail: Any, upper: bool = False) -> Floats:
+    """The points that have the mass `tail` of a beta distribution below them, or else above."""
+    from scipy.special import betainc, betaincc, betainccinv, betaincinv
+
+    a, b, tail = np.broadcast_arrays(a, b, tail)
+    inverse, mass = (betainccinv, betaincc) if upper else (betaincinv, betainc)
+    x = inverse(a, b, tail)
+    # SciPy's inverses are far off for a few arguments, such as a = 1000 in 1.17.
+    is_wrong = ~(np.abs(mass(a, b, x) - tail) <= 1e-6 * tail)
+    if is_wrong.any():
+        a, b, tail = a[is_wrong], b[is_wrong], tail[is_wrong]
+        start = np.full(len(a), float(upper))
+        x[is_wrong] = last_inside(lambda x: mass(a, b, x) <= tail, start, 1 - start)
+    return x
+
+
+def last_inside(is_inside: Callable[[Floats], Flags], inside: Floats, outside: Floats) -> Floats:
+    """By bisection, the last float on the way from each point `inside` to the one `outside`."""
+    for _ in range(64):
+        middle = _middle_float(inside, outside)
+        if ((middle == inside) | (middle == outside)).all():
+            break
+        holds = is_inside(middle)
+        inside, outside = np.where(holds, middle, inside), np.where(holds, outside, middle)
+    return inside
 
 
 def _middle_float(low: Floats, high: Floats) -> Floats:

@@ -68,4 +68,5 @@ class Log(Transform):
         return np.log1p((x - origin) / origin)
 
     def even_nodes(self, low: float, high: float, count: int) -> Floats:
-        return np.geomspace(low, high, count)
+        with np.errstate(over="ignore"):  # in the last node, which NumPy then sets to `high`
+            return np.geomspace(low, high, count)

@@ -1,18 +1,18 @@
 """What kind of container the user passed, told without importing its library."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
 
 from densest._types import Data, Floats
 from densest._validation.columns import Names, as_names
+from densest._validation.numbers import holds_integers_exactly
 
 _TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
 _SHORT = 100  # rows; on fewer, setting up narwhals takes longer than reading them
 _POLARS_NUMBERS = {"Float64", "Float32", "Int64", "Int32"}
-_ARROW_NUMBERS = {"double", "float", "int64", "int32"}
 
 
 def library_of(value: Data) -> str | None:
@@ -57,25 +57,32 @@ def series_name(value: Data) -> str | None:
 
 def frame_names(frame: Data) -> Names:
     labels = frame.column_names if library_of(frame) == "pyarrow" else frame.columns
-    return as_names(labels if isinstance(labels, list) else labels.tolist())
+    return as_names(labels.tolist() if hasattr(labels, "tolist") else labels)
 
 
 def short_frame_as_floats(frame: Data) -> Floats | None:
     """A few rows of plain numbers, such as one query; None for any other frame."""
     library = library_of(frame)
-    n_rows, d = getattr(frame, "shape", (0, 0)) if library in _TABLE_LIBRARIES else (0, 0)
-    if not (0 < n_rows <= _SHORT and d):
+    if library not in _TABLE_LIBRARIES or not hasattr(frame, "__len__") or len(frame) > _SHORT:
         return None
     array: Any
-    # Polars and Arrow would turn dates among floats into floats; pandas gives objects.
+    # Polars would turn dates among floats into floats; pandas gives objects.
     if library == "pandas" or (
         library == "polars" and {type(dtype).__name__ for dtype in frame.dtypes} <= _POLARS_NUMBERS
     ):
         array = frame.to_numpy()
-    elif library == "pyarrow" and set(map(str, frame.schema.types)) <= _ARROW_NUMBERS:
-        array = np.asarray(frame)
+    elif library == "pyarrow" and _arrow_numbers().issuperset(t.id for t in frame.schema.types):
+        array = np.array([column.to_pylist() for column in frame.columns], np.float64).T
     else:
         return None
-    if array.dtype.kind not in "if" or not float(np.abs(array).max()) < 2.0**53:
+    if array.dtype.kind not in "if" or array.size == 0:
         return None
-    return np.ascontiguousarray(array, np.float64)
+    floats = np.ascontiguousarray(array, np.float64)
+    return floats if holds_integers_exactly(floats) else None
+
+
+@cache
+def _arrow_numbers() -> frozenset[int]:
+    import pyarrow as pa
+
+    return frozenset(kind.id for kind in (pa.float64(), pa.float32(), pa.int64(), pa.int32()))

@@ -47,14 +47,16 @@ def _is_labelled_row(X: Data, columns: Columns) -> bool:
 
 
 def _is_list_of_labelled_rows(X: Data, columns: Columns) -> bool:
-    if type(X) not in (list, tuple) or not X or not is_labelled(X[0]):
+    if not X or not is_labelled(X[0]):
         return False
     return isinstance(X[0], Mapping) or columns.count > 1
 
 
 def query_entries(X: Data, columns: Columns) -> list[Any] | None:
     """Each column's value or values, if the queries are a labelled row or a list of such rows."""
-    if _is_list_of_labelled_rows(X, columns):
+    if type(X) in (list, tuple):
+        if not _is_list_of_labelled_rows(X, columns):
+            return None
         rows = [_one_for_each_column(row, columns) for row in X]
         return [list(values) for values in zip(*rows, strict=True)]
     if not _is_labelled_row(X, columns):

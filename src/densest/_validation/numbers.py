@@ -13,7 +13,8 @@ from densest._validation.errors import DataError, DataTypeError
 
 # `float` accepts some values of each of these types, and would drop their meaning.
 _NOT_REAL = (str, bytes, complex, np.complexfloating, np.datetime64, np.timedelta64)
-_EXACT_INTEGERS = 2**53  # float64 holds every integer up to this
+_FEW = 16  # values that Python checks in less time than a compiled call takes
+_EXACT_INTEGERS = 2.0**53  # float64 holds every integer up to this
 
 
 def array_as_floats(values: Data, what: str) -> Floats:
@@ -30,12 +31,14 @@ def array_as_floats(values: Data, what: str) -> Floats:
         raise ValueError(f"{what} holds {holds} ({array.dtype}); convert it to numbers or drop it.")
     if kind == "O":
         floats = _objects_as_floats(array, what)
-    else:
+    elif array.itemsize > 8:
         with np.errstate(over="ignore"):  # too large a long double is refused as infinite
-            floats = np.require(array, np.float64, ("C", "A"))
+            floats = array.astype(np.float64, "C")
+    else:
+        floats = array.astype(np.float64, "C", copy=not array.flags.aligned)
     is_list_of_rows = type(values) in (list, tuple) and array.ndim > 1 and len(array) > 1
     may_be_rounded = is_list_of_rows or (kind in "iuO" and array.itemsize == 8 and array.size > 1)
-    if may_be_rounded and not _is_small(floats):
+    if may_be_rounded and not holds_integers_exactly(floats):
         # NumPy has already rounded a list's integers if there are floats among them.
         exact = np.array(values, object) if kind == "f" else array
         _check_integers_stay_distinct(exact, floats, what)
@@ -77,9 +80,10 @@ def _objects_as_floats(array: NDArray[np.object_], what: str) -> Floats:
     return result
 
 
-def _is_small(floats: Floats) -> bool:
-    if floats.size == 0:
-        return True
+def holds_integers_exactly(floats: Floats) -> bool:
+    """Whether all are finite, and so small that no integer was rounded to give one."""
+    if floats.size <= _FEW:
+        return all(abs(value) < _EXACT_INTEGERS for value in floats.ravel().tolist())
     box = tables.scan(floats.reshape(-1, 1), None, 1)
     return box is not None and box[0, 0] > -_EXACT_INTEGERS and box[1, 0] < _EXACT_INTEGERS
 

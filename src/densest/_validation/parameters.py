@@ -63,6 +63,12 @@ def fraction(value: Any, name: str) -> float:
     return float(value)
 
 
+def confidence_level(value: Any) -> float:
+    if not 0 < number(value, "level") < 1:
+        raise ValueError(f"level must be above 0 and below 1, such as 0.95, not {value}.")
+    return float(value)
+
+
 def floats_by_column(value: Any, name: str, columns: Columns) -> Floats:
     """Numbers of any shape. A dict, a Series and both axes of a frame follow the columns' order."""
     values, labels = as_floats(by_column(value, name, columns), name)

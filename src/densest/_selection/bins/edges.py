@@ -17,6 +17,8 @@ from densest._types import Floats
 from densest._validation import parameters
 from densest._validation.arrays import as_floats
 from densest._validation.columns import Columns
+from densest._validation.containers import is_series
+from densest._validation.names import by_column
 
 MOST_BINS = 1 << 26  # on one axis: half a gibibyte of edges
 
@@ -47,7 +49,7 @@ class Bins(NamedTuple):
 def read_bins(bins: Any, limits: Any, columns: Columns) -> BinRequest:
     choices = [
         _read_choice(choice, columns.label(index))
-        for index, choice in enumerate(_per_column(bins, columns.count))
+        for index, choice in enumerate(_per_column(bins, columns))
     ]
     ends = parameters.intervals(limits, "range", columns)
     for index, choice in enumerate(choices):
@@ -139,7 +141,10 @@ def nothing_inside_error() -> ValueError:
     )
 
 
-def _per_column(bins: Any, d: int) -> list[Any]:
+def _per_column(bins: Any, columns: Columns) -> list[Any]:
+    d = columns.count
+    if d > 1 or not is_series(bins) or len(bins) == 1:  # else it holds one column's edges
+        bins = by_column(bins, "bins", columns, "auto")
     if not parameters.is_sequence(bins):
         return [bins] * d
     if d == 1 and len(bins) != 1 and not any(map(parameters.is_sequence, bins[:1])):
