@@ -68,7 +68,7 @@ def checked_pdf(model: Estimator[Any], X: Data, fit: HasDensity) -> Floats:
     """The density at the queries, unless it overflows."""
     values = model._answer(X, fit.density, False)
     # Overflow takes three columns, or a spread below 1e-154, so small calls skip the check.
-    may_overflow = fit.columns.count > 2 and not is_dask(values)
+    may_overflow = fit.columns.count > 2 and (type(values) is np.ndarray or not is_dask(values))
     if may_overflow and not tables.all_finite(values.reshape(-1, 1)):
         logs = model._answer(X, fit.density, True)
         checked_exp(logs[np.isinf(values)], "A density", "Use logpdf, or rescale the columns.")

@@ -32,7 +32,7 @@ def read_table(X: Data) -> tuple[Floats, Columns]:
     table, names = as_floats(X, "X")
     check_table_shape(table.shape)
     table = table.reshape(len(table), -1)
-    return table, Columns(table.shape[1], names, series_name(X))
+    return table, Columns(table.shape[1], names, None if type(X) is np.ndarray else series_name(X))
 
 
 def check_table_shape(shape: tuple[int, ...]) -> None:
@@ -49,6 +49,8 @@ def check_table_shape(shape: tuple[int, ...]) -> None:
 
 def check_not_transposed(X: Data) -> None:
     """Refuse an array of a few very long rows, which is how SciPy's users pass their columns."""
+    if type(X) is np.ndarray and X.size <= _MANY_COLUMNS:
+        return
     shape: tuple[int, ...] = () if is_frame(X) else getattr(X, "shape", ())
     if type(X) in (list, tuple) and X:
         shape = (len(X), length_hint(X[0]))
