@@ -10,12 +10,13 @@ import numpy as np
 
 from densest._engine.caching import cached
 from densest._stats.recording import Recording
-from densest._stats.rounding import is_new_value
+from densest._stats.rounding import LAST_BITS
 from densest._stats.samples import Samples
 from densest._types import Flags, Floats
 
 _SUBSAMPLE_ROWS = 4096
 _FEW_TIES = 0.01  # so small a fraction of the rows shows in no bin; float32 has some by chance
+_NEAR = 1e-9  # of the interquartile range
 
 
 class Ties:
@@ -31,9 +32,13 @@ class Ties:
         """For each column, whether more than a few of its values are equal."""
         if self._has_counts:
             return np.array([each.counts.max() > 1 for each in self.recording.column_values])
-        part = self._subsample
-        n_values = [1 + np.count_nonzero(is_new_value(np.sort(column))) for column in part.T]
-        return np.array(n_values) < (1 - _FEW_TIES) * len(part)
+        ordered = np.sort(self._subsample.T)
+        m = ordered.shape[1]
+        low, high = ordered[:, m // 4, None], ordered[:, 3 * m // 4, None]
+        with np.errstate(over="ignore"):
+            # Values that differ only by arithmetic are tied too.
+            tolerance = _NEAR * (high - low) + LAST_BITS * abs(high)
+            return (ordered[:, 1:] - ordered[:, :-1] <= tolerance).sum(axis=1) > _FEW_TIES * m
 
     @cached
     def may_be_repeats(self) -> bool:
