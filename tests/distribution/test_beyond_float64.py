@@ -58,3 +58,10 @@ def test_quantiles_and_draws():
         model.ppf(0.999)
     with pytest.raises(ValueError, match="A draw is beyond float64"):
         model.sample(1000, random_state=0)
+
+
+def test_the_summed_weights_of_a_cell():
+    model = ds.Histogram(2).fit([0, 0, 1], sample_weight=[1e308] * 3)
+    assert model.pdf(0) == pytest.approx(4 / 3)
+    with pytest.raises(ValueError, match="sum of weights is beyond float64"):
+        _ = model.counts_

@@ -42,3 +42,29 @@ def test_a_marginal_is_the_model_of_its_column(make):
     np.testing.assert_allclose(
         make().fit(X).marginal([1]).pdf(queries), make().fit(X[:, 1]).pdf(queries)
     )
+
+
+def test_a_refit_to_another_width_gives_the_old_answer_or_the_error_on_the_width():
+    rng = np.random.default_rng(0)
+    tables, queries = (rng.normal(size=(300, 2)), rng.normal(size=(90, 5))), np.zeros((20, 2))
+    model = ds.KDE("scott").fit(tables[0])
+    outcomes = {model.logpdf(queries).tobytes(), "X has 2 features, but KDE is expecting 5"}
+
+    def outcome():
+        try:
+            return model.logpdf(queries).tobytes()
+        except ValueError as error:
+            return str(error).partition(" features as")[0]
+
+    with ThreadPoolExecutor(1) as pool:
+        for turn in range(200):
+            pool.submit(model.fit, tables[turn % 2])
+        assert {outcome() for _ in range(200)} <= outcomes
+
+
+def test_the_classes_of_a_classifier_cannot_be_cut():
+    labels = np.arange(500)
+    model = ds.KNNClassifier(1).fit(labels, labels)
+    with pytest.raises(AttributeError, match="read-only"):
+        model.classes_ = model.classes_[:2]
+    assert np.array_equal(model.predict(labels), labels)

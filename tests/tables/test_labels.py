@@ -5,6 +5,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+import xarray as xr
 from numpy.testing import assert_array_equal
 
 import densest as ds
@@ -76,7 +77,13 @@ def test_for_one_column_a_series_is_many_queries_unless_it_names_the_column():
     for call in (model.pdf, model.cdf):
         assert_array_equal(call(pd.Series([4, 5], ["p", "q"])), call([4, 5]))
         assert call({"a": 4}) == call(pd.Series({"a": 4})) == call(4)
-        for query in (FRAME.iloc[0], {"b": 4}, FRAME[["b"]], pa.table({"b": [4.0]})):
+        for query in (
+            FRAME.iloc[0],
+            [FRAME.iloc[0]],
+            {"b": 4},
+            FRAME[["b"]],
+            pa.table({"b": [4.0]}),
+        ):
             with pytest.raises(ValueError, match=r"'b'\].*\['a'\]"):
                 call(query)
 
@@ -109,6 +116,28 @@ def test_a_column_is_refused_where_its_name_and_a_position_disagree():
         model.marginal(7)
     with pytest.raises(ValueError, match="all named 'a'"):
         ds.Gaussian().fit(named("a", "a")).marginal("a")
+
+
+def test_named_tuples_and_xarray_coordinates_are_labels():
+    model, turned = ds.Gaussian().fit(FRAME), FRAME[["b", "a"]]
+    rows, array = list(turned.itertuples(index=False)), xr.DataArray(turned)
+    assert_array_equal(model.pdf(rows), model.pdf(X))
+    assert model.pdf(rows[3]) == model.pdf(array[3]) == model.pdf(X[3])
+    with pytest.raises(ValueError, match="in that order"):
+        model.pdf(array)
+    assert ds.Gaussian().fit(array).feature_names_in_.tolist() == ["b", "a"]
+    assert ds.KDE(array.std(array.dims[0])).fit(FRAME).bandwidth_ == pytest.approx(X.std(axis=0))
+    spaced = named("a", "b c")
+    assert model.fit(spaced).pdf(next(spaced.itertuples(index=False))) == model.pdf(X[0])
+
+
+@pytest.mark.parametrize("missing", [np.nan, pd.NA])
+def test_a_missing_name_matches_itself(missing):
+    model = ds.Gaussian().fit(named(missing, 1.5))
+    assert_array_equal(model.pdf(named(missing, 1.5)), model.pdf(X))
+    assert model.marginal(1.5).mean_ == model.mean_[1]
+    with pytest.raises(ValueError, match=r"missing value.* column 1\.5"):
+        model.pdf({0: 1, 1.5: None})
 
 
 def test_conditional_takes_a_series():

@@ -44,6 +44,8 @@ class HistogramFit(DensityFit):
             )
         with np.errstate(over="ignore"):
             mass = np.ldexp(mass, self.weight_power) if self.weight_power else mass.copy()
+        if self.weight_power and np.isinf(mass).any():
+            raise ValueError("A cell's sum of weights is beyond float64; rescale sample_weight.")
         if cells is None:
             return mass.reshape(shape)
         dense = np.zeros(shape, mass.dtype)

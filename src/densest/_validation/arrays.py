@@ -12,6 +12,7 @@ from densest._types import Data, Floats
 from densest._validation.columns import Columns, NamedTable, Names
 from densest._validation.containers import (
     frame_names,
+    from_xarray,
     is_frame,
     is_series,
     series_name,
@@ -124,6 +125,7 @@ def _stacked(entries: list[Any], columns: Columns) -> Floats:
     """A value for each column as `(d,)`, or values for each as `(..., d)`."""
     if all(type(entry) in (float, int) and abs(entry) < 1e300 for entry in entries):
         return np.array(entries, np.float64)
+    entries = [np.nan if entry is None else entry for entry in entries]
     arrays = [as_floats(entry, f"{columns.label(i)} of X")[0] for i, entry in enumerate(entries)]
     return np.stack(broadcast_entries(arrays), axis=-1)
 
@@ -165,6 +167,7 @@ def as_floats(values: Data, argument: str) -> tuple[Floats, Names | None]:
         return array_as_floats(values, argument), None
     if isinstance(values, NamedTable):
         return values.values, values.columns
+    values = from_xarray(values)
     if is_frame(values):
         table = short_frame_as_floats(values)
         return _frame_as_floats(values, argument) if table is None else table, frame_names(values)

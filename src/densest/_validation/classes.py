@@ -6,13 +6,14 @@ import numpy as np
 
 from densest._types import Data, Floats
 from densest._validation.arrays import as_floats
-from densest._validation.containers import is_labelled
+from densest._validation.containers import from_xarray, is_labelled
 from densest._validation.labels import Labels
 from densest._validation.names import labels_and_entries
 
 
 def by_class(value: Any, argument: str, classes: Labels, item: str) -> Any:
     """A dict or a Series as a list in the order of `classes`. Any other value is returned as is."""
+    value = from_xarray(value)
     if not is_labelled(value):
         return value
     keys, entries = labels_and_entries(value)

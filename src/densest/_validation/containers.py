@@ -8,7 +8,7 @@ import numpy as np
 
 from densest._types import Data, Floats
 from densest._validation.columns import Names, as_names
-from densest._validation.numbers import holds_integers_exactly
+from densest._validation.numbers import holds_integers_exactly, is_missing
 
 _TABLE_LIBRARIES = ("pandas", "polars", "pyarrow")
 _SHORT = 100  # rows; on fewer, setting up narwhals takes longer than reading them
@@ -49,6 +49,14 @@ def is_dask(value: Data) -> bool:
     return library_of(value) == "dask"
 
 
+def from_xarray(value: Data) -> Data:
+    """A DataArray with text along its last axis as a Series or a frame; else the value itself."""
+    if not hasattr(type(value), "coords") or getattr(value, "ndim", 0) not in (1, 2):
+        return value
+    labels = getattr(value, "indexes", {}).get(value.dims[-1])
+    return value.to_pandas() if labels is not None and labels.inferred_type == "string" else value
+
+
 def series_name(value: Data) -> str | None:
     is_named = is_series(value) or hasattr(type(value), "coords")  # xarray
     name = getattr(value, "name", None) if is_named else None
@@ -57,7 +65,11 @@ def series_name(value: Data) -> str | None:
 
 def frame_names(frame: Data) -> Names:
     labels = frame.column_names if library_of(frame) == "pyarrow" else frame.columns
-    return as_names(labels.tolist() if hasattr(labels, "tolist") else labels)
+    labels = labels.tolist() if hasattr(labels, "tolist") else labels
+    # As None, a missing label equals itself.
+    return as_names(
+        [None if type(each) is not str and is_missing(each) else each for each in labels]
+    )
 
 
 def short_frame_as_floats(frame: Data) -> Floats | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from densest._types import Data
 from densest._validation.columns import Columns, Names
-from densest._validation.containers import is_labelled, library_of
+from densest._validation.containers import from_xarray, is_labelled, library_of
 from densest._validation.numbers import is_missing
 
 _REQUIRED = object()
@@ -37,6 +37,17 @@ def _is_numbering(labels: list[Any]) -> bool:
     return labels == list(range(len(labels)))
 
 
+def _with_labels(value: Data, columns: Columns) -> Data:
+    """A named tuple of the columns as a dict, and xarray's labelled arrays as pandas'."""
+    if not isinstance(value, tuple) or not hasattr(value, "_fields"):
+        return from_xarray(value)
+    if columns.names is None or set(columns.names).isdisjoint(value._fields):
+        return value
+    # A name that is no identifier has become "_" and its position.
+    keys = [place if field == f"_{place}" else field for place, field in enumerate(value._fields)]
+    return dict(zip(keys, value, strict=True))
+
+
 def _is_labelled_row(X: Data, columns: Columns) -> bool:
     """Whether queries are `{column: value}`. For one column, a Series is usually many queries."""
     if not is_labelled(X):
@@ -46,19 +57,16 @@ def _is_labelled_row(X: Data, columns: Columns) -> bool:
     return X.index.dtype.kind == "O" and names_a_column(X, columns)
 
 
-def _is_list_of_labelled_rows(X: Data, columns: Columns) -> bool:
-    if not X or not is_labelled(X[0]):
-        return False
-    return isinstance(X[0], Mapping) or columns.count > 1
-
-
 def query_entries(X: Data, columns: Columns) -> list[Any] | None:
     """Each column's value or values, if the queries are a labelled row or a list of such rows."""
     if type(X) in (list, tuple):
-        if not _is_list_of_labelled_rows(X, columns):
+        if not X or type(X[0]) in (float, int, list):
+            return None
+        if not _is_labelled_row(_with_labels(X[0], columns), columns):
             return None
         rows = [_one_for_each_column(row, columns) for row in X]
         return [list(values) for values in zip(*rows, strict=True)]
+    X = _with_labels(X, columns)
     if not _is_labelled_row(X, columns):
         return None
     entries = _one_for_each_column(X, columns)
@@ -96,6 +104,7 @@ def by_column(value: Any, argument: str, columns: Columns, default: Any = _REQUI
 
     With a `default`, a column may be left out, or be missing.
     """
+    value = _with_labels(value, columns)
     if not is_labelled(value):
         return value
     labels, entries = labels_and_entries(value)

@@ -71,7 +71,8 @@ def confidence_level(value: Any) -> float:
 
 def floats_by_column(value: Any, name: str, columns: Columns) -> Floats:
     """Numbers of any shape. A dict, a Series and both axes of a frame follow the columns' order."""
-    values, labels = as_floats(by_column(value, name, columns), name)
+    value = by_column(value, name, columns)
+    values, labels = as_floats(value, name)
     if labels is None or values.shape != (columns.count,) * 2:
         return values
     # A frame without an index, such as Polars', has its rows in the order of its columns.
