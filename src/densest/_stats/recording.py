@@ -14,7 +14,7 @@ import numpy as np
 from densest._engine.caching import cached
 from densest._engine.neighbours.windows import WindowSum
 from densest._stats.duplicates import DistinctRows, RowGroups, merge_sorted_values
-from densest._stats.rounding import Rounding, dispersion, find_rounding, is_new_value
+from densest._stats.rounding import Rounding, find_rounding, is_new_value
 from densest._stats.samples import Samples
 from densest._stats.weights import size_from_sums, sort_with_weights, weight_by_group
 from densest._types import Flags, Floats, Ints
@@ -135,10 +135,7 @@ class Recording:
     @cached
     def _dispersion(self) -> float:
         """The rows for each observation, where rounding in one column also ties different ones."""
-        if self.samples.columns.count > 1:
-            return 1.0
-        values = self.column_values[0]
-        return dispersion(values.points, values.counts, self._roundings[0])
+        return self._roundings[0].dispersion if self.samples.columns.count == 1 else 1.0
 
     @cached
     def _has_equal_rows(self) -> bool:
@@ -173,9 +170,9 @@ class Recording:
         counts = distinct.counts[rows]
         if not steps.any() or not len(rows):
             return counts > 1
-        # The window holds a row's cell and its two neighbours along the column with most values.
+        # The window holds five cells of the column with most values; uneven steps skip some.
         sizes = [len(each.points) for each in self.column_values]
         widths = np.maximum(steps, 1e-300)
-        widths[np.argmax(np.where(steps > 0, sizes, 0))] *= 3
+        widths[np.argmax(np.where(steps > 0, sizes, 0))] *= 5
         inside = WindowSum(distinct.points, widths, distinct.counts).weight(distinct.points[rows])
-        return counts - 1 > _ATOM_RATIO * (inside - counts) / 2
+        return counts - 1 > _ATOM_RATIO * (inside - counts) / 4

@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from densest._types import Flags, Floats
+from densest._stats.lattice_counts import excess_variation
+from densest._stats.weights import weighted_quantile
+from densest._types import Flags, Floats, Ints
 
 # Values closer than this, relative to their size, differ only by arithmetic: 0.3 and 0.1 + 0.2.
 LAST_BITS = 4 * 2.0**-52
 _GAP_SUBSAMPLE = 4096  # gaps from which a typical one is read
+# By chance, 1% of the gaps are under a hundredth of the usual one.
+_NEAR_TIE, _NEAR_TIED_ROWS = 0.01, 0.2
 _MOST_VALUES = 1 << 15  # the rounding of a column with more is read from those around its median
 _HEAP_RATIO = 1.25  # a heap has this many times the rows of its neighbours, beyond sampling noise
 _HEAPED_ROWS = 0.1  # heaps count if they hold this fraction of the rows
 _FEWEST_HEAPS, _FEWEST_HEAPED = 5, 3  # heaps in a column, and rows in a heap
-_FEWEST_CELLS = 30  # for an estimate of dispersion
-_FOURTH_DIFFERENCE = np.array([1.0, -4, 6, -4, 1])
 _FEW_VALUES = 10  # a column with fewer distinct values is discrete, however they are spaced
 # Ratios of a value's smaller gap to its larger: on any lattice, and on an even one.
 _LEAST_EVENNESS, _EVEN = 0.6, 0.9
@@ -26,7 +28,7 @@ def differ_only_by_rounding(low: float, high: float) -> bool:
 
 
 def is_new_value(ordered: Floats) -> Flags:
-    """For each value but the first, whether it exceeds the one before by more than arithmetic."""
+    """For each value but the first, whether it exceeds the one before by more than noise."""
     with np.errstate(over="ignore"):
         gaps = np.diff(ordered)
     last_bits = LAST_BITS * abs(float(ordered[len(ordered) // 2]))
@@ -38,12 +40,35 @@ def is_new_value(ordered: Floats) -> Flags:
         return gaps > 0
     wide_gap = min(_upper_quartile(real_gaps), 1e300)
     # Dense values at a large offset differ in their last bits too, and are not ties.
-    return gaps > max(1e-8 * wide_gap, min(last_bits, 1e-3 * wide_gap))
+    is_new = gaps > max(1e-8 * wide_gap, min(last_bits, 1e-3 * wide_gap))
+    return _without_near_ties(ordered, is_new)
+
+
+def _without_near_ties(ordered: Floats, is_new: Flags) -> Flags:
+    """If many gaps are far smaller than those around them, as between noisy copies, they are ties."""
+    values = ordered if is_new.all() else ordered[np.append(True, is_new)]
+    reach = max(round(math.sqrt(len(values)) / 2), _FEW_VALUES)
+    if len(values) < 4 * reach:
+        return is_new
+
+    def is_near(gaps: Ints) -> Flags:
+        low, high = np.maximum(gaps - reach, 0), np.minimum(gaps + reach, len(values) - 1)
+        # Halved, so that no difference overflows. The denser side counts, as at a cluster's edge.
+        below, above = values[gaps] / 2 - values[low] / 2, values[high] / 2 - values[gaps] / 2
+        usual = np.minimum(below, above) / reach
+        return values[gaps + 1] / 2 - values[gaps] / 2 < _NEAR_TIE * usual
+
+    # The stride is odd, since pairs of copies make every other gap a tie.
+    probes = np.arange(0, len(values) - 1, 1 + 2 * (len(values) // _GAP_SUBSAMPLE))
+    if is_near(probes).mean() > _NEAR_TIED_ROWS:
+        is_new[np.flatnonzero(is_new)] = ~is_near(np.arange(len(values) - 1))
+    return is_new
 
 
 class Rounding(NamedTuple):
     step: float  # between neighbouring values, if most rows lie on a lattice; else 0
     resolution: float  # detail finer than this is made by the recording, and is not in the density
+    dispersion: float = 1.0  # about how many copies there are of each row, if the step shows it
 
 
 def find_rounding(values: Floats, counts: Floats) -> Rounding:
@@ -69,54 +94,29 @@ def find_rounding(values: Floats, counts: Floats) -> Rounding:
     step = _spacing(distances, weights, 0.5)
     # A rare value is far from its neighbours where the density is low, and that is not rounding.
     heap_spacing = _spacing(distances * (weights >= _FEWEST_HEAPED), weights, 1 - _HEAPED_ROWS)
-    if heap_spacing > 1.5 * step > 0:
-        heap_spacing = max(heap_spacing, _larger_heap_spacing(values, counts, heap_spacing))
+    if heap_spacing > 1.5 * float(np.median(np.diff(values))):
+        heap_spacing = max(heap_spacing, _largest_heap_spacing(values, counts, step))
 
     # Between unrounded values, the ratio of the smaller gap to the larger is uniform on (0, 1).
     evenness, weights = nearer[has_two] / farther[has_two], counts[has_two]
     if len(values) >= _FEW_VALUES and has_two.any():
-        if _weighted_quantile(evenness, weights, 0.3) < _LEAST_EVENNESS:
+        if weighted_quantile(evenness, weights, 0.3) < _LEAST_EVENNESS:
             step = _common_divisor(np.diff(values))
-        elif _weighted_quantile(evenness, weights, 0.5) < _EVEN:
+        elif weighted_quantile(evenness, weights, 0.5) < _EVEN:
             # Uneven steps, as after a change of units, make a pattern that is two steps long.
-            two_steps = _weighted_quantile((nearer + farther)[has_two], weights, 0.5)
+            two_steps = weighted_quantile((nearer + farther)[has_two], weights, 0.5)
             return Rounding(two_steps / 2, max(heap_spacing, two_steps))
-    return Rounding(step, max(heap_spacing, step))
-
-
-def dispersion(values: Floats, counts: Floats, rounding: Rounding) -> float:
-    """The variance of the counts on an even lattice over their mean, if it is clearly over 1.
-
-    It is 1 for independent rows, and about r where each was recorded r times. Cells are as wide as
-    the heaps are apart, and fourth differences remove the density's own variation.
-    """
-    if len(values) < _FEWEST_CELLS or not rounding.step or counts.max() < 2:
-        return 1.0
-    with np.errstate(over="ignore", invalid="ignore"):
-        places = ((values - values[len(values) // 2]) / rounding.step).clip(-1e15, 1e15)
-    if np.quantile(abs(places - np.rint(places)), 0.75) > 0.1:
-        return 1.0
-    cells = np.rint(places) // round(min(rounding.resolution / rounding.step, 1e15))
-    # Longer runs of empty cells would not change any difference.
-    cells = np.append(2, 2 + np.cumsum(np.minimum(np.diff(cells), 3))).astype(np.int64)
-    totals = np.bincount(cells, counts, cells[-1] + 3)
-    is_filled = totals[2:-2] > 0
-    if np.count_nonzero(is_filled) < _FEWEST_CELLS:
-        return 1.0
-    differences = np.convolve(totals, _FOURTH_DIFFERENCE, "valid")[is_filled]
-    variances = np.convolve(totals, _FOURTH_DIFFERENCE**2, "valid")[is_filled]
-    # The ratio is 1 for a cell of one row, and for full cells χ², whose median is 0.455.
-    ratio = float(np.median(differences * (differences / variances)))
-    return ratio / 0.455 if ratio > 1.5 else 1.0
+    excess = excess_variation(values, counts, step)
+    return Rounding(step, max(step, heap_spacing, excess.period), excess.dispersion)
 
 
 def _spacing(distances: Floats, counts: Floats, probability: float) -> float:
     """A quantile of the distances that does not rest on a few values: atoms, or narrow clusters."""
     largest = np.sort(distances)[::-1]
     # Three values are enough if they hold nearly all the rows.
-    of_few = min(largest[:3][-1], _weighted_quantile(distances, counts, _HEAPED_ROWS))
+    of_few = min(largest[:3][-1], weighted_quantile(distances, counts, _HEAPED_ROWS))
     most = max(largest[:_FEWEST_HEAPS][-1], of_few)
-    return float(min(_weighted_quantile(distances, counts, probability), most))
+    return float(min(weighted_quantile(distances, counts, probability), most))
 
 
 def _distances_to_peers(values: Floats, counts: Floats) -> Floats:
@@ -133,17 +133,18 @@ def _distances_to_peers(values: Floats, counts: Floats) -> Floats:
     return distances
 
 
-def _larger_heap_spacing(values: Floats, counts: Floats, spacing: float) -> float:
-    """Heaps can nest, as on fives and tens. The spacing of those above their neighbours' trend."""
+def _largest_heap_spacing(values: Floats, counts: Floats, spacing: float) -> float:
+    """Heaps can nest, as on fives and tens. Each kind stands above the trend of the last."""
     with np.errstate(over="ignore", invalid="ignore"):
         places = (values - values[counts.argmax()]) / spacing
         heaps = np.flatnonzero(abs(places - np.rint(places)) < 1e-3)
     trend = np.sqrt(counts[heaps[:-2]] * counts[heaps[2:]])
     larger = heaps[1:-1][_least_peer_counts(counts[heaps[1:-1]]) > trend]
     if len(larger) < 3 or counts[larger].sum() < _HEAPED_ROWS * counts.sum():
-        return 0.0
-    # A heap that chance hides doubles a gap, so of two middle gaps take the smaller.
-    return float(np.quantile(np.diff(values[larger]), 0.5, method="lower"))
+        return spacing
+    multiples, times = np.unique(np.diff(np.rint(places[larger])), return_counts=True)
+    usual = float(multiples[times.argmax()])
+    return _largest_heap_spacing(values, counts, usual * spacing) if usual > 1 else spacing
 
 
 def _least_peer_counts(counts: Floats) -> Floats:
@@ -155,12 +156,6 @@ def _common_divisor(gaps: Floats) -> float:
     gaps = np.sort(gaps)[: 1 + len(gaps) // 2]
     multiples = gaps / gaps[0]
     return float(gaps[0]) if abs(multiples - np.rint(multiples)).max() < 1e-3 else 0.0
-
-
-def _weighted_quantile(values: Floats, weights: Floats, probability: float) -> float:
-    order = np.argsort(values)
-    cumulative = np.cumsum(weights[order])
-    return float(values[order[np.searchsorted(cumulative, probability * cumulative[-1])]])
 
 
 def _upper_quartile(gaps: Floats) -> float:

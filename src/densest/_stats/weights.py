@@ -51,3 +51,10 @@ def quantile(
     if gap == math.inf:
         return below * (1 - fraction) + above * fraction
     return below + gap * fraction if fraction < 0.5 else above - gap * (1 - fraction)
+
+
+def weighted_quantile(values: Floats, weights: Floats, probability: float) -> float:
+    """The least of some unsorted values with this fraction of the weight at or below it."""
+    order = np.argsort(values)
+    cumulative = np.cumsum(weights[order])
+    return float(values[order[np.searchsorted(cumulative, probability * cumulative[-1])]])

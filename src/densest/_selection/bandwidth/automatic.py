@@ -14,13 +14,13 @@ from densest._selection.bandwidth.bandwidth_matrix import BandwidthMatrix
 from densest._selection.bandwidth.columns import StandardizedData, standardize
 from densest._selection.bandwidth.plug_in import plug_in_bandwidth
 from densest._selection.bandwidth.reference import scott_factor
+from densest._selection.bandwidth.spikes import without_spikes
 from densest._selection.bandwidth.tails import widening_gain
 from densest._stats.domain import plain_domain
 from densest._stats.duplicates import DistinctRows
 from densest._types import Floats
 
 _LEAST_GAIN = 0.02  # in nats a row, for which kernels are widened
-_SPIKE_RATIO = 5  # a spike is this many times as dense as the data is at its median row
 
 
 def choose(data: StandardizedData, shrink: float, tails: bool | None) -> tuple[Floats, bool]:
@@ -43,7 +43,7 @@ def choose(data: StandardizedData, shrink: float, tails: bool | None) -> tuple[F
 
 
 def _for_one_column(data: StandardizedData) -> float:
-    rows = _without_spikes(data.rows)
+    rows = without_spikes(data.rows)
     return plug_in_bandwidth("auto", rows, data.least_bandwidths[0], data.boundary)
 
 
@@ -56,27 +56,6 @@ def _least_for_atoms(data: StandardizedData) -> Floats:
             column = standardize(recording, plain_domain(1).boundary)
             least[index] = _for_one_column(column) / 2 * (column.scales[0] / scale)
     return least
-
-
-def _without_spikes(rows: DistinctRows) -> DistinctRows:
-    """Thin a sorted column's narrow clusters. Like atoms, they would set the bandwidth alone."""
-    values, k = rows.points[:, 0], max(round(math.sqrt(len(rows.points)) / 2), 8)
-    starts = np.arange(0, len(values) - k, max(k // 4, 1))
-    if len(starts) < 2:
-        return rows
-    cumulative = np.cumsum(rows.weights)
-    weights = cumulative[starts + k] - cumulative[starts]
-    densities = weights / np.maximum(values[starts + k] - values[starts], 1e-200)
-    order = np.argsort(densities)
-    below = np.cumsum(weights[order])
-    limit = _SPIKE_RATIO * densities[order[np.searchsorted(below, below[-1] / 2)]]
-    spikes = order[densities[order] > limit]
-    if not len(spikes):
-        return rows
-    kept = np.ones(len(values))
-    for start, density in zip(starts[spikes], densities[spikes], strict=True):
-        kept[start : start + k + 1] = max((limit / density) ** 2, 1e-9)
-    return rows.scaled(kept)
 
 
 def _widening_pays(rows: DistinctRows, covariance: Floats) -> bool:

@@ -12,6 +12,7 @@ from densest._selection.bandwidth.columns import StandardizedData
 from densest._selection.bandwidth.leave_one_out import LeaveOneOut
 from densest._selection.bandwidth.reference import scott_factor
 from densest._selection.bandwidth.search import nearest_minimum
+from densest._selection.bandwidth.spikes import without_spikes
 from densest._selection.bandwidth.squared_error import least_squared_error
 from densest._selection.bandwidth.tails import log_tail_densities, radii_of
 from densest._stats.covariance import has_full_rank, whiten
@@ -61,7 +62,7 @@ class _BulkLikelihood:
 
 def for_bulk(data: StandardizedData) -> Floats:
     """The covariance for the rows that are not isolated, in two or more columns."""
-    rows, least, d = data.keyed_rows, data.least_bandwidths, len(data.scales)
+    rows, least, d = without_spikes(data.keyed_rows), data.least_bandwidths, len(data.scales)
     part = rows.subsample(SEARCH_ROWS)
     bulk = find_bulk(part, 2 * least)
     covariance = _best_shape(part, bulk, least, data.boundary)
