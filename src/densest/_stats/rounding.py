@@ -45,7 +45,7 @@ def is_new_value(ordered: Floats) -> Flags:
 
 
 def _without_near_ties(ordered: Floats, is_new: Flags) -> Flags:
-    """If many gaps are far smaller than those around them, as between noisy copies, they are ties."""
+    """Where many gaps are far smaller than those around them, they lie between noisy copies."""
     values = ordered if is_new.all() else ordered[np.append(True, is_new)]
     reach = max(round(math.sqrt(len(values)) / 2), _FEW_VALUES)
     if len(values) < 4 * reach:

@@ -20,11 +20,15 @@ from densest._stats.duplicates import DistinctRows
 from densest._types import Floats
 
 SEARCH_ROWS = 2048  # shapes are compared on a subsample of this size
-_VALIDATION_ROWS = 1024
 _GROWTH = 16  # the scale is then revised on this many times more rows, in turn
 _STEP = 0.25  # of a search, in the logarithm of the scale
 _SPECTRUM_ROWS = 2**15
 _FEWEST_FOR_SPECTRUM = 128  # with fewer rows the periodogram is too noisy to improve a kernel
+
+
+def _validation_rows(d: int) -> int:
+    """The likelihood's peak is sharper with more columns, so fewer rows locate it."""
+    return min(max(8192 // d, 128), 1024)
 
 
 class _Candidate(NamedTuple):
@@ -40,7 +44,7 @@ class _BulkLikelihood:
 
     def __init__(self, rows: DistinctRows, least: Floats, boundary: Boundary) -> None:
         self._rows, self._least = rows, least
-        self._chosen, weights = rows.draw(_VALIDATION_ROWS, stream=2)
+        self._chosen, weights = rows.draw(_validation_rows(len(least)), stream=2)
         rtol = 1e-6 if len(rows.points) <= 1024 else 1e-3
         self._criteria = LeaveOneOut(rows, self._chosen, weights, boundary, rtol)
 
@@ -100,7 +104,8 @@ def _best_shape(rows: DistinctRows, bulk: Bulk, least: Floats, boundary: Boundar
     if is_free.sum() > 1:
         best = better(bulk.covariance, start, d - 1)
     inside = rows.select(bulk.holds(rows.points, bulk.radii(rows.points)))
-    local = local_covariance(inside, best.covariance, least) if dof > d else None
+    # Its d² entries need rows in proportion, and cost time in proportion.
+    local = local_covariance(inside, best.covariance, least) if dof > d + d * d / 16 else None
     if local is None:
         return best.covariance
     log_volumes = np.linalg.slogdet([best.covariance, local * may_correlate])[1]
@@ -130,7 +135,7 @@ def for_plain_sum(data: StandardizedData, covariance: Floats) -> Floats:
     """The bulk's covariance, widened until it suits all rows but outliers."""
     rows, least = data.keyed_rows, data.least_bandwidths
     bulk = find_bulk(rows.subsample(SEARCH_ROWS), 2 * least)
-    chosen, weights = rows.draw(4 * _VALIDATION_ROWS, stream=2)
+    chosen, weights = rows.draw(4 * _validation_rows(len(least)), stream=2)
     is_inside = bulk.holds(rows.points[chosen], bulk.radii(rows.points[chosen]))
     criteria = LeaveOneOut(rows, chosen[is_inside], weights[is_inside], data.boundary, 1e-3)
     shape = BandwidthMatrix(covariance, least)
