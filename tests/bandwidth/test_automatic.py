@@ -44,7 +44,9 @@ def test_scattered_outliers_do_not_inflate(d):
     assert_allclose(bandwidth(np.vstack([X, outliers])), bandwidth(X), rtol=0.15)
 
 
-@pytest.mark.parametrize("shift", [[30], [1e9], [30, 0], [1e4, 0], [30, 30, 30], [1e9, 1e9]])
+@pytest.mark.parametrize(
+    "shift", [[30], [1e9], [30, 0], [1e4, 0], [1e9, 0], [30, 30, 30], [1e9, 1e9], [1e7, 0, 0, 0]]
+)
 def test_distant_clusters_are_smoothed_at_their_own_scale(shift):
     X = normal(1000, len(shift))
     found = bandwidth(np.vstack([X[:500], X[500:] + shift]))

@@ -24,6 +24,7 @@ MODELS = [
     ds.KDE(rtol=0),
     ds.KDE("scott", "epanechnikov", adjust=1.5, rtol=0),
     ds.KDE([0.3, 0.5], adaptive=True, rtol=0),
+    ds.KDE([0.1, 0.2], adaptive="tails", rtol=0),
     ds.ParzenWindow(),
     ds.ParzenWindow("silverman"),
     ds.KNNDensity(),

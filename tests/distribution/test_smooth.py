@@ -14,6 +14,7 @@ import densest as ds
 SHAPES = {
     "plain": {},
     "adaptive": {"adaptive": True},
+    "tails": {"adaptive": "tails"},
     "corner": {"bounds": (1, None)},
     "box and circle": {"bounds": (1, 3), "period": [None, 2, None], "adaptive": True},
     "logs": {"log": [True, False, True], "bounds": [(1, 3), (None, 3), None]},
@@ -123,7 +124,14 @@ def test_the_gradient_far_out_and_outside():
 
 @pytest.mark.parametrize(
     "settings",
-    [{}, {"adaptive": True}, {"bounds": (1, 3)}, {"bounds": (1, 3), "log": True}, {"period": 2}],
+    [
+        {},
+        {"adaptive": True},
+        {"adaptive": "tails"},
+        {"bounds": (1, 3)},
+        {"bounds": (1, 3), "log": True},
+        {"period": 2},
+    ],
     ids=str,
 )
 @pytest.mark.parametrize(("n", "d", "h"), [(40, 1, 0.03), (30, 2, 0.13), (6000, 1, 0.02)])

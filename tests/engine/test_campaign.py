@@ -40,7 +40,7 @@ def shrink_sizes(rng, monkeypatch):
 
 def pick_routes(rng):
     """Some routes to force, and the exact one that finishes what they leave."""
-    names = ["adaptive_grid", "grid", "underflow", "product"]
+    names = ["split", "adaptive_grid", "grid", "underflow", "product"]
     forced = [name for name in names if rng.random() < 0.5]
     return [*forced, *pick(rng, ["direct"], ["tree"], ["tree"], ["tilted_grid", "tree"])]
 
@@ -64,10 +64,10 @@ def check_kde(rng, samples, queries, weights, unit, n_threads):
     root = np.diag(rng.uniform(0.5, 2, d))
     root += np.tril(rng.uniform(-1, 1, (d, d)), -1) * pick(rng, 0, 1 / d)
     covariance = root @ root.T * (unit * pick(rng, 0.03, 0.3, 0.3, 1, 10)) ** 2
-    adaptive = kernel == "gaussian" and rng.random() < 0.3
+    adaptive = pick(rng, False, False, "tails", kernel == "gaussian")
     model = ds.KDE(covariance, kernel, adaptive=adaptive, rtol=rtol, n_threads=n_threads)
     model.fit(laid_out(samples, rng), sample_weight=weights)
-    factors = model.local_factors_ if adaptive else None
+    factors = model.local_factors_
     whitening = np.linalg.inv(np.linalg.cholesky(covariance))
     weights = np.ones(n) if weights is None else weights
     log_determinant = np.log(np.diag(whitening)).sum()
@@ -186,5 +186,5 @@ def test_campaign(first):
                 error.add_note(f"DENSEST_CAMPAIGN={seed}:{seed + 1}")
                 raise
     if seeds == range(200):
-        routes = {"adaptive_grid", "grid", "tilted_grid", "direct", "tree", "images", "product"}
-        assert routes <= set(resolved)
+        assert {"split", "adaptive_grid", "grid", "tilted_grid", "direct", "tree"} <= set(resolved)
+        assert {"images", "product"} <= set(resolved)

@@ -36,14 +36,6 @@ def local_covariance(
     data: DistinctRows, covariance: Floats, least_bandwidths: Floats
 ) -> Floats | None:
     """The covariance within clusters, refined from `covariance`; None if it is singular."""
-    # Where clusters are far apart in one column, neighbours cannot show its scale within them. The
-    # typical span of an eighth of its values does.
-    ordered = np.sort(data.points, axis=0)
-    spans = ordered[1 + len(ordered) // 8 :] - ordered[: -1 - len(ordered) // 8]
-    widths = np.sort(spans, axis=0)[len(spans) // 2]
-    ratios = widths / np.sqrt(covariance.diagonal())
-    if ratios.max() > 30 * ratios.min() > 1e-30:
-        covariance = np.diag(widths**2)
     local = None
     for _ in range(_LOCAL_ROUNDS):
         covariance = _neighbour_covariance(data, covariance) + np.diag(least_bandwidths**2)

@@ -64,9 +64,7 @@ def find_bulk(data: DistinctRows, steps: Floats) -> Bulk:
         bulk = Bulk(mean, covariance, steps, core)
         radii, count = bulk.radii(data.points), int(inside.sum())
         tail = np.sort(radii[inside])[(count - 1) * 99 // 100]
-        reach = max(_TAIL_REACH * tail, math.sqrt(d) + _LEAST_REACH)
-        # A covariance from few rows makes every other row look far.
-        bulk.reach = reach * math.sqrt(count / max(count - 2 * d - 2, 1))
+        bulk.reach = max(_TAIL_REACH * tail, math.sqrt(d) + _LEAST_REACH)
         inside |= radii <= bulk.reach
         if inside.sum() == count:
             break
