@@ -65,3 +65,13 @@ def test_the_summed_weights_of_a_cell():
     assert model.pdf(0) == pytest.approx(4 / 3)
     with pytest.raises(ValueError, match="sum of weights is beyond float64"):
         _ = model.counts_
+
+
+def test_levels_of_nearly_collinear_spectra():
+    rng = np.random.default_rng(0)
+    bands = np.exp(-(np.subtract.outer(np.linspace(0, 1, 12), np.linspace(0, 1, 100)) ** 2) * 8)
+    spectra = rng.normal(size=(1200, 12)) @ bands + 1e-5 * rng.normal(size=(1200, 100))
+    model = ds.KDE().fit(spectra[:200])
+    level = model.levels(0.5, log=True)
+    # The folds lack a twentieth of the rows, which in so many columns lowers the level.
+    assert 0.5 < np.mean(model.logpdf(spectra[200:]) >= level) < 0.9

@@ -17,7 +17,7 @@ from densest._engine.sums.planner import KernelSum
 from densest._fits.base import DensityFit
 from densest._fits.generic import held_out_ranks, quantiles_by_inversion
 from densest._fits.grid import resolvable_range
-from densest._stats.covariance import has_full_rank, whitening_of
+from densest._stats.covariance import SINGULAR, has_full_rank, whitening_of
 from densest._stats.domain import Domain
 from densest._stats.draws import draw_from_mixture
 from densest._stats.kernel_intervals import KernelTerms
@@ -112,8 +112,11 @@ class KDEFit(DensityFit):
                 for each in (self.samples, samples)
             ]
             if all(map(has_full_rank, covariances)):
-                change = np.linalg.cholesky(covariances[1]) @ whitening_of(covariances[0])
-                settings = replace(settings, covariance=change @ settings.covariance @ change.T)
+                # By its root, since a product of nearly singular covariances need not be one.
+                whitened = whitening_of(covariances[0]) @ self.mixture.bandwidth.root
+                root = np.linalg.cholesky(covariances[1]) @ whitened
+                if has_full_rank(covariance := root @ root.T, SINGULAR):
+                    settings = replace(settings, covariance=covariance)
         return replace(self, samples=samples, settings=settings, local_factors=factors)
 
     def rank_densities(self) -> DensityRanks:
