@@ -9,7 +9,6 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 import densest as ds
-from densest._fits import knn_classifier
 from densest._selection.classifier import neighbour_count
 
 SCIPY_METRICS = {"euclidean": "euclidean", "chebyshev": "chebyshev", "manhattan": "cityblock"}
@@ -129,6 +128,23 @@ def test_the_memory_of_auto_does_not_grow_with_the_classes():
     assert peak < 1000 * 500 * 8
 
 
+@pytest.mark.parametrize("copies", [1, 8])
+def test_the_memory_of_predict_does_not_grow_with_the_classes(copies):
+    X, y = np.repeat(blobs(8000 // copies)[0], copies, axis=0), np.arange(8000) // 8
+    model = ds.KNNClassifier(1).fit(X, y)
+    tracemalloc.start()
+    assert_array_equal(model.predict(X), y)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 8000 * 200
+
+
+def test_a_tie_among_many_classes_shows_in_the_logarithm():
+    x = np.arange(5000.0)
+    model = ds.KNNClassifier(5000).fit(x, x.astype(int))
+    assert model.predict_log_proba([77.1, 4999]).argmax(axis=1).tolist() == [77, 4999]
+
+
 def test_auto_on_part_of_the_rows_ignores_order_and_units(monkeypatch):
     monkeypatch.setattr(neighbour_count, "VALIDATION_ROWS", 100)
     X, y = blobs(1000, 3)
@@ -148,7 +164,7 @@ def test_batches_do_not_change_the_answers(monkeypatch):
     X, y = blobs(200)
     whole = ds.KNNClassifier().fit(X, y)
     expected = whole.predict_proba(X), whole.predict(X)
-    monkeypatch.setattr(knn_classifier, "BATCH_VOTES", 100)
+    monkeypatch.setattr(neighbour_count, "BATCH_ROWS", 30)
     batched = ds.KNNClassifier().fit(X, y)
     assert_array_equal(batched.predict_proba(X), expected[0])
     assert_array_equal(batched.predict(X), expected[1])

@@ -105,34 +105,34 @@ def test_spacing():
 @pytest.mark.parametrize("by_distance", [False, True])
 @pytest.mark.parametrize("shape", ["blob", "integers"])
 @pytest.mark.parametrize("leaves_out", [False, True])
-def test_votes(by_distance, shape, leaves_out):
+@pytest.mark.parametrize("n_classes", [3, 300])
+def test_votes(by_distance, shape, leaves_out, n_classes):
     samples, queries, _, distances = case(shape, 1000, 2, "manhattan")
     rng = np.random.default_rng(0)
     labels, weights, ks = (
-        rng.integers(3, size=1000),
+        rng.integers(n_classes, size=1000),
         uneven_weights(1000, rng),
         np.array([1, 4, 70]),
     )
-    queries, rows = queries[:120], None
+    queries, rows = queries[:120], np.arange(120)
     if leaves_out:
-        queries, rows = samples[:120], np.arange(120)
-        distances = reference.distances(samples, queries, "manhattan")
+        distances = reference.distances(samples, samples[rows], "manhattan")
         distances[rows, rows] = 1e300
-    search = NeighbourVotes(samples, "manhattan", None, weights, labels, 3, by_distance)
-    votes, summed = search.votes(queries, ks, rows)
+    search = NeighbourVotes(samples, "manhattan", None, weights, labels, n_classes, by_distance)
     for column, k in enumerate(ks):
         voters = (distances <= np.sort(distances)[:, [k - 1]]) * weights
-        np.testing.assert_allclose(
-            summed[:, column], (voters * distances @ np.eye(3)[labels]).astype(float), 1e-11
-        )
         if by_distance:
             least = distances.min(axis=1, keepdims=True)
             voters = voters * np.where(
                 least > 0, least / np.maximum(distances, 1e-99), distances == 0
             )
-        np.testing.assert_allclose(
-            votes[:, column], (voters @ np.eye(3)[labels]).astype(float), 1e-11
-        )
+        votes = voters.astype(float) @ np.eye(n_classes)[labels]
+        fractions = votes / votes.sum(axis=1, keepdims=True)
+        if leaves_out:
+            own = search.own_class_fractions(rows, ks)[:, column]
+            np.testing.assert_allclose(own, fractions[rows, labels[rows]], 1e-11)
+        else:
+            np.testing.assert_allclose(search.posterior(queries, k, 0, False), fractions, 1e-11)
 
 
 @pytest.mark.parametrize("k", [2, 60, 301])

@@ -6,6 +6,17 @@ class Voters:
     def __init__(
         self, tree: Tree, metric: SearchMetric, labels: Ints, n_classes: int, by_distance: bool
     ) -> None: ...
-    def add_votes(
-        self, queries: Floats, blocks: QueryBlocks, ks: Ints, votes: Floats, distances: Floats
+    def vote(
+        self,
+        queries: Floats,
+        blocks: QueryBlocks,
+        k: int,
+        tie: float,
+        winners: Ints,
+        posterior: Floats | None = None,
+        smoothing: float = 0.0,
+        as_log: bool = False,
+    ) -> None: ...
+    def fractions(
+        self, queries: Floats, blocks: QueryBlocks, ks: Ints, wanted: Ints, out: Floats
     ) -> None: ...

@@ -38,6 +38,11 @@ def pair_ns(d: int) -> float:
     return 0.25 + 0.02 * d
 
 
+def whitening_ns(packed: Floats) -> float:
+    """Whitening one point."""
+    return 0.2 * packed.size
+
+
 def tree_ns(n: int, d: int) -> float:
     """Building a tree."""
     return n * (d + 1) * 0.25 * math.log2(n + 1)
@@ -85,9 +90,9 @@ def search_ns(n: int, d: int, k: int) -> float:
     return WALK_NS + k + min(n, k * 3.0 ** min(d, 20)) * d / 16
 
 
-def search_block_size(k: int) -> int:
-    """Each query of a block holds about 3 k distances, and a thread at most 24 MB of them."""
-    return max(1, min(BLOCK, 1_000_000 // k))
+def search_block_size(k: int, n_classes: int) -> int:
+    """A query holds about 3 k distances and 4 numbers for each class; a thread at most 24 MB."""
+    return max(1, min(BLOCK, 3_000_000 // (3 * k + 4 * n_classes)))
 
 
 # The grid. Tuples have one entry for each of d = 1, 2 and 3.

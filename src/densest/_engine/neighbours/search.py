@@ -126,12 +126,14 @@ class NeighbourSearch:
         """The arguments with which every compiled search begins."""
         return self._tree.nodes, self._metric, queries, self._blocks(queries, k, leave_out)
 
-    def _blocks(self, queries: Floats, k: int, leave_out: Ints | None) -> QueryBlocks:
+    def _blocks(
+        self, queries: Floats, k: int, leave_out: Ints | None, n_classes: int = 0
+    ) -> QueryBlocks:
         tree = self._tree
         if not 1 <= k <= tree.n - (leave_out is not None and leave_out.max() >= 0):
             raise ValueError(f"k={k} neighbours cannot be found among {tree.n} samples.")
         query_ns = costs.search_ns(tree.n, tree.d, k)
-        return tree.blocks(queries, leave_out, query_ns, costs.search_block_size(k))
+        return tree.blocks(queries, leave_out, query_ns, costs.search_block_size(k, n_classes))
 
     @property
     def _multipliers(self) -> Floats:
