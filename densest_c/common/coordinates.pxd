@@ -12,20 +12,33 @@ from lanes cimport (
 
 
 cdef struct Whitening:
-    const double* matrix  # A: lower triangular, (d, d); NULL for none
+    const double* matrix  # A: lower triangular; NULL for none
+    Py_ssize_t stride  # between its rows; 0 where `matrix` holds the diagonal alone
     bint diagonal
 
 
 cdef inline Whitening whitening_of(const double[:, ::1] matrix, Py_ssize_t d) except *:
-    """View a (d, d) matrix, which must outlive the result."""
+    """View a `(d, d)` matrix, or a diagonal as `(1, d)`. It must outlive the result."""
     cdef Whitening whitening
-    cdef Py_ssize_t j, k
-    whitening.matrix = matrix_data("whitening", matrix, d, d)
-    whitening.diagonal = True
-    for j in range(d):
+    cdef Py_ssize_t rows = 1 if matrix is not None and matrix.shape[0] == 1 else d, j, k
+    whitening.matrix = matrix_data("whitening", matrix, rows, d)
+    whitening.stride, whitening.diagonal = 0 if rows == 1 else d, True
+    for j in range(rows):
         for k in range(j):
-            whitening.diagonal &= matrix[j, k] == 0.0
+            if matrix[j, k] != 0.0:
+                whitening.diagonal = False
+                return whitening
     return whitening
+
+
+cdef inline Py_ssize_t first_column(Whitening whitening, Py_ssize_t j) noexcept nogil:
+    """Row j is 0 before this column, and after column j."""
+    return j if whitening.diagonal else 0
+
+
+cdef inline double entry(Whitening whitening, Py_ssize_t j, Py_ssize_t k) noexcept nogil:
+    """For k from `first_column` to j."""
+    return whitening.matrix[j * whitening.stride + k]
 
 
 cdef inline void transpose_by_row(
@@ -88,8 +101,8 @@ cdef inline void whiten(
     for j in range(d - 1, -1, -1):
         for v in range((count + LANES - 1) // LANES):
             total = splat(0.0)
-            for k in range(j if whitening.diagonal else 0, j + 1):
-                total = total + whitening.matrix[j * d + k] * (
+            for k in range(first_column(whitening, j), j + 1):
+                total = total + entry(whitening, j, k) * (
                     load(source + k * stride + v * LANES) - centre[k])
             store(target + j * stride + v * LANES, clamp_finite(total))
 

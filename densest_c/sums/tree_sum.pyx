@@ -22,7 +22,7 @@ from constants cimport (
     BLOCK, END_SUMS, EUCLIDEAN, EXPONENTIAL, GAUSSIAN, MAX_MOMENTS, MAX_POWER, NO_EXPANSION,
     POWER_MOMENTS, PRODUCT_MOMENTS, QUADRATIC, RADIAL, ExpansionKind, Form,
 )
-from coordinates cimport whiten, whitening_of
+from coordinates cimport entry, first_column, whiten, whitening_of
 from distances cimport distances_to_box
 from dot_products cimport centre_queries, take_dots
 from expansions cimport add_duplicates, add_expansion, find_moments
@@ -169,8 +169,8 @@ cdef inline void widen_boxes(SumState* state) noexcept nogil:
     state.box_margins = state.margin_memory
     for j in range(d):
         size = 0.0
-        for k in range(j + 1):
-            size += fabs(model.whitening.matrix[j * d + k]) * min(
+        for k in range(first_column(model.whitening, j), j + 1):
+            size += fabs(entry(model.whitening, j, k)) * min(
                 fabs(state.dots.origin[k] - model.centre[k]), 1e308)
         state.box_margins[j] = 2 * (d + 2) * DBL_EPSILON * min(size, 1e308) + model.coordinate_error
 

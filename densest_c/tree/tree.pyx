@@ -25,7 +25,8 @@ from densest._compiled.records import Leaves
 
 cdef enum:
     STRIP = 256  # rows that are transposed and whitened at a time
-    STRIPS_PER_TASK = 32
+    TASK_ROWS = 32 * STRIP  # the most that one task loads
+    TASK_PRODUCTS = 1 << 24  # about the most multiplications that it makes
     MIN_DUPLICATES = 8  # fewer equal rows are as quick to visit one by one
     MAX_SUBTREE_VALUES = 1 << 21  # one task builds a subtree of at most this many numbers
 
@@ -35,6 +36,7 @@ cdef struct BuildJob:
     const double* points  # (n, d), in the data's units
     const double* centre
     Whitening whitening
+    Py_ssize_t task_rows  # of `load_coordinates`; whole vectors
     const double* multipliers  # multiply the columns' widths before they are compared; may be NULL
     double leaf_width  # a node that is no wider than this is a leaf
     Py_ssize_t leaf_size  # and so is one with no more points than this
@@ -50,8 +52,8 @@ cdef void load_coordinates(void* job, Py_ssize_t task, int thread) noexcept nogi
     """Whiten one task's rows into the tree's columns, in their original order."""
     cdef BuildJob* build = <BuildJob*>job
     cdef TreeView tree = build.tree[0]
-    cdef Py_ssize_t start = task * STRIP * STRIPS_PER_TASK, count, i
-    cdef Py_ssize_t stop = min(tree.n, start + STRIP * STRIPS_PER_TASK)
+    cdef Py_ssize_t start = task * build.task_rows, count, i
+    cdef Py_ssize_t stop = min(tree.n, start + build.task_rows)
     cdef double* coordinates
     for i in range(start, stop):
         tree.order[i] = i
@@ -215,7 +217,10 @@ cdef class Tree:
         for j in range(d):
             for i in range(n, tree.stride):
                 self.columns[j, i] = 0.0
-        run_tasks(load_coordinates, &build, (n - 1) // (STRIP * STRIPS_PER_TASK) + 1, n_threads)
+        cdef Py_ssize_t row_products = (
+            d * d if whitening is not None and not build.whitening.diagonal else d)
+        build.task_rows = min(<Py_ssize_t>TASK_ROWS, round_up(1 + TASK_PRODUCTS // row_products, 8))
+        run_tasks(load_coordinates, &build, (n - 1) // build.task_rows + 1, n_threads)
 
         build.capacity = 0
         # The capacity is odd, as nodes but the root come in pairs.

@@ -98,7 +98,8 @@ class Call:
                 yield {path: None}
             for axis in range(value.ndim if isinstance(value, np.ndarray) else 0):
                 if f"{path}:{axis}" not in self.free.split():
-                    yield {path: np.delete(value, -1, axis).copy()}
+                    if axis or path not in ("whitening", "geometry.to_cells"):  # a row: a diagonal
+                        yield {path: np.delete(value, -1, axis).copy()}
                     yield {path: np.append(value, value.take([-1], axis), axis).copy()}
 
 
@@ -151,6 +152,8 @@ def common_calls():
         "moments.whitening": Call(
             moments.whitening, {"covariance": np.eye(D), "min_variance_fraction": 0.0}
         ),
+        "moments.root": Call(moments.root, {"covariance": np.eye(D), "min_variance_fraction": 0.0}),
+        "moments.inverse": Call(moments.inverse, {"triangle": np.eye(D)}),
         "moments.amplification": Call(moments.amplification, {"whitening": np.eye(D)}),
         "tables.scan": Call(
             tables.scan,
@@ -453,21 +456,34 @@ def neighbour_calls():
             distances=np.empty((M, K)),
             indices=np.empty((M, K), np.int64),
         ),
-        # The rest of the metric is read, and checked, by `add_votes`.
+        # The rest of the metric is read, and checked, at each vote.
         "votes.Voters": Call(
             lambda weights, **rest: votes.Voters(metric=METRIC._replace(weights=weights), **rest),
             {**voters, "weights": BY_POSITION},
             optional="weights",
             bad=[*each("n_classes", 0, CLASSES - 1), {"labels": labels - 1}],
         ),
-        "votes.Voters.add_votes": Call(
-            votes.Voters(metric=METRIC, **voters).add_votes,
+        "votes.Voters.vote": Call(
+            votes.Voters(metric=METRIC, **voters).vote,
+            {
+                "queries": QUERIES,
+                "blocks": BLOCKS,
+                "k": K,
+                "tie": 0.0,
+                "winners": np.empty(M, np.int64),
+                "posterior": np.empty((M, CLASSES)),
+            },
+            optional=f"{OPTIONAL_BLOCKS} posterior",
+            bad=[*BAD_BLOCKS, *bad_k],
+        ),
+        "votes.Voters.fractions": Call(
+            votes.Voters(metric=METRIC, **voters).fractions,
             {
                 "queries": QUERIES,
                 "blocks": BLOCKS,
                 "ks": ints(1, K),
-                "votes": np.zeros((M, 2, CLASSES)),
-                "distances": np.zeros((M, 2, CLASSES)),
+                "wanted": labels[:M],
+                "out": np.empty((M, 2)),
             },
             optional=OPTIONAL_BLOCKS,
             bad=[*BAD_BLOCKS, *each("ks", ints(), ints(0, K), ints(K, 1), ints(1, N))],
@@ -644,5 +660,5 @@ def test_every_mismatch_is_refused(name):
 
 
 def test_the_message_names_the_array_and_both_sizes():
-    with pytest.raises(ValueError, match=f"^votes has size 2 on axis 2, but must have {CLASSES}"):
-        CALLS["votes.Voters.add_votes"].run({"votes": np.zeros((M, 2, 2))})
+    with pytest.raises(ValueError, match=f"^posterior has size 2 on axis 1, but .* {CLASSES}"):
+        CALLS["votes.Voters.vote"].run({"posterior": np.zeros((M, 2))})

@@ -12,6 +12,7 @@ from checks cimport (
     ANY, check_at_least, index_data, integer_data, matrix_data, optional_matrix_data, table_data,
     vector_data,
 )
+from coordinates cimport Whitening, entry, first_column, whitening_of
 from intervals cimport Intervals, read_intervals
 from lanes cimport (
     LANES, f64v, first_lanes, load, max_of, splat, store, sum_of, vabs, vmax, vmin, where_bits,
@@ -38,7 +39,7 @@ cdef struct ProductJob:
     const double* samples  # x: d columns of `stride`
     const double* log2_weights  # these are padded to `stride` too
     const double* inverse_sq_scales
-    const double* whitening  # (d, d), lower triangular
+    Whitening whitening
     const Column* columns  # (d,)
     # One call.
     const double* queries  # (m, d)
@@ -137,11 +138,10 @@ cdef inline f64v log_terms(
                 whitened = factor.slope / factor.total
         else:
             whitened = splat(0.0)
-            for k in range(j + 1):
-                if job.whitening[j * d + k]:
-                    whitened = (
-                        whitened
-                        + job.whitening[j * d + k] * (query[k] - load(samples + k * job.stride)))
+            for k in range(first_column(job.whitening, j), j + 1):
+                if entry(job.whitening, j, k):
+                    whitened = whitened + entry(job.whitening, j, k) * (
+                        query[k] - load(samples + k * job.stride))
             squares = squares + whitened * whitened
         if with_gradient:
             store(differences + j * LANES, whitened * factor.inverse_sq_scale)
@@ -219,7 +219,7 @@ cdef object read_columns(ProductJob* job, record, const int64_t[::1] cycles):
     cdef double low, high, period, scale
     for j in range(d):
         low, high, period = intervals.low[j], intervals.high[j], intervals.period[j]
-        scale = job.whitening[j * d + j]
+        scale = entry(job.whitening, j, j)
         columns[j] = Column(
             has_images=low > -INFINITY or high < INFINITY, low=low, high=high, period=period,
             scale=scale, cycle=(period if period else 2.0 * (high - low)) * scale,
@@ -248,7 +248,7 @@ cdef class ProductSum:
         table_data("samples", samples)
         vector_data("log2_weights", log2_weights, n)
         vector_data("inverse_sq_scales", inverse_sq_scales, n)
-        job.whitening = matrix_data("whitening", whitening, d, d)
+        job.whitening = whitening_of(whitening, d)
         # An odd number of cache lines keeps the columns out of each other's cache sets.
         job.n, job.d, job.stride = n, d, 8 * (n // 8 + 1 | 1)
         by_column = np.zeros((d, job.stride))

@@ -14,6 +14,8 @@ from densest._types import Floats, Ints
 class SampleTree:
     """A tree of samples, in the coordinates A (sample - centre) if a `whitening` A is given.
 
+    A is `(d, d)`, or `(1, d)` for a diagonal.
+
     The tree reorders the samples. A sample's *position* is its place in that order, and its *row*
     is its place in `samples`. `scales` multiply the columns' widths where a split is chosen.
     """

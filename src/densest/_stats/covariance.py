@@ -3,6 +3,7 @@
 import numpy as np
 
 from densest._compiled import moments
+from densest._engine.matrices import product
 from densest._types import Floats
 
 # Both are fractions of a column's variance that remain once the columns before it are known.
@@ -14,16 +15,13 @@ _ASYMMETRY = 1e-6
 
 def has_full_rank(covariance: Floats, tolerance: float = COLLINEAR) -> bool:
     """A test that does not depend on the columns' units."""
-    return moments.whitening(np.ascontiguousarray(covariance), tolerance) is not None
+    return first_collinear_column(covariance, tolerance) is None
 
 
-def first_collinear_column(covariance: Floats) -> int | None:
+def first_collinear_column(covariance: Floats, tolerance: float = COLLINEAR) -> int | None:
     """The first column that those before it determine."""
-    if has_full_rank(covariance):
-        return None
-    return next(
-        j for j in range(len(covariance)) if not has_full_rank(covariance[: j + 1, : j + 1])
-    )
+    column = moments.root(np.ascontiguousarray(covariance), tolerance)[1]
+    return column if column < len(covariance) else None
 
 
 def whitening_of(covariance: Floats) -> Floats:
@@ -38,8 +36,7 @@ def whitening_of(covariance: Floats) -> Floats:
 
 
 def whiten(points: Floats, covariance: Floats) -> Floats:
-    # Not a matrix product: its BLAS threads would spin, and take cores from the sums that follow.
-    return np.einsum("ij,kj->ik", points, whitening_of(covariance), order="C")
+    return product(points, whitening_of(covariance).T)
 
 
 def checked_covariance(matrix: Floats, name: str) -> Floats:

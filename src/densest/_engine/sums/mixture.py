@@ -101,7 +101,7 @@ class KernelMixture:
         if not log and self.factors is None and np.array_equal(queries, centres):
             return weights
         with np.errstate(all="ignore"):
-            steps = np.einsum("qk,jk->qj", queries - centres, self.bandwidth.whitening)
+            steps = self.bandwidth.whiten(queries - centres)
             logs = np.log(weights)
             if self.factors is not None:
                 factors = self.factors.take(rows)

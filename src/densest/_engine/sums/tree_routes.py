@@ -78,7 +78,7 @@ class DirectRoute(TreeRoute):
     def _tree_can_prune(self) -> bool:
         if not self.mixture.is_gaussian:  # other kernels add whole nodes, however wide they are
             return True
-        scales = self.mixture.bandwidth.whitening.diagonal().tolist()
+        scales = self.mixture.bandwidth.diagonal.tolist()
         columns = zip(*self.mixture.box.tolist(), scales, strict=True)
         return costs.tree_can_prune(math.hypot(*((high - low) * a for low, high, a in columns)))
 

@@ -30,12 +30,13 @@ class TreeSum:
         self, mixture: KernelMixture, tolerance: float, leaf_size: int, cumulative: bool = False
     ) -> None:
         n, d = mixture.centres.shape
-        self._whitening = mixture.bandwidth.whitening / mixture.kernel.radius(d)
+        self._bandwidth, self._radius = mixture.bandwidth, mixture.kernel.radius(d)
+        whitening = self._bandwidth.packed / self._radius
         self.centre = rough_median(mixture.centres)
         self.tree = tree = SampleTree(
-            mixture.centres, leaf_size, centre=self.centre, whitening=self._whitening
+            mixture.centres, leaf_size, centre=self.centre, whitening=whitening
         )
-        self._query_ns = n * costs.pair_ns(d)
+        self._query_ns = n * costs.pair_ns(d) + costs.whitening_ns(whitening)
         self.log_unit = 0.0 if cumulative else mixture.log_peak
 
         amplitudes = neg_log2_weights = inverse_sq_scales = widest = narrowest = None
@@ -78,7 +79,7 @@ class TreeSum:
             tree.nodes,
             mixture.centres,
             self.centre,
-            self._whitening,
+            whitening,
             expansion,
             SampleTerms(
                 amplitudes=amplitudes,
@@ -110,8 +111,8 @@ class TreeSum:
             mean_shifts,
         )
         if mean_shifts is not None:
-            gradients = np.einsum("qj,jk->qk", mean_shifts, 2 * math.log(2) * self._whitening)
-            return Answer(values, gradients=gradients)
+            mean_shifts *= 2 * math.log(2) / self._radius
+            return Answer(values, gradients=self._bandwidth.unwhiten_gradients(mean_shifts))
         if request.quantity == Quantity.CDF:  # the compiled sum leaves it in units of the largest
             values *= math.exp(self.log_unit)
         return Answer(values)

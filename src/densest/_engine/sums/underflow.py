@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from densest._engine.caching import cached
 from densest._engine.numbers import LOG_UNDERFLOW
 from densest._engine.sums.route import Answer, Quantity, Request, Route
 from densest._types import Floats
@@ -33,14 +32,9 @@ class UnderflowRoute(Route):
         is_near = np.ones(len(request.queries), bool)
         with np.errstate(over="ignore"):
             for column, low, high, std in zip(
-                request.queries.T, *self.mixture.box, self._stds, strict=True
+                request.queries.T, *self.mixture.box, self.mixture.bandwidth.stds, strict=True
             ):
                 margin = reach * (1.001 * std)
                 is_near &= (column >= low - margin) & (column <= high + margin)
         values = np.full(len(is_near), -np.inf if request.log else 0.0)
         return Answer(values, np.flatnonzero(is_near))
-
-    @cached
-    def _stds(self) -> Floats:
-        """From the whitening, since a caller's variances may be beyond float64."""
-        return np.hypot.reduce(np.linalg.inv(self.mixture.bandwidth.whitening), axis=1)

@@ -25,8 +25,10 @@ class ImageFinder:
         columns, stds, d = boundary.columns, mixture.bandwidth.stds, mixture.centres.shape[1]
         # An image's squared distance is at least Σ gap² over the correlation matrix's largest
         # eigenvalue, which Gershgorin's theorem bounds.
-        correlation = mixture.bandwidth.covariance / stds / stds[:, None]
-        eigenvalue = float(np.abs(correlation[np.ix_(columns, columns)]).sum(axis=1).max())
+        eigenvalue = 1.0
+        if not mixture.bandwidth.is_diagonal:
+            correlation = mixture.bandwidth.covariance / stds / stds[:, None]
+            eigenvalue = float(np.abs(correlation[np.ix_(columns, columns)]).sum(axis=1).max())
 
         log_bound = math.log(mixture.total_weight / tolerance) + mixture.log_peak
         if mixture.factors is not None:

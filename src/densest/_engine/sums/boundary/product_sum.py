@@ -60,8 +60,8 @@ class ProductRoute(Route):
         )
         if offsets is None:
             return Answer(request.values_from(logs))
-        gradients = np.einsum("qj,jk->qk", offsets, -2 * math.log(2) * self._whitening)
-        return Answer(logs, gradients=gradients)
+        offsets *= -2 * math.log(2) / self.mixture.kernel.radius(self.d)
+        return Answer(logs, gradients=self.mixture.bandwidth.unwhiten_gradients(offsets))
 
     @property
     def _families(self) -> Floats:
@@ -98,10 +98,6 @@ class ProductRoute(Route):
         return costs.image_ns(self.n, self.d, in_reach.prod())
 
     @cached
-    def _whitening(self) -> Floats:
-        return self.mixture.bandwidth.whitening / self.mixture.kernel.radius(self.d)
-
-    @cached
     def _compiled(self) -> compiled.ProductSum:
         mixture = self.mixture
         log2_weights = np.zeros(self.n) if mixture.weights is None else np.log2(mixture.weights)
@@ -114,7 +110,7 @@ class ProductRoute(Route):
             self._boundary.fold(mixture.centres.copy()),
             log2_weights,
             inverse_sq_scales,
-            self._whitening,
+            mixture.bandwidth.packed / mixture.kernel.radius(self.d),
             self._boundary.intervals,
             self._cycles.clip(0, MAX_IMAGES).astype(np.int64),
         )
