@@ -91,7 +91,6 @@ def outcome(call):
         lambda kind: kind(DATA, weights=WEIGHTS[1:]),
         lambda kind: kind(DATA, weights=WEIGHTS - 0.1),
         lambda kind: kind(DATA, 0.0)(POINTS),
-        lambda kind: kind(DATA, -0.5)(POINTS),
         lambda kind: kind(DATA)(POINTS[:2]),
         lambda kind: kind(DATA)(POINTS[None]),
         lambda kind: kind(DATA)([0, np.nan, 0]),
@@ -113,6 +112,50 @@ def test_unusual_calls_end_as_in_the_parent(call):
     else:
         assert ours.dtype == theirs.dtype
         assert_allclose(ours, theirs, rtol=1e-10)
+
+
+@pytest.mark.parametrize("bw_method", [-0.5, lambda kde: -1])
+def test_a_negative_factor_is_refused_and_changes_nothing(bw_method):
+    with pytest.raises(ValueError, match="must be positive"):
+        gaussian_kde(DATA, bw_method)
+    kde = gaussian_kde(DATA, 0.3)
+    with pytest.raises(ValueError, match="must be positive"):
+        kde.set_bandwidth(bw_method)
+    assert kde.factor == kde.covariance_factor() == 0.3
+    assert_allclose(kde(POINTS), stats.gaussian_kde(DATA, 0.3)(POINTS), rtol=1e-10, atol=1e-300)
+
+
+def test_masked_values_are_refused():
+    masked = np.ma.masked_greater(WEIGHTS, 0.9)
+    with pytest.raises(ValueError, match="dataset has masked values"):
+        gaussian_kde(masked)
+    with pytest.raises(ValueError, match="weights has masked values"):
+        gaussian_kde(DATA, weights=masked)
+    with pytest.raises(ValueError, match="points has masked values"):
+        gaussian_kde(DATA[0]).logpdf(masked)
+    assert gaussian_kde(np.ma.masked_invalid(WEIGHTS))(0.5) == gaussian_kde(WEIGHTS)(0.5)
+
+
+@pytest.mark.parametrize("d", [1, 3])
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_an_offset_does_not_change_the_covariance(d, weights):
+    data, points = DATA[:d] + 1e12, POINTS[:d] / 2 + 1e12
+    ours, theirs = gaussian_kde(data, None, weights), stats.gaussian_kde(data - 1e12, None, weights)
+    assert_allclose(ours(points), theirs(points - 1e12), rtol=1e-10)
+    assert_allclose(ours.inv_cov, theirs.inv_cov, rtol=1e-10)
+    for kde in (ours, theirs):
+        kde.set_bandwidth(0.7)
+    assert_allclose(ours.covariance, theirs.covariance, rtol=1e-12)
+
+
+@pytest.mark.parametrize("bw_method", [0.5, "silverman", stats.gaussian_kde.silverman_factor])
+def test_any_bandwidth_can_be_pickled(bw_method):
+    for kde in (gaussian_kde(DATA, bw_method), gaussian_kde(DATA, bw_method).marginal([0, 1, 2])):
+        expected, stored = kde(POINTS), pickle.dumps(kde)
+        assert b"densest.compat" not in stored
+        twin = pickle.loads(stored)
+        twin.set_bandwidth()
+        assert_array_equal(twin(POINTS), expected)
 
 
 def test_a_first_weight_of_zero_is_not_nan():

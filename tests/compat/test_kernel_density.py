@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -42,6 +44,34 @@ def test_a_sample_at_exactly_one_bandwidth_is_outside(bandwidth, d):
     for kernel in ("epanechnikov", "linear", "cosine"):
         model = KernelDensity(kernel=kernel, bandwidth=bandwidth).fit(points)
         assert_array_equal(np.isinf(model.score_samples(queries)), counts == 0)
+
+
+@pytest.mark.parametrize("kernel", ["tophat", "epanechnikov", "linear", "cosine"])
+@pytest.mark.parametrize("d", [1, 2, 3])
+def test_the_density_is_zero_at_exactly_the_radius_and_right_just_inside(kernel, d):
+    for radius in np.arange(1, 40) / 8:
+        points = np.outer(np.arange(5) * 37.5, np.ones(d))
+        queries = np.vstack([points + step * np.eye(1, d) for step in (radius, radius - 2**-34)])
+        ours = KernelDensity(kernel=kernel, bandwidth=radius).fit(points).score_samples(queries)
+        assert_array_equal(ours[:5], -np.inf)
+        assert np.isfinite(ours[5:]).all()
+
+
+def test_masked_values_are_refused():
+    masked = np.ma.masked_greater(X, 2)
+    with pytest.raises(ValueError, match="X has masked values"):
+        KernelDensity().fit(masked)
+    with pytest.raises(ValueError, match="X has masked values"):
+        KernelDensity().fit(X).score(masked)
+
+
+def test_an_old_scikit_learn_is_named():
+    program = (
+        "import sklearn.neighbors; del sklearn.utils.validation.validate_data\n"
+        "from densest.compat import KernelDensity"
+    )
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "needs scikit-learn 1.6 or later" in result.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize("rtol", [0, 1e-4, 5])
@@ -100,7 +130,7 @@ def test_it_owns_its_data_and_pickles_without_its_index():
     points[:], weights[:] = 0, 1
     expected = KernelDensity().fit(X, sample_weight=WEIGHTS).score(QUERIES)
     assert model.score(QUERIES) == expected
-    assert b"KernelSum" not in pickle.dumps(model)
+    assert b"densest.compat" not in pickle.dumps(model)
     assert pickle.loads(pickle.dumps(model)).score(QUERIES) == expected
 
 

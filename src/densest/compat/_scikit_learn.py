@@ -5,25 +5,31 @@ from typing import Any, Self
 
 import numpy as np
 
-try:
-    from sklearn.neighbors import KernelDensity as Parent
-except ModuleNotFoundError as error:
-    error.add_note("densest.compat.KernelDensity needs scikit-learn: pip install scikit-learn")
-    raise
-from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
-
-from densest._base.pickling import PickledByName
 from densest._engine.kernels import KERNELS
 from densest._stats.samples import read_samples
 from densest._types import Data, Floats
-from densest.compat._sums import RTOL, KernelDensitySum, LastSum
+from densest._validation.extras import needs_extra
+from densest.compat._sums import RTOL, DropIn, KernelDensitySum, refuse_masked
+
+with needs_extra("compat", "densest.compat.KernelDensity"):
+    import sklearn
+    from sklearn.neighbors import KernelDensity as Parent
+    from sklearn.utils.validation import _check_sample_weight, check_is_fitted
+
+try:
+    from sklearn.utils.validation import validate_data
+except ImportError as error:
+    raise ImportError(
+        f"densest.compat.KernelDensity needs scikit-learn 1.6 or later, not {sklearn.__version__}. "
+        'Upgrade it: pip install "densest[compat]"'
+    ) from error
 
 # A sample at exactly one bandwidth is outside scikit-learn's kernels and inside the engine's.
 # Shrinking the support by this fraction leaves it out, whatever the rounding of its distance.
 OPEN_EDGE = 1e-12
 
 
-class KernelDensity(PickledByName, Parent):  # type: ignore[misc]
+class KernelDensity(DropIn, Parent):  # type: ignore[misc]
     """`sklearn.neighbors.KernelDensity`, with a bounded relative error at every point.
 
     Parameters, attributes, methods and exceptions are scikit-learn's.
@@ -54,6 +60,7 @@ class KernelDensity(PickledByName, Parent):  # type: ignore[misc]
     def fit(self, X: Data, y: object = None, sample_weight: Data = None) -> Self:
         """Fit to the samples `X`, of shape `(n, d)`, and return the model. `y` is ignored."""
         self._validate_params()
+        refuse_masked(X=X, sample_weight=sample_weight)
         if not self._is_euclidean():
             super().fit(X, y, sample_weight)
             self._data = None
@@ -69,7 +76,7 @@ class KernelDensity(PickledByName, Parent):  # type: ignore[misc]
         is_rule = isinstance(self.bandwidth, str)
         self.bandwidth_ = sizes[self.bandwidth] ** (-1 / (d + 4)) if is_rule else self.bandwidth
         self._data = (points, sample_weight)
-        self._last = LastSum()
+        self.__dict__.pop("_last", None)
         self.__dict__.pop("tree_", None)
         return self
 
@@ -84,11 +91,15 @@ class KernelDensity(PickledByName, Parent):  # type: ignore[misc]
     def score_samples(self, X: Data) -> Floats:
         """The log-density at each row of `X`, of shape `(m, d)`."""
         check_is_fitted(self)
+        refuse_masked(X=X)
         if self._data is None:
             return super().score_samples(X)
         queries = validate_data(self, X, order="C", dtype=np.float64, reset=False)
         settings = (self.kernel, self.bandwidth_, self.rtol)
-        return self._last.get(settings, self._new_sum)(np.require(queries, None, "A"), True)
+        total, queries = self._last.get(settings, self._new_sum), np.require(queries, None, "A")
+        if self.kernel in ("gaussian", "exponential"):
+            return total(queries, True)
+        return total.logs_within(queries, self.bandwidth_)
 
     def _is_euclidean(self) -> bool:
         if self.metric in ("minkowski", "p"):
@@ -103,7 +114,7 @@ class KernelDensity(PickledByName, Parent):  # type: ignore[misc]
             radius_in_stds = kernel.radius(d) * (1 + OPEN_EDGE * (name == "tophat"))
         else:
             radius_in_stds = {"gaussian": 1.0, "exponential": (d + 1) ** -0.5}[name]
-        whitening = np.identity(d) * (radius_in_stds / float(self.bandwidth_))
+        whitening = np.full(d, radius_in_stds / float(self.bandwidth_))
         return KernelDensitySum(
             read_samples(*self._data), whitening, name, min(self.rtol or RTOL, 0.1)
         )

@@ -1,21 +1,20 @@
 """SciPy's `gaussian_kde`, with its sums on the engine."""
 
+import copy
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy import special, stats
-from scipy.linalg.lapack import dtrtri
+from scipy import linalg, special, stats
 
-from densest._base.pickling import PickledByName
-from densest._compiled import tables
+from densest._compiled import moments, tables
 from densest._stats.covariance import SINGULAR, has_full_rank
 from densest._stats.rounding import differ_only_by_rounding
 from densest._stats.samples import read_samples
 from densest._types import Data, Floats
-from densest.compat._sums import RTOL, KernelDensitySum, LastSum
+from densest.compat._sums import RTOL, DropIn, KernelDensitySum, refuse_masked
 
 # On this few pairs SciPy's own loop is quick, and gives SciPy's last bits. It subtracts whitened
 # coordinates, so it is accurate only at points within so many bandwidths of the origin.
@@ -23,7 +22,7 @@ FEW_PAIRS = 2048
 NEAR_ORIGIN = 1000
 
 
-class gaussian_kde(PickledByName, stats.gaussian_kde):
+class gaussian_kde(DropIn, stats.gaussian_kde):
     """`scipy.stats.gaussian_kde`, to a relative error of 1e-10 at every point.
 
     Parameters, attributes, methods and exceptions are SciPy's.
@@ -38,6 +37,30 @@ class gaussian_kde(PickledByName, stats.gaussian_kde):
     """
 
     cho_cov: Floats
+    _data_covariance: Floats
+
+    def __init__(self, dataset: Data, bw_method: Any = None, weights: Data = None) -> None:
+        refuse_masked(dataset=dataset, weights=weights)
+        super().__init__(dataset, bw_method, weights)
+
+    def set_bandwidth(self, bw_method: Any = None) -> None:
+        """Change the factor. One that is refused leaves the density as it was."""
+        before = vars(self).copy()
+        try:
+            super().set_bandwidth(bw_method)
+        except Exception:
+            self.__dict__ = before
+            raise
+        # SciPy wraps these two in lambdas, which cannot be pickled.
+        if callable(bw_method):
+            vars(self)["covariance_factor"] = partial(bw_method, self)
+        elif bw_method is not None and not isinstance(bw_method, str):
+            vars(self)["covariance_factor"] = partial(copy.copy, bw_method)
+
+    @property
+    def inv_cov(self) -> Any:
+        inverse = super().inv_cov  # this computes the data's covariance again
+        return linalg.inv(self._data_covariance) / self.factor**2 if self._recentre() else inverse
 
     def evaluate(self, points: Data) -> Any:
         """The density at `points`, of shape `(d, m)` or `(d,)`."""
@@ -81,20 +104,44 @@ class gaussian_kde(PickledByName, stats.gaussian_kde):
 
     def _compute_covariance(self) -> None:
         is_first = not hasattr(self, "_data_cho_cov")
-        super()._compute_covariance()  # type: ignore[misc]
+        with np.errstate(invalid="ignore"):  # the logarithm of a negative factor
+            super()._compute_covariance()  # type: ignore[misc]
+        if np.any(np.less(self.factor, 0)):
+            raise ValueError(f"The bandwidth's factor is {self.factor}, but must be positive.")
+        if not is_first or self.dataset.dtype.kind == "c":
+            return
+        if self._recentre():
+            self._data_cho_cov = linalg.cholesky(self._data_covariance, lower=True)
+            super()._compute_covariance()  # type: ignore[misc]
         # SciPy refuses degenerate data only when the rounding of its covariance happens to say so.
-        if is_first and self.dataset.dtype.kind != "c" and self._is_degenerate():
+        if self._is_degenerate():
             raise np.linalg.LinAlgError("A dimension is constant, or collinear with the others.")
 
-    def _is_degenerate(self) -> bool:
-        covariance = np.ascontiguousarray(self._data_covariance, np.float64)  # type: ignore[attr-defined]
-        # Only a tiny variance can be a constant's rounding, so the usual data needs no pass.
+    def _offset_dimensions(self) -> list[int]:
+        """Those whose spread is tiny beside their values. The usual data has none."""
         values = self.dataset[:, self.weights.argmax()].tolist()
-        for row, variance in enumerate(covariance.diagonal().tolist()):
-            if math.sqrt(abs(variance)) <= 1e-5 * abs(values[row]):
-                data = self.dataset[row, self.weights > 0].tolist()
-                if differ_only_by_rounding(min(data), max(data)):
-                    return True
+        variances = self._data_covariance.diagonal().tolist()
+        return [
+            row
+            for row, (value, variance) in enumerate(zip(values, variances, strict=True))
+            if math.sqrt(abs(variance)) <= 1e-5 * abs(value)
+        ]
+
+    def _recentre(self) -> bool:
+        """Where an offset rounds the mean, take the data's covariance about a sample instead."""
+        if not self._offset_dimensions():
+            return False
+        data = self.dataset.astype(self._data_covariance.dtype)
+        data -= data[:, [self.weights.argmax()]]
+        self._data_covariance = np.atleast_2d(np.cov(data, aweights=self.weights))
+        return True
+
+    def _is_degenerate(self) -> bool:
+        for row in self._offset_dimensions():
+            data = self.dataset[row, self.weights > 0].tolist()
+            if differ_only_by_rounding(min(data), max(data)):
+                return True
+        covariance = np.ascontiguousarray(self._data_covariance, np.float64)
         return self.d > 1 and not has_full_rank(covariance, SINGULAR)
 
     def _queries(self, points: Data) -> Floats | None:
@@ -112,11 +159,8 @@ class gaussian_kde(PickledByName, stats.gaussian_kde):
         queries = np.array(points.T if len(points) == self.d else points, np.float64, order="C")
         return queries if tables.all_finite(queries) else None
 
-    @cached_property
-    def _last(self) -> LastSum:
-        return LastSum()
-
     def _answer(self, points: Data, parent: Callable[[Data], Floats], log: bool) -> Floats:
+        refuse_masked(points=points)
         queries = self._queries(points)
         if queries is None:
             return parent(points)
@@ -131,7 +175,7 @@ class gaussian_kde(PickledByName, stats.gaussian_kde):
         return self._last.get(settings, lambda: self._new_sum(self.cho_cov))(queries, log)
 
     def _new_sum(self, cholesky_factor: Floats) -> KernelDensitySum:
-        whitening = np.ascontiguousarray(dtrtri(cholesky_factor, lower=1)[0])
+        whitening = moments.inverse(np.ascontiguousarray(cholesky_factor))
         samples = read_samples(self.dataset.T, self.weights)
         mass = self.weights.sum()  # 1, unless a program has edited them
         return KernelDensitySum(samples, whitening, "gaussian", RTOL, mass)
