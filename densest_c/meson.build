@@ -4,7 +4,7 @@ if cc.get_id() == 'msvc'
 endif
 cython = find_program('cython', native: true)
 
-dependencies = [cc.find_library('m', required: false)]
+dependencies = [cc.find_library('m', required: false), cc.find_library('dl', required: false)]
 if get_option('openmp')
   dependencies += dependency(
     'openmp',
@@ -93,8 +93,17 @@ foreach name : ['views', 'constants', 'runtime']
     name, generated[name], c_args: c_args, subdir: 'densest/_compiled', kwargs: module,
   )
 endforeach
+built = []
 foreach instruction_set, march : flags
-  if instruction_set in get_option('instruction_sets')
+  if instruction_set not in get_option('instruction_sets')
+    continue
+  elif march == [] or cc.has_multi_arguments(march)
+    built += instruction_set
     subdir('builds' / instruction_set)
+  else
+    warning('The @0@ build is left out: it needs GCC 11 or Clang 12.'.format(instruction_set))
   endif
 endforeach
+if built == []
+  error('None of instruction_sets can be built here. Add baseline to them.')
+endif

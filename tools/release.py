@@ -11,6 +11,7 @@ import tarfile
 import tempfile
 import tomllib
 import zipfile
+from itertools import chain
 from pathlib import Path
 
 from dev import COMPILED_TESTS, LIST_INSTRUCTION_SETS
@@ -82,10 +83,14 @@ def pythons(scratch):
 
 
 def lowest(scratch):
-    """The wheel passes the tests with the lowest NumPy and SciPy that we declare."""
-    declared = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    pins = [requirement.replace(">=", "==") for requirement in declared]
-    run_tests(environment(scratch, only(DIST, "*.whl"), *pins), scratch)
+    """The wheel passes the tests with the lowest version of each dependency and extra."""
+    run_tests(environment(scratch, only(DIST, "*.whl"), *lowest_versions()), scratch)
+
+
+def lowest_versions():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared = chain(project["dependencies"], *project["optional-dependencies"].values())
+    return [requirement.replace(">=", "==") for requirement in declared]
 
 
 def archive(scratch):

@@ -35,16 +35,30 @@ cdef extern from *:
     #define OPENMP_RUNTIME "none"
     #define omp_get_max_threads() 1
     #define omp_get_num_procs() 1
-    #define omp_pause_resource_all(kind) 0
+    #endif
+
+    #if defined(_OPENMP) && !defined(KMP_VERSION_MAJOR) && !defined(_WIN32)
+    #include <dlfcn.h>
+    /* Not linked: another package may have loaded a libgomp.so.1 that is too old to have it. */
+    #define find_pause() dlsym(RTLD_DEFAULT, "omp_pause_resource_all")
+    #else
+    #define find_pause() NULL
     #endif
     """
     int vector_level()
     const char* OPENMP_RUNTIME
     int omp_get_max_threads()
     int omp_get_num_procs()
-    int omp_pause_soft
-    int omp_pause_resource_all(int kind)
+    void* find_pause()
 
+ctypedef int (*pause_t)(int kind) noexcept
+
+cdef enum:
+    OMP_PAUSE_SOFT = 1
+
+cdef pause_t pause_resource_all = <pause_t>find_pause()
+
+can_release_threads = pause_resource_all != NULL
 openmp = OPENMP_RUNTIME.decode()
 
 
@@ -59,5 +73,9 @@ def max_threads():
 
 
 def release_threads():
-    """End the calling thread's idle workers; the next parallel loop starts new ones."""
-    omp_pause_resource_all(omp_pause_soft)
+    """End the calling thread's idle workers, if `can_release_threads`.
+
+    The next parallel loop starts new ones.
+    """
+    if pause_resource_all:
+        pause_resource_all(OMP_PAUSE_SOFT)

@@ -37,7 +37,7 @@ def _choose_instruction_set() -> str:
 
 instruction_set = _choose_instruction_set()
 
-if runtime.openmp == "libgomp" and hasattr(os, "register_at_fork"):
+if runtime.can_release_threads and hasattr(os, "register_at_fork"):
     # A forked child would wait for ever for the workers that libgomp had in the parent.
     os.register_at_fork(before=runtime.release_threads)
 

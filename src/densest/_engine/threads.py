@@ -20,8 +20,8 @@ def _note_fork() -> None:
     _is_unsafe_child = True
 
 
-if runtime.openmp == "libomp" and hasattr(os, "register_at_fork"):
-    # libomp can hang in a forked child, and unlike libgomp it cannot be made to start afresh.
+if not runtime.can_release_threads and hasattr(os, "register_at_fork"):
+    # OpenMP can hang in a forked child, and only libgomp 9 or later can be made to start afresh.
     os.register_at_fork(after_in_child=_note_fork)
 
 
