@@ -12,7 +12,7 @@ diamonds = pd.read_csv(Path(__file__).parent / "data/diamonds.csv")
 
 # Duplicates would raise each other's leave-one-out density, so merge them into one weighted row.
 rows = diamonds.value_counts(sort=False).reset_index(name="copies")
-model = ds.KDE().fit(rows[diamonds.columns], sample_weight=rows["copies"])
+model = ds.KDE().fit(rows[diamonds.columns], sample_weight=rows["copies"], weight_kind="counts")
 rows["log_density"] = model.loo_logpdf()
 suspects = rows.nsmallest(5, "log_density")
 print(suspects.round(2).to_string(index=False))

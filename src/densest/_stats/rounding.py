@@ -77,14 +77,16 @@ def find_rounding(values: Floats, counts: Floats) -> Rounding:
     All follows from each value's distance to the nearest one that is about as frequent. That is the
     step on a lattice, whatever stray values lie between, and 10 for a heap on a multiple of 10.
     """
+    with np.errstate(over="ignore"):
+        gaps = np.diff(values)
     if len(values) < 3 or counts.max() < 2:
-        with np.errstate(over="ignore"):
-            gap = float(np.diff(values).min(initial=1e300)) if len(values) > 1 else 0.0
+        gap = float(gaps.min(initial=1e300)) if len(gaps) else 0.0
         return Rounding(gap if counts.max() >= 2 else 0.0, gap)
     if len(values) > _MOST_VALUES:
         cumulative = np.cumsum(counts)
         first = max(int(np.searchsorted(cumulative, cumulative[-1] / 2)) - _MOST_VALUES // 2, 0)
         values, counts = values[first : first + _MOST_VALUES], counts[first : first + _MOST_VALUES]
+        gaps = gaps[first : first + len(values) - 1]
     nearer, farther = np.sort(_distances_to_peers(values, counts), axis=0)
     has_peer, has_two = nearer < np.inf, farther < np.inf
     if not has_peer.any():
@@ -94,14 +96,14 @@ def find_rounding(values: Floats, counts: Floats) -> Rounding:
     step = _spacing(distances, weights, 0.5)
     # A rare value is far from its neighbours where the density is low, and that is not rounding.
     heap_spacing = _spacing(distances * (weights >= _FEWEST_HEAPED), weights, 1 - _HEAPED_ROWS)
-    if heap_spacing > 1.5 * float(np.median(np.diff(values))):
+    if heap_spacing > 1.5 * weighted_quantile(gaps, np.ones(len(gaps)), 0.5):
         heap_spacing = max(heap_spacing, _largest_heap_spacing(values, counts, step))
 
     # Between unrounded values, the ratio of the smaller gap to the larger is uniform on (0, 1).
     evenness, weights = nearer[has_two] / farther[has_two], counts[has_two]
     if len(values) >= _FEW_VALUES and has_two.any():
         if weighted_quantile(evenness, weights, 0.3) < _LEAST_EVENNESS:
-            step = _common_divisor(np.diff(values))
+            step = _common_divisor(gaps)
         elif weighted_quantile(evenness, weights, 0.5) < _EVEN:
             # Uneven steps, as after a change of units, make a pattern that is two steps long.
             two_steps = weighted_quantile((nearer + farther)[has_two], weights, 0.5)

@@ -9,7 +9,7 @@ import numpy as np
 
 from densest._selection.bandwidth.reference import scott_factor
 from densest._stats.duplicates import DistinctRows, group_by_cell
-from densest._stats.weights import weighted_quantile
+from densest._stats.weights import weight_by_group, weighted_quantile
 from densest._types import Floats
 
 _RATIO_IN_ONE_COLUMN, _RATIO = 5, 10  # of a spike's density to that at the median row
@@ -47,7 +47,7 @@ def _by_cell(rows: DistinctRows) -> Floats | None:
     groups = group_by_cell(rows.points, _CELL * scott_factor(rows.size, rows.points.shape[1]))
     if groups is None:
         return None
-    weights = np.bincount(groups.labels, rows.weights)
+    weights = weight_by_group(groups.labels, rows.weights)
     fractions = _fractions_kept(weights, weights, _RATIO)
     fractions[np.bincount(groups.labels) < _FEWEST_ROWS] = 1
     return None if fractions.min() == 1 else fractions[groups.labels]
