@@ -93,9 +93,17 @@ def test_ties_that_new_data_shares_are_not_repeats(X):
     assert_allclose(model.levels(0.8), np.exp(np.sort(model.loo_logpdf())[200]))
 
 
+def test_a_window_level_holds_the_new_rows_that_tie_with_it():
+    rng = np.random.default_rng(0)
+    model = ds.ParzenWindow(0.1).fit(rng.standard_normal((2000, 2)))
+    density = model.pdf(rng.standard_normal((20_000, 2)))
+    for coverage in (0.3, 0.5, 0.7):
+        assert np.mean(density >= model.levels(coverage)) > coverage - 0.02
+
+
 def test_levels_at_the_edges():
     model = ds.ParzenWindow(0.1).fit([0, 0.01, 5, 9])
-    assert_allclose(model.levels([[0.5, 0.6, 1]]), [[1 / 0.3, 0, 0]])
+    assert_allclose(model.levels([[0.5, 0.6, 1]]), [[1 / 0.4, 0, 0]])
     for wrong in (0, 90, np.nan):
         with pytest.raises(ValueError, match="coverage"):
             model.levels(wrong)

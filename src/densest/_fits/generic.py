@@ -3,7 +3,7 @@
 import numpy as np
 
 from densest._fits.base import HasCdf, HasDraws, HasSamples
-from densest._stats.folds import held_out_folds
+from densest._stats.folds import FOLDS, held_out_folds
 from densest._stats.levels import SampleRanks
 from densest._stats.quantiles import invert_tails
 from densest._stats.recording import Recording
@@ -13,19 +13,21 @@ from densest._types import Floats
 LEVEL_DRAWS = 1 << 18
 
 
-def held_out_ranks(fit: HasSamples, in_folds: bool = False) -> SampleRanks:
+def held_out_ranks(
+    fit: HasSamples, n_folds: int = 0, left_out: Floats | None = None
+) -> SampleRanks:
     """The density over new data, from the density at each sample with that sample left out.
 
-    What new data would not have leaves with it: its repeats, and its neighbours in a chain. That
-    takes a fit to the rest for each fold of the rows, which `in_folds` asks for in any case.
+    A sample's repeats, and its neighbours in a chain, must be left out with it. The model is then
+    fitted again for each fold of the rows; a positive `n_folds` asks for that in any case.
+    `left_out` replaces the fit's own leave-one-out log-densities.
     """
     samples = fit.samples
     if samples.n < 2:
         raise ValueError("levels needs at least 2 rows of positive weight; there is 1.")
-    recording = Recording(samples)
-    folds = held_out_folds(recording, in_folds)
+    folds = held_out_folds(Recording(samples), n_folds > 0, max(n_folds, FOLDS))
     if folds is None:
-        logs = fit.left_out_logpdf()
+        logs = fit.left_out_logpdf() if left_out is None else left_out
     else:
         logs = np.empty(samples.n)
         for held_out, training in folds:

@@ -120,7 +120,11 @@ class KDEFit(DensityFit):
         return replace(self, samples=samples, settings=settings, local_factors=factors)
 
     def rank_densities(self) -> DensityRanks:
-        return held_out_ranks(self, in_folds=self._overfits_shape)
+        if not self._overfits_shape:
+            return held_out_ranks(self)
+        # With few rows for each column, a fold must be small or its kernel fits new rows worse.
+        n, d = self.samples.effective_size, self.columns.count
+        return held_out_ranks(self, n_folds=int(7 * d**1.5 / max(n * (n - d), 1) ** 0.5) + 1)
 
     def extent(self) -> Floats:
         return self._extent

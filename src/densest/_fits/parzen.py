@@ -23,6 +23,8 @@ from densest._stats.subsample import draw_rows
 from densest._types import Floats, Generator, Ints
 from densest._validation.results import checked_limits
 
+_LARGEST_LOG = 600  # of a volume that is used as it is; times any total weight, it fits in float64
+
 
 class WindowVolume:
     """The product of a window's widths, which may be beyond float64."""
@@ -30,7 +32,8 @@ class WindowVolume:
     def __init__(self, widths: Floats) -> None:
         logs = [math.log(width) for width in widths.tolist()]
         self._log = math.fsum(logs)
-        self._value = math.prod(widths.tolist()) if sum(map(abs, logs)) < 600 else None
+        is_in_range = sum(map(abs, logs)) < _LARGEST_LOG
+        self._value = math.prod(widths.tolist()) if is_in_range else None
 
     def density(self, weights: Floats, total_weight: float, log: bool) -> Floats:
         """weights / (total_weight · volume), or its logarithm, in place."""
@@ -70,16 +73,20 @@ class ParzenFit(DensityFit):
         return checked_limits(self._volume.density(shares, 1.0, True))[rows]
 
     def left_out_logpdf(self) -> Floats:
-        weights = self.windows.weight(self.samples.points, np.arange(self.samples.n))
-        return self._volume.density(weights, 1.0, True) - self.samples.log_remaining_weight()
+        logs = self._volume.density(self._left_out_weights(), 1.0, True)
+        return logs - self.samples.log_remaining_weight()
 
     def of_rows(self, rows: Ints) -> Self:
         return replace(self, samples=self.samples.of_rows(rows))
 
     def rank_densities(self) -> DensityRanks:
-        return held_out_ranks(self)
+        # New rows tie with left-out ones of the same count, and a level must hold them all. So the
+        # counts are over the whole weight, and a little lower than rounding can make theirs.
+        logs = self._volume.density(self._left_out_weights(), self.samples.total_weight, True)
+        return held_out_ranks(self, left_out=logs - 1e-12)
 
     def extent(self) -> Floats:
+        # Just past the outermost windows, so that a plot shows the density fall to 0.
         return self.samples.box + 0.51 * np.array([-self.widths, self.widths])
 
     def default_axis(self, column: int, count: int) -> Floats:
@@ -110,6 +117,9 @@ class ParzenFit(DensityFit):
     def marginal(self, kept: Ints) -> Self:
         samples = self.samples.of_columns(kept)
         return replace(self, columns=samples.columns, samples=samples, widths=self.widths[kept])
+
+    def _left_out_weights(self) -> Floats:
+        return self.windows.weight(self.samples.points, np.arange(self.samples.n))
 
     @cached
     def _volume(self) -> WindowVolume:

@@ -16,8 +16,13 @@ class Fold(NamedTuple):
     training: Ints
 
 
-def held_out_folds(recording: Recording, always: bool = False) -> list[Fold] | None:
-    """Folds that keep dependent rows together; None if each row can be left out on its own."""
+def held_out_folds(
+    recording: Recording, always: bool = False, count: int = FOLDS
+) -> list[Fold] | None:
+    """Folds that keep dependent rows together; None if each row can be left out on its own.
+
+    `always` asks for folds even then.
+    """
     samples = recording.samples
     if samples.sampling.is_serial:
         return serial_folds(samples.n, samples.correlated_rows)
@@ -26,7 +31,7 @@ def held_out_folds(recording: Recording, always: bool = False) -> list[Fold] | N
         return None
     if labels is None:  # numbered by value, so that the order of the rows does not matter
         labels = np.argsort(np.lexsort(samples.points.T))
-    folds = np.random.default_rng(0).permutation(labels.max() + 1)[labels] % FOLDS
+    folds = np.random.default_rng(0).permutation(labels.max() + 1)[labels] % count
     return [
         Fold(np.flatnonzero(folds == fold), np.flatnonzero(folds != fold))
         for fold in range(folds.max() + 1)
