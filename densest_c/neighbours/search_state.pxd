@@ -1,7 +1,8 @@
 # The data of a search for each query's k-th smallest distance, its *radius*.
 #
 # Distances are reduced (see `distances.pxd`) unless a name says radius or tolerance. Two distances
-# are *tied* if rounding the coordinates could have caused their difference.
+# are *tied* if rounding the coordinates could have caused their difference. `nodes.pxd` says what
+# a sample's position is.
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport sqrt
 from libc.stdint cimport uint64_t
@@ -27,7 +28,7 @@ cdef struct SearchJob:
     Py_ssize_t list_capacity  # of each query's list of candidates
     double guess_factor  # a ball this much wider than nearby radii nearly always holds k; or 0
     bint overflowed  # some radius is infinite at every scale
-    double[2 * CHUNK + PAIR] zeros_then_inf  # see tile.pxd
+    double[2 * CHUNK + PAIR] zeros_then_inf  # masks the unused end of a tile; see tile.pxd
 
 
 cdef struct SearchState:
@@ -41,7 +42,7 @@ cdef struct SearchState:
     bint skip_duplicates  # find the nearest sample that differs from the query, not the k-th
     uint64_t tied  # the queries with several samples at their radius
     uint64_t has_inner_cutoff  # the queries whose radius has a known lower bound
-    cache_line aligned
+    cache_line aligned  # not data: it starts the next member on a cache line
     double[GROUP * CHUNK] rows  # the tile's distances
     # For each query:
     double[BLOCK] inner_cutoff  # samples up to here are only counted, in `n_inside`

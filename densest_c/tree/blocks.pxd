@@ -41,7 +41,9 @@ cdef struct Block:
     Py_ssize_t size  # the number of queries
     uint64_t active  # all of them
     double* points  # their coordinates: d columns of BLOCK
-    Visit* stack  # pending visits: depth + 2 for `walk_local_subtrees`, then as many for `walk`
+    # Pending visits. A depth-first walk holds at most one for each level and one more, which makes
+    # depth + 2. The first that many are for `walk_local_subtrees`, and the rest for `walk`.
+    Visit* stack
     bint has_leave_out
     cache_line aligned
     int64_t[BLOCK] rows  # each query's row in the call's arrays

@@ -40,7 +40,7 @@ cdef inline void walk(
 
     With `nearest_first`, the child that is nearer to the first active query is visited first.
     """
-    cdef Visit* top = block.stack + block.tree.depth + 2
+    cdef Visit* top = block.stack + block.tree.depth + 2  # past the part for the caller
     cdef Visit* bottom = top
     cdef Py_ssize_t index = root, i, first
     cdef const Node* node

@@ -59,22 +59,22 @@ cdef struct GatherJob:
 
 
 cdef inline double interpolate(
-    const double* corner, const SplineWeights* spline, Py_ssize_t plane, Py_ssize_t line,
-    Py_ssize_t d,
+    const double* corner, const SplineWeights* spline, Py_ssize_t plane_stride,
+    Py_ssize_t line_stride, Py_ssize_t d,
 ) noexcept nogil:
     """The spline-weighted sum of the SPLINE_ORDER^d nodes from `corner` on.
 
-    `line` is the stride of the last axis but one, and `plane` that of the first of three.
+    A *line* is the nodes along the last axis, and a *plane* those along the last two.
     """
     cdef f64v[SPLINE_ORDER] lines
     cdef f64v total = splat(0.0), even, odd
-    cdef Py_ssize_t a, b, part
+    cdef Py_ssize_t a, b, v
     cdef double weight
-    for part in range(SPLINE_VECTORS):
+    for v in range(SPLINE_VECTORS):
         for a in range(SPLINE_ORDER if d == 3 else 1):
             weight = spline_weight(spline, 0, a) if d == 3 else 1.0
             for b in range(SPLINE_ORDER if d > 1 else 1):
-                even = load(corner + a * plane + b * line + part * LANES) * weight
+                even = load(corner + a * plane_stride + b * line_stride + v * LANES) * weight
                 lines[b] = lines[b] + even if a else even
         even = lines[0]
         if d > 1:
@@ -84,8 +84,8 @@ cdef inline double interpolate(
                 even = even + lines[2 * b] * spline_weight(spline, d - 2, 2 * b)
                 odd = odd + lines[2 * b + 1] * spline_weight(spline, d - 2, 2 * b + 1)
             even = even + odd
-        even = even * spline.weights[d - 1][part]
-        total = total + even if part else even
+        even = even * spline.weights[d - 1][v]
+        total = total + even if v else even
     return sum_of(total)
 
 
@@ -116,7 +116,8 @@ cdef inline void gather_batch(
     cdef const double* values = grid.values
     cdef const uint8_t* is_certified = grid.is_certified
     cdef const double* own_terms = job.own_terms
-    cdef Py_ssize_t plane = grid.geometry.strides[0], line = grid.geometry.strides[max(d - 2, 0)]
+    cdef Py_ssize_t plane_stride = grid.geometry.strides[0]
+    cdef Py_ssize_t line_stride = grid.geometry.strides[max(d - 2, 0)]
     cdef Py_ssize_t k, i, cell
     cdef f64v[SPLINE_ORDER * SPLINE_VECTORS] basis
     cdef SplineWeights spline
@@ -129,14 +130,14 @@ cdef inline void gather_batch(
         if cell < 0:
             continue
         find_spline_weights(&spline, basis, located.offsets + i, located.stride, d)
-        value = interpolate(values + cell, &spline, plane, line, d)
+        value = interpolate(values + cell, &spline, plane_stride, line_stride, d)
         if (
             not is_certified[cell]
             or (own_terms and own_terms[start + i] > grid.max_own_fraction * value)
         ):
             value = certify(
                 job, start + i, value,
-                interpolate(grid.upper_values + cell, &spline, plane, line, d))
+                interpolate(grid.upper_values + cell, &spline, plane_stride, line_stride, d))
         elif own_terms:
             value -= own_terms[start + i]
         located.values[i] = value

@@ -40,10 +40,12 @@ cdef inline void spread_batch(
 ) noexcept nogil:
     """Add each located point's weight times its spline to the SPLINE_ORDER^d nodes around it."""
     cdef LocatedPoints located = batch[0]
-    cdef Py_ssize_t plane = geometry.strides[0], line = geometry.strides[max(d - 2, 0)]
-    cdef Py_ssize_t k, i, a, b, part
+    # A *line* is the nodes along the last axis, and a *plane* those along the last two.
+    cdef Py_ssize_t plane_stride = geometry.strides[0]
+    cdef Py_ssize_t line_stride = geometry.strides[max(d - 2, 0)]
+    cdef Py_ssize_t k, i, a, b, v
     cdef f64v[SPLINE_ORDER * SPLINE_VECTORS] basis
-    cdef f64v[SPLINE_ORDER][SPLINE_VECTORS] lines
+    cdef f64v[SPLINE_ORDER][SPLINE_VECTORS] lines  # what the point adds to each line of a plane
     cdef SplineWeights spline
     cdef double weight
     cdef double* corner
@@ -55,18 +57,20 @@ cdef inline void spread_batch(
             continue
         corner = grid + located.cells[i]
         find_spline_weights(&spline, basis, located.offsets + i, located.stride, d)
-        for part in range(SPLINE_VECTORS):
-            lines[0][part] = spline.weights[d - 1][part] * (weights[i] if weights else 1.0)
+        for v in range(SPLINE_VECTORS):
+            lines[0][v] = spline.weights[d - 1][v] * (weights[i] if weights else 1.0)
         if d > 1:
             for b in range(SPLINE_ORDER - 1, -1, -1):
                 weight = spline_weight(&spline, d - 2, b)
-                for part in range(SPLINE_VECTORS):
-                    lines[b][part] = lines[0][part] * weight
+                for v in range(SPLINE_VECTORS):
+                    lines[b][v] = lines[0][v] * weight
         for a in range(SPLINE_ORDER if d == 3 else 1):
             weight = spline_weight(&spline, 0, a) if d == 3 else 1.0
             for b in range(SPLINE_ORDER if d > 1 else 1):
-                for part in range(SPLINE_VECTORS):
-                    add_to(corner + a * plane + b * line + part * LANES, lines[b][part] * weight)
+                for v in range(SPLINE_VECTORS):
+                    add_to(
+                        corner + a * plane_stride + b * line_stride + v * LANES,
+                        lines[b][v] * weight)
 
 
 cdef inline void spread_part(SpreadJob* job, Py_ssize_t copy, Py_ssize_t d) noexcept nogil:

@@ -159,7 +159,7 @@ def choose_settings(model: KDE, summary: Summary, domain: Domain) -> tuple[KDESe
     rtol = parameters.fraction(model.rtol, "rtol")
     adjust = parameters.positive(model.adjust, "adjust")
     smoothing = choose_smoothing(model.bandwidth, adjust, adaptive, summary, domain)
-    adaptive = "tails" if smoothing.needs_tails else adaptive is True
+    adaptive = "tails" if smoothing.widens_tails else adaptive is True
     is_estimated = isinstance(model.bandwidth, str)
     settings = KDESettings(smoothing.covariance, kernel, rtol, domain, adaptive, is_estimated)
     return settings, smoothing.size

@@ -15,7 +15,7 @@ from densest._validation import parameters
 # Abramson's kernels have less bias than fixed ones, so in one column `auto` widens them by this.
 # It was chosen by the squared error on skewed, long-tailed and Marron-Wand densities.
 ABRAMSON_WIDENING = 1.2
-_VARIANCE_MARGIN = 9  # leaves room in float64 for the variance of Abramson's pilot
+_VARIANCE_MARGIN = 3**2  # Abramson's pilot is 3 times as wide, and its variance must fit in float64
 
 
 def choose_covariance(
@@ -28,7 +28,7 @@ def choose_smoothing(
     bandwidth: Any, adjust: float, adaptive: bool | str, summary: Summary, domain: Domain
 ) -> Smoothing:
     """The kernel's covariance is a new `(d, d)` array, with `adjust` included."""
-    size, needs_tails = None, adaptive == "tails"
+    size, widens_tails = None, adaptive == "tails"
     columns, d = summary.columns, summary.columns.count
     if bandwidth is None or callable(bandwidth):
         raise TypeError(
@@ -37,9 +37,9 @@ def choose_smoothing(
         )
     if isinstance(bandwidth, str):
         rule = parameters.choice(bandwidth, "bandwidth rule", RULES)
-        tails = None if adaptive == "auto" else needs_tails
-        covariance, size, found = apply_rule(rule, summary, domain, tails)
-        needs_tails = needs_tails or found
+        chosen = apply_rule(rule, summary, domain, None if adaptive == "auto" else widens_tails)
+        covariance, size = chosen.covariance, chosen.size
+        widens_tails = widens_tails or chosen.widens_tails
         if adaptive is True and rule == "auto" and d == 1:
             adjust *= ABRAMSON_WIDENING
     elif (
@@ -61,4 +61,4 @@ def choose_smoothing(
             covariance = covariance * adjust * adjust
     what = "With adjust, the bandwidth for"
     check_variances(covariance.diagonal(), columns, what, margin=_VARIANCE_MARGIN)
-    return Smoothing(covariance, size or summary.effective_size, needs_tails)
+    return Smoothing(covariance, size or summary.effective_size, widens_tails)

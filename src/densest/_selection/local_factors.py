@@ -56,7 +56,7 @@ class AbramsonFactors:
         return self.from_pilot(samples.per_input_row(logs, log_pilot_at), mean)
 
 
-def _least_bandwidths(domain: Domain, samples: Samples, growth: float) -> Floats:
+def _least_bandwidths(domain: Domain, samples: Samples, size_ratio: float) -> Floats:
     samples, _ = cut_circles(samples.transformed(domain.forward), domain.boundary)
     return least_bandwidths(Recording(samples))
 
@@ -109,5 +109,5 @@ def choose_factor_rule(settings: KDESettings, summary: Summary) -> AbramsonFacto
     )
 
 
-def _observation_count(samples: Samples, growth: float) -> float:
-    return Recording(samples.thinned()).effective_size * growth
+def _observation_count(samples: Samples, size_ratio: float) -> float:
+    return Recording(samples.thinned()).effective_size * size_ratio

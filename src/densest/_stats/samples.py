@@ -54,9 +54,10 @@ class Summary(ABC):
 
     @abstractmethod
     def on_rows(self, rule: "Callable[[Samples, float], Result]") -> Result:
-        """`rule(samples, growth)`, for a rule that must see rows.
+        """`rule(samples, size_ratio)`, for a rule that must see rows.
 
-        The samples may be a random part of the data, whose effective size is `growth` times theirs.
+        The samples may be a random part of the data, whose effective size is `size_ratio` times
+        theirs.
         """
 
     def constant_columns(self) -> Flags:

@@ -23,11 +23,14 @@ from densest._types import Floats
 _LEAST_GAIN = 0.02  # in nats a row, for which kernels are widened
 
 
-def choose(data: StandardizedData, shrink: float, tails: bool | None) -> tuple[Floats, bool]:
+def choose(
+    data: StandardizedData, size_factor: float, widens_tails: bool | None
+) -> tuple[Floats, bool]:
     """The standardized covariance, and whether it needs wider kernels in the tails.
 
-    `shrink` multiplies the scale before the least bandwidths apply. `tails` says whether kernels
-    will be widened; None leaves that open.
+    Where `data` is a part of the rows, `size_factor` is how much narrower the kernel for all
+    of them is. `widens_tails` says whether isolated kernels will be widened; None leaves that
+    open.
     """
     least = data.least_bandwidths
     if len(least) == 1:
@@ -35,11 +38,11 @@ def choose(data: StandardizedData, shrink: float, tails: bool | None) -> tuple[F
     else:
         data = replace(data, least_bandwidths=np.maximum(least, _least_for_atoms(data)))
         covariance = BandwidthMatrix(likelihood.for_bulk(data), data.least_bandwidths).at(0.0)
-    if tails is None:
-        tails = _widening_pays(data.keyed_rows, covariance)
-    elif not tails and len(least) > 1 and _widening_pays(data.keyed_rows, covariance):
+    if widens_tails is None:
+        widens_tails = _widening_pays(data.keyed_rows, covariance)
+    elif not widens_tails and len(least) > 1 and _widening_pays(data.keyed_rows, covariance):
         covariance = likelihood.for_plain_sum(data, covariance)
-    return BandwidthMatrix(covariance, least).at(math.log(shrink)), tails
+    return BandwidthMatrix(covariance, least).at(math.log(size_factor)), widens_tails
 
 
 def _for_one_column(data: StandardizedData) -> float:

@@ -41,7 +41,7 @@ class StandardizedData:
         rows, d = self.rows, len(self.scales)
         if d == 1:
             return replace(rows, keys=keys_by_rank(len(rows.points)))
-        # Quartiles of the rows, unlike those of the distinct values, stay when two values merge.
+        # Rounding can make two values of a column equal, which hardly moves the rows' quartiles.
         low, median, high = np.quantile(rows.points, [0.25, 0.5, 0.75], axis=0)
         units = np.where(high - low > 1e-6, (high - low) / 2, 1.0)
         return replace(rows, keys=row_keys(rows.points, median, units))

@@ -19,13 +19,13 @@ _ALTERNATIVE = "give the bandwidth as a number"
 class Smoothing(NamedTuple):
     covariance: Floats  # in kernel coordinates, for any kernel of unit covariance
     size: float  # the effective sample size that the rule used
-    needs_tails: bool = False  # the covariance suits the bulk, and isolated kernels must be widened
+    widens_tails: bool = False  # the covariance suits the bulk, so isolated kernels are widened
 
 
 def apply_rule(
-    rule: str, summary: Summary, domain: Domain | None = None, tails: bool | None = False
+    rule: str, summary: Summary, domain: Domain | None = None, widens_tails: bool | None = False
 ) -> Smoothing:
-    """`tails` tells `auto` whether isolated kernels will be widened; None lets it decide."""
+    """`widens_tails` tells `auto` whether isolated kernels will be widened; None lets it decide."""
     columns, d = summary.columns, summary.columns.count
     if d > 1 and rule in ("sj", "isj"):
         raise ValueError(
@@ -39,25 +39,25 @@ def apply_rule(
     # A circle is cut where the samples are sparse, which moments do not tell.
     if rule in REFERENCE_FACTORS and (domain.is_plain or not domain.period.any()):
         return _reference_rule(rule, summary, 1.0)
-    return summary.on_rows(partial(_rule_on_rows, rule, domain.boundary, tails))
+    return summary.on_rows(partial(_rule_on_rows, rule, domain.boundary, widens_tails))
 
 
-def _reference_rule(rule: str, summary: Summary, growth: float) -> Smoothing:
+def _reference_rule(rule: str, summary: Summary, size_ratio: float) -> Smoothing:
     size, d = summary.effective_size, summary.columns.count
     _check_spread(rule, summary, size)
     covariance = summary.moments().covariance
     with np.errstate(over="ignore"):
-        covariance *= size / (size - 1) * REFERENCE_FACTORS[rule](size * growth, d) ** 2
+        covariance *= size / (size - 1) * REFERENCE_FACTORS[rule](size * size_ratio, d) ** 2
     _check_range(rule, covariance, summary)
     if d > 1:
         problem = f"The rule {rule!r} needs a covariance of full rank, but {{}} of X is collinear"
         alternative = f"use bandwidth='auto', or {_ALTERNATIVE}"
         spread.check_not_collinear(covariance, summary.columns, problem, alternative)
-    return Smoothing(covariance, size * growth)
+    return Smoothing(covariance, size * size_ratio)
 
 
 def _rule_on_rows(
-    rule: str, boundary: Boundary, tails: bool | None, samples: Samples, growth: float
+    rule: str, boundary: Boundary, widens_tails: bool | None, samples: Samples, size_ratio: float
 ) -> Smoothing:
     # Imported here, so that a program with a given bandwidth does not load the searches.
     from densest._selection.bandwidth import automatic, circular, columns, textbook
@@ -65,21 +65,21 @@ def _rule_on_rows(
 
     samples, boundary = circular.cut_circles(samples, boundary)
     if rule in REFERENCE_FACTORS:
-        return _reference_rule(rule, samples, growth)
+        return _reference_rule(rule, samples, size_ratio)
     size, samples = samples.effective_size, samples.thinned()
     _check_spread(rule, samples, size)
     recording = Recording(samples)
     data = columns.standardize(recording, boundary)
-    shrink = scott_factor(growth, samples.columns.count)
+    size_factor = scott_factor(size_ratio, samples.columns.count)
     if rule == "auto":
-        covariance, needs_tails = automatic.choose(data, shrink, tails)
+        covariance, widens_tails = automatic.choose(data, size_factor, widens_tails)
     else:
-        covariance, needs_tails = textbook.choose(rule, data, shrink), False
+        covariance, widens_tails = textbook.choose(rule, data, size_factor), False
     with np.errstate(over="ignore"):
         covariance = covariance * data.scales * data.scales[:, None]
         covariance = np.tril(covariance) + np.tril(covariance, -1).T
     _check_range(rule, covariance, samples)
-    return Smoothing(covariance, min(size, recording.effective_size) * growth, needs_tails)
+    return Smoothing(covariance, min(size, recording.effective_size) * size_ratio, widens_tails)
 
 
 def _check_spread(rule: str, summary: Summary, size: float) -> None:

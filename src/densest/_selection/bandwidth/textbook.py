@@ -17,15 +17,15 @@ _COVARIANCE_ROWS = 2**17
 _MOST_PAIRS = 4e8  # for one value of a criterion, where no grid applies
 
 
-def choose(rule: str, data: StandardizedData, shrink: float) -> Floats:
-    """The standardized covariance. `shrink` multiplies its scale before least bandwidths apply."""
+def choose(rule: str, data: StandardizedData, size_factor: float) -> Floats:
+    """The standardized covariance. `size_factor` is as in `automatic.choose`."""
     least = data.least_bandwidths
     if rule in ("sj", "isj"):
         bandwidth = plug_in_bandwidth(rule, data.rows, least[0], data.boundary)
-        return np.array([[max(shrink * bandwidth, least[0]) ** 2]])
+        return np.array([[max(size_factor * bandwidth, least[0]) ** 2]])
     bulk = find_bulk(data.keyed_rows.subsample(_COVARIANCE_ROWS), 2 * least)
     shape = BandwidthMatrix(bulk.full_or_diagonal(), least)
-    return shape.at(_cross_validated_log_scale(rule, data, shape) + math.log(shrink))
+    return shape.at(_cross_validated_log_scale(rule, data, shape) + math.log(size_factor))
 
 
 def _cross_validated_log_scale(rule: str, data: StandardizedData, shape: BandwidthMatrix) -> float:

@@ -99,11 +99,11 @@ def choose_edges(
 
 
 def _edges_by_rule(
-    request: BinRequest, ties: Ties | None, samples: Samples, growth: float
+    request: BinRequest, ties: Ties | None, samples: Samples, size_ratio: float
 ) -> tuple[dict[int, Floats], float]:
     """The edges of each column that has a rule, and the sample size that they were chosen for.
 
-    `growth` is as in `Summary.on_rows`.
+    `size_ratio` is as in `Summary.on_rows`.
     """
     points, ends = samples.points, request.ends
     if ((samples.box[0] < ends[0]) | (samples.box[1] > ends[1])).any():
@@ -129,9 +129,9 @@ def _edges_by_rule(
         # By their definitions, the named rules count a repeated row each time. So does "auto" in
         # one column, where ties are most often values that new data will share.
         merges = rule == "auto" and request.columns.count > 1 and ties.may_be_repeats
-        sizes.append(growth * (ties.recording if merges else samples).effective_size)
+        sizes.append(size_ratio * (ties.recording if merges else samples).effective_size)
         n, d = max(sizes[-1], 1), request.columns.count
-        edges[index] = rule_edges(rule, column, d, ends[:, index], n, growth)
+        edges[index] = rule_edges(rule, column, d, ends[:, index], n, size_ratio)
     return edges, min(sizes)
 
 

@@ -74,11 +74,12 @@ class SortedColumn:
 
 
 def rule_edges(
-    rule: str, column: SortedColumn, d: int, ends: Floats, n: float, growth: float
+    rule: str, column: SortedColumn, d: int, ends: Floats, n: float, size_ratio: float
 ) -> Floats:
     """Edges for one of d columns; `ends` are the range, with ±inf where the data sets an end.
 
-    The column may be a random part of the data, whose effective size `n` is `growth` times its own.
+    The column may be a random part of the data, whose effective size `n` is `size_ratio` times
+    its own.
     """
     low = column.low if ends[0] == -math.inf else float(ends[0])
     high = column.high if ends[1] == math.inf else float(ends[1])
@@ -89,7 +90,7 @@ def rule_edges(
         width, has_outliers = _automatic_width(column, d, n)
     elif rule == "stone":
         width = column.span / (
-            _cross_validated_count(column, low, high, n / growth) * growth ** (1 / 3)
+            _cross_validated_count(column, low, high, n / size_ratio) * size_ratio ** (1 / 3)
         )
     else:
         width = _named_width(rule, column, n)

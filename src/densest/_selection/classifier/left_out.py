@@ -37,8 +37,8 @@ class LeftOutRows:
         self.priors = class_weights / class_weights.sum()
         size, d = samples.effective_size, samples.columns.count
         # Fewer rows call for a wider kernel.
-        growth = max(size / SEARCH_ROWS, 1) if samples.n > SEARCH_ROWS else 1
-        self._widening = scott_factor(growth, d) ** -2
+        size_ratio = max(size / SEARCH_ROWS, 1) if samples.n > SEARCH_ROWS else 1
+        self._widening = scott_factor(size_ratio, d) ** -2
 
         self.samples, self.codes, counts = _observations(samples, codes)
         self.rows, self.weights = _stratified_sample(self.samples, self.codes, VALIDATION_ROWS)
@@ -46,8 +46,8 @@ class LeftOutRows:
         points, weights = self.samples.points, _weights_of(self.samples)
         self._totals = np.bincount(self.codes, weights, len(self.priors))
         # Of a row that counts several observations, one is left out and the others stay.
-        self._left = weights[self.rows] / self.counts
-        self._stays = weights[self.rows] - self._left
+        self._left_out_weight = weights[self.rows] / self.counts
+        self._kept_weight = weights[self.rows] - self._left_out_weight
         identity = Bandwidth(np.eye(d))
         self._classes: dict[int, tuple[KernelMixture, Ints]] = {}
         for code in np.flatnonzero(self._totals).tolist():
@@ -78,10 +78,10 @@ class LeftOutRows:
             mixture = replace(mixture, bandwidth=bandwidths[id(covariances[code])], kernel=kernel)
             sums = unbounded_sum(mixture, 1e-6).evaluate(queries, leave_out=leave_out[chosen])
             is_own = truth == code
-            if (stays := self._stays[chosen] * is_own).any():
+            if (kept := self._kept_weight[chosen] * is_own).any():
                 with np.errstate(divide="ignore"):
-                    sums = np.logaddexp(sums, np.log(stays) + mixture.log_peak)
-            remaining = self._totals[code] - self._left[chosen] * is_own
+                    sums = np.logaddexp(sums, np.log(kept) + mixture.log_peak)
+            remaining = self._totals[code] - self._left_out_weight[chosen] * is_own
             remaining = np.maximum(remaining, 1e-15 * self._totals[code] + 5e-324)
             logs[code] = sums + mixture.bandwidth.log_determinant - np.log(remaining)
         return logs
@@ -112,9 +112,10 @@ def _observations(samples: Samples, codes: Ints) -> tuple[Samples, Ints, Floats]
 
 
 def _has_copies(points: Floats, codes: Ints, counts: Floats) -> bool:
-    """Copies, as from resampling, would vouch for each other, so they are left out together.
+    """Whether equal rows are copies, as from resampling, which must be left out together.
 
-    Rows that are equal by chance must not be: those that stayed would all be of another class.
+    A copy that stayed would favour the narrowest kernel. `Recording` cannot decide this, since it
+    does not see the classes: where equal rows often differ in class, they are equal by chance.
     """
     ordered = np.sort(points, axis=0)
     n_values = 1 + np.count_nonzero(ordered[1:] != ordered[:-1], axis=0).max()
