@@ -47,7 +47,7 @@ def test_the_envelope_bounds_the_stencil_between_its_nodes(tolerance, level):
         )
         for taps in stencil.taps
     )
-    exact = np.exp(-(((reference.LONG(x) - y) * resolution.spacing) ** 2) / 2)
+    exact = np.exp(-(((x - y) * resolution.spacing) ** 2) / 2)
     assert (np.abs(value - exact) <= upper - value + stencil.beyond_reach + 1e-13 * exact).all()
 
 

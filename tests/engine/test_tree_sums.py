@@ -93,7 +93,7 @@ def test_skipped_nodes_cannot_add_up_past_the_tolerance():
 @pytest.mark.parametrize("d", [1, 2])
 def test_moments_do_not_cancel_at_the_edge_of_the_support(kernel, d):
     # The node's box is deep inside, but nearly all its weight is at the edge.
-    edge = float(reference.radius_and_log_peak(kernel, d)[0])
+    edge = reference.radius_and_log_peak(kernel, d)[0]
     samples = np.zeros((300, d))
     samples[:, 0] = edge * (1 - np.geomspace(1e-5, 0.5, 300))
     weights = np.geomspace(1, 1e-40, 300)
@@ -139,7 +139,7 @@ def test_gradient(shape, adaptive):
 
 
 def distribution_function(kernel):
-    radius = float(reference.radius_and_log_peak(kernel, 1)[0])
+    radius = reference.radius_and_log_peak(kernel, 1)[0]
     if kernel == "gaussian":
         return ndtr
     if kernel == "exponential":
@@ -149,8 +149,8 @@ def distribution_function(kernel):
 
     def below(u):
         depth = np.maximum(1 - np.abs(u) / radius, 0)
-        heights = reference.PROFILES[kernel](1 - depth[..., None] * (1 + reference.LONG(nodes)) / 2)
-        return np.abs((u > 0) - (heights @ weights).astype(float) * depth / (4 * half))
+        heights = reference.PROFILES[kernel](1 - depth[..., None] * (1 + nodes) / 2)
+        return np.abs((u > 0) - heights @ weights * depth / (4 * half))
 
     return below
 
@@ -185,7 +185,6 @@ def test_widely_spread_samples_and_sentinels_are_pruned(kernel, d):
     reference.assert_logs_within(logs[[0, -1]], expected, 0)
 
 
-@pytest.mark.skipif(np.finfo(np.longdouble).eps > 1e-18, reason="long double is only double here")
 @pytest.mark.parametrize(("gap", "rtol"), [(1e-6, 0), (1e-8, 1e-10), (1e-12, 1e-6)])
 def test_a_nearly_singular_bandwidth(gap, rtol):
     covariance = np.array([[1.3, 1.3 - gap], [1.3 - gap, 1.3]])

@@ -1,4 +1,4 @@
-"""SphericalKDE, against the haversine formula in long double."""
+"""SphericalKDE, against the haversine formula."""
 
 import pickle
 
@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_logs_within
 from scipy import integrate, stats
+from scipy.special import cosdg, sindg
 
 import densest as ds
 
@@ -15,14 +16,10 @@ EARTH = 6371.0088
 
 
 def haversines(X, queries):
-    """sin²(θ / 2) for each query and sample."""
-    degree = np.arcsin(np.longdouble(1)) / 90
-    (lat, lon), (at_lat, at_lon) = (
-        np.transpose(X) * degree,
-        np.transpose(queries)[..., None] * degree,
-    )
-    along = np.cos(lat) * np.cos(at_lat) * np.sin((lon - at_lon) / 2) ** 2
-    return np.sin((lat - at_lat) / 2) ** 2 + along
+    """sin²(θ / 2) for each query and sample. Nearby angles subtract exactly in degrees."""
+    (lat, lon), (at_lat, at_lon) = np.transpose(X), np.transpose(queries)[..., None]
+    along = cosdg(lat) * cosdg(at_lat) * sindg((lon - at_lon) / 2) ** 2
+    return sindg((lat - at_lat) / 2) ** 2 + along
 
 
 def direct(X, queries, h, weights):
@@ -33,7 +30,7 @@ def direct(X, queries, h, weights):
             X, queries
         )
     area = 2 * np.pi * h**2 * -np.expm1(-2 * kappa)
-    return (np.logaddexp.reduce(terms, axis=1) - np.log(area)).astype(float)
+    return np.logaddexp.reduce(terms, axis=1) - np.log(area)
 
 
 def around(centre, h, n, seed=0):
@@ -69,7 +66,7 @@ def test_any_longitude_is_accepted():
 @pytest.mark.parametrize(("centre", "h"), [((90, 0), 0.001), ((-30, 179), 500), ((5, 5), 9000)])
 def test_draws_are_von_mises_fisher(centre, h):
     draws, kappa = around(centre, h, 4000), (EARTH / h) ** 2
-    drops = 2 * haversines(draws, [centre])[0].astype(float)
+    drops = 2 * haversines(draws, [centre])[0]
     assert stats.kstest(kappa * drops, stats.truncexpon(2 * kappa).cdf).pvalue > 1e-3
     assert abs(np.mean(np.sin(np.radians(draws[:, 1] - centre[1])) > 0) - 0.5) < 0.03
 
