@@ -47,7 +47,7 @@ hot = files(
   'sums/grid/spread.pyx', 'sums/grid/variable_width.pyx',
   'sums/boundary/images.pyx', 'sums/boundary/product_sum.pyx',
   'neighbours/balls.pyx', 'neighbours/nearest.pyx', 'neighbours/ranks.pyx',
-  'neighbours/votes.pyx', 'neighbours/windows.pyx',
+  'neighbours/radius_counts.pyx', 'neighbours/votes.pyx', 'neighbours/windows.pyx',
   'mixture/em.pyx', 'mixture/gaussians.pyx', 'mixture/seeding.pyx',
   'histogram/binning.pyx',
   'bandwidth/pair_lags.pyx',

@@ -11,8 +11,10 @@ SECTIONS = {
     "Nonparametric densities": ["KDE", "ParzenWindow", "KNNDensity", "SphericalKDE", "Histogram"],
     "Parametric densities": ["Gaussian", "NormalPrior", "NormalInverseWishart", "GaussianMixture"],
     "Classifiers": ["BayesClassifier", "KNNClassifier"],
+    "Information": ["entropy", "mutual_information", "kl_divergence"],
     "Functions": ["plot", "progress", "show_config"],
     "Drop-in classes": ["compat.gaussian_kde", "compat.KernelDensity"],
+    "Drop-in functions": ["compat.mutual_info_regression", "compat.mutual_info_classif"],
     "Beyond one machine": ["distributed.Sharded"],
 }
 HEADING = re.compile(r"^(\w[\w ]*)\n-{3,}\n", re.MULTILINE)

@@ -1,14 +1,18 @@
 """The peers for histograms, parametric models, classifiers and bandwidth rules."""
 
+from functools import partial
+
 import boost_histogram as bh
 import numpy as np
 from scipy.stats import gaussian_kde, multivariate_normal, rv_histogram
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.feature_selection import mutual_info_regression
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
 from sklearn.neighbors import KernelDensity, KNeighborsClassifier
 from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
+from ..suite.workloads.features import with_target
 from ..suite.workloads.models import fitted_attribute, second_class
 from .timing import CORES, Peer
 
@@ -83,6 +87,10 @@ def statsmodels_rule(rule):
 BOOST_HISTOGRAM = Peer("boost-histogram", _boost_histogram)
 EM = _fits("scikit-learn", _em, "means_")
 KNN_CLASSIFIER = Peer("scikit-learn", _knn_classifier, by_query=True, is_tree=True)
+MUTUAL_INFO = Peer(
+    "scikit-learn",
+    lambda p: lambda _: with_target(partial(mutual_info_regression, n_jobs=_jobs(p)), p),
+)
 RESAMPLE = Peer("SciPy `resample`", _resample)
 BANDWIDTH_SEARCH = _fits(
     "`GridSearchCV`, 20 bandwidths",

@@ -208,6 +208,7 @@ GROUPS = {
         )
         for size, faster in (("100", 1), ("1e5", 100))
     ],
+    "information": [versus("compat-mutual-info", 8, model_peers.MUTUAL_INFO)],
 }
 # These take long, and run only when they are named.
 EXTRA_GROUPS = {

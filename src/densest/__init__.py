@@ -10,6 +10,9 @@ if TYPE_CHECKING:
     from densest._estimators.bayes_classifier import BayesClassifier as BayesClassifier
     from densest._estimators.gaussian import Gaussian as Gaussian
     from densest._estimators.histogram import Histogram as Histogram
+    from densest._estimators.information import entropy as entropy
+    from densest._estimators.information import kl_divergence as kl_divergence
+    from densest._estimators.information import mutual_information as mutual_information
     from densest._estimators.kde import KDE as KDE
     from densest._estimators.knn_classifier import KNNClassifier as KNNClassifier
     from densest._estimators.knn_density import KNNDensity as KNNDensity
@@ -34,6 +37,9 @@ _MODULES = {
     "NormalPrior": "_estimators.priors",
     "ParzenWindow": "_estimators.parzen",
     "SphericalKDE": "_estimators.spherical",
+    "entropy": "_estimators.information",
+    "kl_divergence": "_estimators.information",
+    "mutual_information": "_estimators.information",
     "plot": "_plot",
     "progress": "_progress",
     "show_config": "_config",

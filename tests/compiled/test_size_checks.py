@@ -28,6 +28,7 @@ from densest._compiled import (
     nearest,
     pair_lags,
     product_sum,
+    radius_counts,
     ranges,
     ranks,
     records,
@@ -487,6 +488,12 @@ def neighbour_calls():
             },
             optional=OPTIONAL_BLOCKS,
             bad=[*BAD_BLOCKS, *each("ks", ints(), ints(0, K), ints(K, 1), ints(1, N))],
+        ),
+        "radius_counts.count_within": Call(
+            radius_counts.count_within,
+            {"values": line, "queries": uniform(M), "radii": np.ones(M), "n_threads": 1},
+            free="values:0",
+            bad=[{"values": line[:0]}],
         ),
         "ranks.Ranks": Call(ranks.Ranks, {"values": line}, free="values:0"),
         "ranks.Ranks.count": Call(

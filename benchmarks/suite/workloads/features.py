@@ -52,28 +52,37 @@ def scipy_style(gaussian_kde, p):
     return lambda Q: model(Q.T)
 
 
-def _drop_ins(size, rows):
+def _compat():
     # By name, so that the other workloads do not pay for importing SciPy's and scikit-learn's.
-    def compat():
-        return import_module("densest.compat")
+    return import_module("densest.compat")
 
+
+def _drop_ins(size, rows):
     return {
         f"compat-scipy-{size}": Workload(
             "`compat.gaussian_kde`",
-            lambda p: scipy_style(compat().gaussian_kde, p),
+            lambda p: scipy_style(_compat().gaussian_kde, p),
             direct.scott_gaussian,
             n=rows,
             m=rows,
         ),
         f"compat-sklearn-{size}": Workload(
             "`compat.KernelDensity`",
-            lambda p: compat().KernelDensity(bandwidth=p.h).fit(p.X).score_samples,
+            lambda p: _compat().KernelDensity(bandwidth=p.h).fit(p.X).score_samples,
             direct.log_gaussian,
             n=rows,
             m=rows,
             log=True,
         ),
     }
+
+
+def _in_one_call(title, function, **sizes):
+    return Workload(title, lambda p: lambda _: np.atleast_1d(function(p)), **sizes)
+
+
+def with_target(mutual_info_regression, p):
+    return mutual_info_regression(p.X[:, :-1], p.X[:, -1], random_state=0)
 
 
 FEATURES = {
@@ -118,6 +127,31 @@ FEATURES = {
     "hdi": _distribution("`hdi`", lambda model, _: model.hdi(), m=0, d=1),
     "interval": _distribution("`KDE.interval`", lambda model, Q: model.interval(Q)[1], m=10**4),
     "sample": _distribution("`sample`", lambda model, Q: model.sample(len(Q), random_state=0)),
+    "entropy": _in_one_call("`entropy`", lambda p: ds.entropy(p.X), n=10**5, m=0, d=3),
+    "mutual-information": _in_one_call(
+        "`mutual_information`",
+        lambda p: ds.mutual_information(p.X[:, :2], p.X[:, 2]),
+        n=10**5,
+        m=0,
+        d=3,
+    ),
+    "kl-divergence": _in_one_call(
+        "`kl_divergence`", lambda p: ds.kl_divergence(p.X, p.Q), n=10**5, m=10**5, d=3
+    ),
+    "compat-mutual-info": _in_one_call(
+        "`compat.mutual_info_regression`, 4 features and a target",
+        lambda p: with_target(_compat().mutual_info_regression, p),
+        n=10**5,
+        m=0,
+        d=5,
+    ),
+    "compat-mutual-info-classif": _in_one_call(
+        "`compat.mutual_info_classif`",
+        lambda p: _compat().mutual_info_classif(p.X, p.labels, random_state=0),
+        n=10**5,
+        m=0,
+        d=4,
+    ),
     **_drop_ins("100", 100),
     **_drop_ins("1e5", 10**5),
 }

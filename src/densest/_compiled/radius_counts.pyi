@@ -1,0 +1,3 @@
+from densest._types import Floats, Ints
+
+def count_within(values: Floats, queries: Floats, radii: Floats, n_threads: int) -> Ints: ...
