@@ -49,6 +49,7 @@ hot = files(
   'neighbours/balls.pyx', 'neighbours/nearest.pyx', 'neighbours/ranks.pyx',
   'neighbours/radius_counts.pyx', 'neighbours/votes.pyx', 'neighbours/windows.pyx',
   'mixture/em.pyx', 'mixture/gaussians.pyx', 'mixture/seeding.pyx',
+  'mixture/table_mixture.pyx',
   'histogram/binning.pyx',
   'bandwidth/pair_lags.pyx',
 )

@@ -4,14 +4,15 @@ SQUAREM is from Varadhan and Roland (2008), "Simple and globally convergent meth
 the convergence of any EM algorithm". A *cycle* takes two EM steps θ₀ → θ₁ → θ₂. With r = θ₁ - θ₀
 and v = θ₂ - θ₁ - r, it extrapolates to θ₀ + 2αr + α²v for the step length α = |r| / |v|, and takes
 a third step from there. If the extrapolation lowers the likelihood, the start goes on from θ₂
-instead. `em_steps.pxd` defines states and sums.
+instead. `em_steps.pxd` defines states and sums, and `table_steps.pxd` extends them to tables.
 """
 from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t
 from libc.string cimport memcpy, memset
 
 from checks cimport (
-    ANY, array3_data, check_at_least, check_range, optional_vector_data, table_data, vector_data,
+    ANY, array3_data, check_at_least, check_equal, check_range, index_data, matrix_data,
+    optional_vector_data, vector_data,
 )
 from constants cimport FREE, MEANS_ONLY, CovarianceConstraint
 from em_steps cimport add_tile, maximise, prepare
@@ -20,6 +21,8 @@ from gaussian_tiles cimport (
 )
 from lanes cimport round_up
 from parallel cimport is_report_due, report_progress, run_tasks, seconds
+from table_steps cimport TableJob, add_table_tile, maximise_slots, prepare_table, shrink
+from table_tiles cimport TableBuffers, load_table_tile, read_codes, table_layout, take_table_buffers
 from workspace cimport Workspace, Workspaces, allocate, empty_workspace, take, workspace_at
 
 import numpy as np
@@ -47,6 +50,7 @@ cdef struct EMStart:
     # One run of EM, from one initial state. Its three states swap their memory as it goes.
     double* state  # the one that the next E step evaluates
     double* factorised  # the same, factorised
+    double* precisions  # of the same, for a table
     double* first  # θ₀; during EXTRAPOLATION, θ₂ to fall back on
     double* following  # the result of the M step
     double* parts  # the sums of each part, each followed by its log-likelihood
@@ -66,6 +70,7 @@ cdef struct EMJob:
     const double* points  # (n, d)
     const double* weights  # NULL where all are 1
     const double* least_stds  # (d,)
+    const TableJob* table  # NULL for rows of numbers alone
     double tolerance  # on the gain in mean log-likelihood
     Py_ssize_t max_steps
     Py_ssize_t task_components  # that one task factorises
@@ -80,26 +85,30 @@ cdef struct EMJob:
 
 cdef struct EMScratch:
     TileBuffers buffers
+    TableBuffers table
     double* weights  # of the tile's rows, and 0 past the last
     double* work  # as large as a component
 
 
-cdef inline EMScratch take_scratch(Workspace* workspace, ComponentLayout layout) noexcept nogil:
+cdef inline EMScratch take_scratch(Workspace* workspace, const EMJob* job) noexcept nogil:
     cdef EMScratch scratch
-    scratch.buffers = take_tile_buffers(workspace, layout)
+    scratch.buffers = take_tile_buffers(workspace, job.layout)
+    if job.table:
+        scratch.table = take_table_buffers(workspace, job.layout.d, job.table.codes.n_columns)
     scratch.weights = take(workspace, TILE)
-    scratch.work = take(workspace, layout.stride)
+    scratch.work = take(workspace, job.layout.stride)
     return scratch
 
 
 cdef inline EMScratch scratch_of(const EMJob* job, int thread) noexcept nogil:
     cdef Workspace workspace = workspace_at(&job.workspaces, thread)
-    return take_scratch(&workspace, job.layout)
+    return take_scratch(&workspace, job)
 
 
 cdef inline void take_start(EMStart* start, Workspace* workspace, const EMJob* job) noexcept nogil:
     start.state = take(workspace, job.size)
     start.factorised = take(workspace, job.size)
+    start.precisions = take(workspace, job.size if job.table else 0)
     start.first = take(workspace, job.size)
     start.following = take(workspace, job.size)
     start.parts = take(workspace, job.n_parts * job.part_size)
@@ -119,12 +128,20 @@ cdef void sum_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
         memset(sums, 0, job.part_size * sizeof(double))
     while first_row < stop:
         rows = min(<Py_ssize_t>TILE, stop - first_row)
-        load_tile(job.points + first_row * d, rows, d, scratch.buffers.tile)
         for i in range(rows):
             weights[i] = job.weights[first_row + i] if job.weights else 1.0
         for i in range(rows, TILE):
             weights[i] = 0.0
-        sums[job.size] += add_tile(job.layout, start.factorised, scratch.buffers, weights, sums)
+        if job.table:
+            load_table_tile(
+                job.points, job.table.codes, first_row, rows, d, scratch.buffers.tile,
+                scratch.table)
+            sums[job.size] += add_table_tile(
+                job.layout, job.table.codes, start.factorised, start.precisions, scratch.buffers,
+                scratch.table, weights, sums)
+        else:
+            load_tile(job.points + first_row * d, rows, d, scratch.buffers.tile)
+            sums[job.size] += add_tile(job.layout, start.factorised, scratch.buffers, weights, sums)
         first_row += TILE
 
 
@@ -210,6 +227,9 @@ cdef void step_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
         start.phase = FIRST_STEP
     else:
         maximise(job.layout, job.constraint, sums, start.state, start.following)
+        if job.table:
+            maximise_slots(job.layout, job.table, sums, start.following)
+            shrink(job.layout, job.table, sums, start.following)
         gain, start.likelihood = likelihood - start.likelihood, likelihood
         if start.phase == FIRST_STEP:
             # Where EM is slow, one step's gain is far less than what remains, so the test is on the
@@ -243,7 +263,7 @@ cdef void prepare_task(void* pointer, Py_ssize_t index, int thread) noexcept nog
     cdef EMStart* start = job.starts + job.active[index]
     cdef double* work = scratch_of(job, thread).work
     cdef bint is_extrapolated
-    cdef Py_ssize_t _
+    cdef Py_ssize_t _, offset
     for _ in range(job.task_components):
         if start.prepared == job.layout.k:
             return
@@ -253,6 +273,11 @@ cdef void prepare_task(void* pointer, Py_ssize_t index, int thread) noexcept nog
             start.parts if is_extrapolated else start.state, job.least_stds, not is_extrapolated,
             start.factorised, work,
         ):
+            if job.table:
+                offset = start.prepared * job.layout.stride
+                prepare_table(
+                    job.layout, start.state + offset, start.factorised + offset,
+                    start.precisions + start.prepared * job.layout.d * job.layout.d)
             start.prepared += 1
             if is_extrapolated and start.prepared == job.layout.k:
                 memcpy(start.state, start.parts, job.size * sizeof(double))
@@ -332,34 +357,53 @@ cdef result_of(const EMJob* job, Py_ssize_t n_starts):
     return result
 
 
+cdef int read_table(TableJob* job, table, Py_ssize_t n, ComponentLayout layout) except -1:
+    job.codes = read_codes(table.codes, n, layout)
+    job.slot_stops = index_data(
+        "slot_stops", table.slot_stops, job.codes.n_columns, 1, job.codes.n_slots)
+    job.slot_shares = vector_data("slot_shares", table.slot_shares, job.codes.n_slots)
+    job.slot_rows, job.covariance_rows = table.slot_rows, table.covariance_rows
+    job.fading_rows, job.correlation_factor = table.fading_rows, table.correlation_factor
+    return 0
+
+
 def run_em(
     const double[:, ::1] points, const double[::1] weights, double[:, :, ::1] states,
     const double[::1] least_stds, int constraint, Py_ssize_t max_steps, double tolerance,
-    int n_threads,
+    int n_threads, table=None,
 ):
     """Run EM in place on each of `states` `(starts, k, stride)`, and return an `EMResult`.
 
     `points` is `(n, d)`, `weights` is `(n,)` or None, and `constraint` is a `CovarianceConstraint`.
     No covariance falls below diag(least_stds²). A `tolerance` of 0 takes `max_steps` plain EM
-    steps.
+    steps. With an `EMTable`, whose prior the likelihood does not show, it must be 0; `points` may
+    then hold NaN, and d may be 0.
     """
     cdef Py_ssize_t n_starts = states.shape[0], d = points.shape[1], index
     cdef EMJob job
-    job.points, job.n = table_data("points", points), points.shape[0]
+    cdef TableJob table_job
+    job.points, job.n = matrix_data("points", points, ANY, ANY), points.shape[0]
+    check_at_least("The number of rows", job.n, 1)
     job.weights = optional_vector_data("weights", weights, job.n)
     job.least_stds = vector_data("least_stds", least_stds, d)
     cdef double* state_data = array3_data("states", states, ANY, ANY, ANY)
     check_at_least("The number of starts", n_starts, 1)
     check_range("constraint", constraint, FREE, MEANS_ONLY)
     check_at_least("max_steps", max_steps, 0)
-    job.layout = layout_of(states.shape[1], d, states.shape[2])
+    if table is None:
+        job.layout, job.table = layout_of(states.shape[1], d, states.shape[2]), NULL
+    else:
+        check_equal("For a table, constraint", constraint, FREE)
+        check_equal("For a table, tolerance > 0", tolerance > 0.0, False)
+        job.layout, job.table = table_layout(states.shape[1], d, states.shape[2]), &table_job
+        read_table(&table_job, table, job.n, job.layout)
     job.size, job.constraint = job.layout.k * job.layout.stride, <CovarianceConstraint>constraint
     job.tolerance, job.max_steps = tolerance, max_steps
-    job.task_components = 1 + MAX_CHUNK_PRODUCTS // (CLIPPING_PASSES * d * job.layout.stride)
+    job.task_components = 1 + MAX_CHUNK_PRODUCTS // (CLIPPING_PASSES * d * job.layout.stride + 1)
     divide_rows(&job, n_starts)
 
     cdef Workspace workspace = empty_workspace()
-    take_scratch(&workspace, job.layout)
+    take_scratch(&workspace, &job)
     _thread_memory = allocate(&job.workspaces, workspace, n_threads, True)
     cdef double[::1] start_table = np.zeros(n_starts * sizeof(EMStart) // sizeof(double) + 1)
     cdef int64_t[::1] active = np.arange(n_starts, dtype=np.int64)

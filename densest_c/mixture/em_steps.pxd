@@ -38,43 +38,55 @@ cdef inline double tile_sum(const f64v* held) noexcept nogil:
     return sum_of(even + odd)
 
 
+cdef inline double weigh_terms(
+    Py_ssize_t k, TileBuffers buffers, const double* weights
+) noexcept nogil:
+    """Turn log terms into terms that, times `totals`, are r; return the weighted log-likelihood."""
+    cdef f64v[VECTORS] held
+    cdef Py_ssize_t v
+    # Responsibilities below 2^-200 are dropped, as their products would be slow subnormals.
+    sum_terms(k, buffers.terms, -200.0, buffers.log_density, buffers.totals)
+    for v in range(VECTORS):
+        held[v] = load(weights + v * LANES)
+        store(buffers.totals + v * LANES, held[v] / load(buffers.totals + v * LANES))
+    return tile_dot(held, buffers.log_density)
+
+
+cdef inline void add_moments(
+    ComponentLayout layout, TileBuffers buffers, double* responsibilities, double* sums
+) noexcept nogil:
+    """Add `buffers.offsets` to one component's sums. Its terms become r on the way."""
+    cdef Py_ssize_t d = layout.d, i, j, v
+    cdef const double* offsets = buffers.offsets
+    cdef f64v[VECTORS] held
+    for v in range(VECTORS):
+        held[v] = load(responsibilities + v * LANES) * load(buffers.totals + v * LANES)
+        store(responsibilities + v * LANES, held[v])
+    sums[0] += tile_sum(held)
+    for i in range(d):
+        for v in range(VECTORS):
+            held[v] = load(responsibilities + v * LANES) * load(offsets + i * TILE + v * LANES)
+        sums[1 + i] += tile_sum(held)
+        if layout.diagonal:
+            sums[1 + d + i] += tile_dot(held, offsets + i * TILE)
+        else:
+            for j in range(i + 1):
+                sums[1 + d + i * d + j] += tile_dot(held, offsets + j * TILE)
+
+
 cdef inline double add_tile(
     ComponentLayout layout, const double* factorised, TileBuffers buffers, const double* weights,
     double* all_sums,
 ) noexcept nogil:
     """The E step: add the rows of `buffers.tile` to the sums; return their weighted log-likelihood.
     """
-    cdef Py_ssize_t d = layout.d, component, i, j, v
-    cdef const double* tile = buffers.tile
-    cdef double* totals = buffers.totals
-    cdef double* terms = buffers.terms
-    cdef double* offsets = buffers.offsets
-    cdef double* responsibilities
-    cdef double* sums
-    cdef f64v[VECTORS] held
-    log_terms(layout, factorised, tile, offsets, terms)
-    # Responsibilities below 2^-200 are dropped, as their products would be slow subnormals.
-    sum_terms(layout.k, terms, -200.0, buffers.log_density, totals)
-    for v in range(VECTORS):
-        held[v] = load(weights + v * LANES)
-        store(totals + v * LANES, held[v] / load(totals + v * LANES))
-    cdef double log_likelihood = tile_dot(held, buffers.log_density)
+    cdef Py_ssize_t component, offset
+    log_terms(layout, factorised, buffers.tile, buffers.offsets, buffers.terms)
+    cdef double log_likelihood = weigh_terms(layout.k, buffers, weights)
     for component in range(layout.k):
-        responsibilities, sums = terms + component * TILE, all_sums + component * layout.stride
-        centre(tile, factorised + component * layout.stride + 1, d, offsets)
-        for v in range(VECTORS):
-            held[v] = load(responsibilities + v * LANES) * load(totals + v * LANES)
-            store(responsibilities + v * LANES, held[v])
-        sums[0] += tile_sum(held)
-        for i in range(d):
-            for v in range(VECTORS):
-                held[v] = load(responsibilities + v * LANES) * load(offsets + i * TILE + v * LANES)
-            sums[1 + i] += tile_sum(held)
-            if layout.diagonal:
-                sums[1 + d + i] += tile_dot(held, offsets + i * TILE)
-            else:
-                for j in range(i + 1):
-                    sums[1 + d + i * d + j] += tile_dot(held, offsets + j * TILE)
+        offset = component * layout.stride
+        centre(buffers.tile, factorised + offset + 1, layout.d, buffers.offsets)
+        add_moments(layout, buffers, buffers.terms + component * TILE, all_sums + offset)
     return log_likelihood
 
 

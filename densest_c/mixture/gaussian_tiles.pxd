@@ -106,33 +106,39 @@ cdef inline void whiten_column(
         combine(offsets, whitening + i * layout.d, 1, i + 1, vectors)
 
 
+cdef inline void log_term(
+    ComponentLayout layout, const double* gaussian, const double* offsets, double* term
+) noexcept nogil:
+    """The log of one component's weight times its density; -DBL_MAX if the distance overflows."""
+    cdef f64v[UNROLL] whitened, squares
+    cdef Py_ssize_t half, offset, i, v
+    for half in range(VECTORS // UNROLL):
+        offset = half * UNROLL * LANES
+        for v in range(UNROLL):
+            squares[v] = splat(0.0)
+        for i in range(layout.d):
+            whiten_column(layout, gaussian, offsets + offset, i, whitened)
+            for v in range(UNROLL):
+                squares[v] = squares[v] + whitened[v] * whitened[v]
+        for v in range(UNROLL):
+            store(
+                term + offset + v * LANES,
+                vmax(splat(gaussian[0]) - squares[v] * 0.5, splat(-DBL_MAX)),
+            )
+
+
 cdef inline void log_terms(
     ComponentLayout layout, const double* factorised, const double* tile, double* offsets,
     double* terms,
 ) noexcept nogil:
-    """Write k columns to `terms`: the log of each component's weight times its density.
-
-    Where the distance overflows, that is -DBL_MAX. `offsets` is scratch for d columns.
+    """Write each component's `log_term` to a column of `terms`. `offsets` is scratch for d columns.
     """
-    cdef f64v[UNROLL] whitened, squares
-    cdef Py_ssize_t component, half, offset, i, v
+    cdef Py_ssize_t component
     cdef const double* gaussian
     for component in range(layout.k):
         gaussian = factorised + component * layout.stride
         centre(tile, gaussian + 1, layout.d, offsets)
-        for half in range(VECTORS // UNROLL):
-            offset = half * UNROLL * LANES
-            for v in range(UNROLL):
-                squares[v] = splat(0.0)
-            for i in range(layout.d):
-                whiten_column(layout, gaussian, offsets + offset, i, whitened)
-                for v in range(UNROLL):
-                    squares[v] = squares[v] + whitened[v] * whitened[v]
-            for v in range(UNROLL):
-                store(
-                    terms + component * TILE + offset + v * LANES,
-                    vmax(splat(gaussian[0]) - squares[v] * 0.5, splat(-DBL_MAX)),
-                )
+        log_term(layout, gaussian, offsets, terms + component * TILE)
 
 
 cdef inline void sum_terms(

@@ -1,5 +1,5 @@
 from densest._compiled.constants import CovarianceConstraint
-from densest._compiled.records import EMResult
+from densest._compiled.records import EMResult, EMTable
 from densest._types import Floats
 
 def run_em(
@@ -11,4 +11,5 @@ def run_em(
     max_steps: int,
     tolerance: float,
     n_threads: int,
+    table: EMTable | None = None,
 ) -> EMResult: ...

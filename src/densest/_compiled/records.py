@@ -214,6 +214,18 @@ class OccupiedCells(NamedTuple):
 # Gaussian mixtures.
 
 
+class EMTable(NamedTuple):
+    """A table's categories, and the prior of its mixture. `table_tiles.pxd` defines slots."""
+
+    codes: Ints  # (n, c): each row's slot in each category column
+    slot_stops: Ints  # (c,): one past each column's last slot
+    slot_shares: Floats  # each slot's probability in the whole table
+    slot_rows: float  # the weight of those in each component, in rows
+    covariance_rows: float  # the weight of the mean covariance in each component, in rows
+    fading_rows: float  # a component with this many rows has half that weight
+    correlation_factor: float  # multiplies each correlation
+
+
 class EMResult(NamedTuple):
     """One entry for each start."""
 

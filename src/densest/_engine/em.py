@@ -1,7 +1,8 @@
 """EM for Gaussian mixtures, on a batch of starts at once.
 
 A *state* is `(k, 1 + d + c)`: each component's weight, mean and covariance. The covariance is its
-diagonal (c = d) or the whole matrix (c = d²), of which only the lower triangle counts.
+diagonal (c = d) or the whole matrix (c = d²), of which only the lower triangle counts. With an
+`EMTable`, the whole matrix is followed by a probability for each slot.
 """
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from densest._compiled import em, seeding
 from densest._compiled.constants import CovarianceConstraint
 from densest._compiled.records import EMResult as EMResult
+from densest._compiled.records import EMTable as EMTable
 from densest._engine import costs
 from densest._engine.threads import threads_for
 from densest._types import Floats, Generator, Ints
@@ -32,6 +34,7 @@ def run_em(
     constraint: str,
     max_steps: int,
     tolerance: float,
+    table: EMTable | None = None,
 ) -> EMResult:
     """Run EM in place on `states` `(starts, k, stride)`; a tolerance of 0 takes plain steps.
 
@@ -40,9 +43,8 @@ def run_em(
     starts, k, stride = states.shape
     component_ns = costs.COMPONENT_NS + stride * costs.MULTIPLICATION_NS
     threads = threads_for(2 * starts * len(points) * k * component_ns)
-    return em.run_em(
-        points, weights, states, least_stds, _CONSTRAINTS[constraint], max_steps, tolerance, threads
-    )
+    form = _CONSTRAINTS[constraint]
+    return em.run_em(points, weights, states, least_stds, form, max_steps, tolerance, threads, table)
 
 
 def kmeans_plus_plus(
