@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 
 PAGE = Path(__file__).with_name("reference.md")
 SECTIONS = {
+    "Any table": ["AutoDensity"],
     "Nonparametric densities": ["KDE", "ParzenWindow", "KNNDensity", "SphericalKDE", "Histogram"],
     "Parametric densities": ["Gaussian", "NormalPrior", "NormalInverseWishart", "GaussianMixture"],
     "Classifiers": ["BayesClassifier", "KNNClassifier"],

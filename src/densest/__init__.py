@@ -7,6 +7,7 @@ from densest import _compiled  # noqa: F401  (refuses an impossible DENSEST_SIMD
 
 if TYPE_CHECKING:
     from densest._config import show_config as show_config
+    from densest._estimators.auto_density import AutoDensity as AutoDensity
     from densest._estimators.bayes_classifier import BayesClassifier as BayesClassifier
     from densest._estimators.gaussian import Gaussian as Gaussian
     from densest._estimators.histogram import Histogram as Histogram
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so a program pays only for the models that it calls.
 _MODULES = {
+    "AutoDensity": "_estimators.auto_density",
     "BayesClassifier": "_estimators.bayes_classifier",
     "Gaussian": "_estimators.gaussian",
     "GaussianMixture": "_estimators.mixture",

@@ -35,6 +35,7 @@ from densest._compiled import (
     row_hashes,
     seeding,
     spread,
+    table_mixture,
     tables,
     tree,
     tree_sum,
@@ -611,6 +612,71 @@ def mixture_calls():
     }
 
 
+def table_calls():
+    slots = np.array([1, 0.5, 0.5])
+    component = np.concatenate([[1 / K], np.zeros(D), np.eye(D).ravel(), slots])
+    codes, normals = np.ones((N, 1), np.int64), np.full((M, K), 1 / K)
+    return {
+        "em.run_em on a table": Call(
+            em.run_em,
+            {
+                "points": with_first(SAMPLES, np.nan),
+                "weights": np.ones(N),
+                "states": np.tile(component, (1, K, 1)),
+                "least_stds": np.full(D, 0.01),
+                "constraint": CovarianceConstraint.FREE,
+                "max_steps": 2,
+                "tolerance": 0.0,
+                "n_threads": 1,
+                "table": records.EMTable(codes, ints(3), slots, 0.5, 1.0, 1.0, 1.0),
+            },
+            optional="weights",
+            free="states:0 states:1",
+            bad=[
+                *each("table.codes", with_first(codes, -1), with_first(codes, 3)),
+                *each("table.slot_stops", ints(0), ints(4)),
+                {"constraint": CovarianceConstraint.TIED},
+                {"tolerance": 1e-3},
+            ],
+        ),
+        "table_mixture.evaluate": Call(
+            table_mixture.evaluate,
+            {
+                "factorised": np.tile(component, (K, 1)),
+                "precisions": np.tile(np.eye(D), (K, 1, 1)),
+                "values": QUERIES * [np.nan, 1],
+                "codes": codes[:M],
+                "n_threads": 1,
+                "responsibilities": np.empty((M, K)),
+                "column": 0,
+                "means": np.empty((M, K)),
+                "stds": np.empty((M, K)),
+            },
+            optional="responsibilities",
+            free="factorised:1 codes:1",
+            bad=[
+                *each("codes", with_first(codes[:M], -1), with_first(codes[:M], 3)),
+                *each("column", -2, D),
+                {"factorised": np.ones((K, 1 + D + D * D))},
+            ],
+        ),
+        "table_mixture.normal_tails": Call(
+            table_mixture.normal_tails,
+            {
+                "weights": normals,
+                "means": normals,
+                "stds": normals,
+                "rows": np.arange(N) % M,
+                "points": uniform(N),
+                "signs": np.ones(N),
+                "least_weight": 0.0,
+                "n_threads": 1,
+            },
+            bad=each("rows", np.full(N, -1), np.full(N, M)),
+        ),
+    }
+
+
 CALLS = (
     common_calls()
     | tree_calls()
@@ -619,6 +685,7 @@ CALLS = (
     | neighbour_calls()
     | histogram_calls()
     | mixture_calls()
+    | table_calls()
 )
 
 
@@ -646,7 +713,7 @@ def stub_entry_points():
 
 
 def test_every_entry_point_has_a_call_here_and_a_stub():
-    assert set(compiled_entry_points()) == set(CALLS) | WITHOUT_ARGUMENTS
+    assert set(compiled_entry_points()) == {name.split()[0] for name in CALLS} | WITHOUT_ARGUMENTS
     assert set(compiled_entry_points()) == set(stub_entry_points())
 
 

@@ -10,7 +10,7 @@ from densest._base.estimator import Estimator, fit_of, fitted
 from densest._base.scoring import answers_to_score
 from densest._fits.base import ClassifierFit
 from densest._stats.samples import Samples, read_samples
-from densest._stats.sampling import read_sampling
+from densest._stats.sampling import Sampling, read_sampling
 from densest._types import Data, Floats, Ints
 from densest._validation.labels import Labels, encode, read_labels
 from densest._validation.names import check_row_order
@@ -44,9 +44,8 @@ class Classifier(Estimator[FitType]):
         with CallScope(self, "fit"):
             check_row_order(X, y, "y")
             check_row_order(X, sample_weight, "sample_weight")
-            samples = read_samples(X, sample_weight, read_sampling(weight_kind, dependence))
-            classes, codes = encode(read_labels(y, samples.n_input_rows, samples.kept))
-            self._fit = self._make_fit(samples, codes, classes)
+            sampling = read_sampling(weight_kind, dependence)
+            self._fit = self._read_and_fit(X, y, sample_weight, sampling)
         return self
 
     def predict(self, X: Data) -> Labels:
@@ -78,6 +77,11 @@ class Classifier(Estimator[FitType]):
                 f"{self.classes_.tolist()}. Pass labels of the type given to fit."
             )
         return float(np.average(decided == labels, weights=weights))
+
+    def _read_and_fit(self, X: Data, y: Data, sample_weight: Data, sampling: Sampling) -> FitType:
+        samples = read_samples(X, sample_weight, sampling)
+        classes, codes = encode(read_labels(y, samples.n_input_rows, samples.kept))
+        return self._make_fit(samples, codes, classes)
 
     @abstractmethod
     def _make_fit(self, samples: Samples, codes: Ints, classes: Labels) -> FitType:

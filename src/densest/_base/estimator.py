@@ -111,18 +111,25 @@ class Estimator(SklearnHooks, pickling.PickledByName, Generic[FitType]):
         `method` is a bound method of a fit, and returns one array with a row for each query. Dask
         queries give a lazy Dask array.
         """
-        columns = method.__self__.columns  # type: ignore[attr-defined]
+        fit, name = method.__self__, type(self).__name__  # type: ignore[attr-defined]
         if type(X) is not np.ndarray and is_dask(X):
             return self._answer_lazily(X, method, arguments)
         with CallScope(self) as scope:
-            queries, shape = read_queries(X, columns, type(self).__name__)
+            if encoding := getattr(fit, "encoding", None):  # a fit to a mixed table
+                queries, shape = encoding.read_queries(X, name)
+            else:
+                queries, shape = read_queries(X, fit.columns, name)
             scope.show_progress(" at {:,} points", len(queries))
             return with_query_shape(method(queries, *arguments), shape)
 
     def _answer_lazily(self, X: Data, method: Any, arguments: tuple[Any, ...]) -> Any:
         from densest._base import lazy
 
-        queries = lazy.lazy_queries(X, method.__self__.columns, type(self).__name__)
+        fit, name = method.__self__, type(self).__name__
+        if encoding := getattr(fit, "encoding", None):
+            queries = lazy.encoded_queries(X, encoding, name)
+        else:
+            queries = lazy.lazy_queries(X, fit.columns, name)
         return lazy.map_queries(queries, method, arguments, thread_count(self))
 
     def __sklearn_is_fitted__(self) -> bool:

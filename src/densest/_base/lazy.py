@@ -19,6 +19,7 @@ from densest._engine.threads import thread_limit
 from densest._types import Data, Floats
 from densest._validation.arrays import as_floats, checked_box, read_queries
 from densest._validation.columns import Columns, Names
+from densest._validation.encoding import TableEncoding
 from densest._validation.errors import DataError
 
 
@@ -107,19 +108,39 @@ def lazy_table(X: Data, argument: str = "X") -> tuple[Any, Names | None]:
 
 def lazy_queries(X: Data, columns: Columns, model: str) -> Any:
     """Queries as a Dask array of shape `(..., d)` whose chunks are whole rows of finite floats."""
-    array, d = lazy_table(X)[0], columns.count
+    array = lazy_table(X)[0]
     if hasattr(X._meta, "columns"):
         read_queries(X._meta, columns, model)
-    elif d == 1 and array.shape[1:] != (1,):
+    array = _in_whole_rows(array, columns.count, model)
+    return array.map_blocks(_check_chunk, meta=np.empty((0,) * array.ndim), columns=columns)
+
+
+def encoded_queries(X: Data, encoding: TableEncoding, model: str) -> Any:
+    """The same for a mixed table, whose chunks are encoded."""
+    d, stored = encoding.columns.count, shared(encoding, "encoding")
+    if isinstance(X, da.Array):
+        array = _in_whole_rows(X, d, model)
+        return array.map_blocks(_encode_chunk, stored, model, meta=np.empty((0,) * array.ndim))
+    encoding.read_queries(X._meta, model)
+    parts = (dask.delayed(_encode_chunk)(part, stored, model) for part in X.to_delayed())
+    return da.concatenate([da.from_delayed(part, (math.nan, d), np.float64) for part in parts])
+
+
+def _encode_chunk(chunk: Any, encoding: TableEncoding, model: str) -> Floats:
+    with as_task():
+        rows, shape = encoding.read_queries(chunk, model)
+    return rows.reshape(chunk.shape if isinstance(chunk, np.ndarray) else (*shape, rows.shape[1]))
+
+
+def _in_whole_rows(array: Any, d: int, model: str) -> Any:
+    if d == 1 and array.shape[1:] != (1,):
         array = array[..., None]
     elif array.shape[-1:] != (d,):
         raise ValueError(
             f"X has shape {array.shape}, but {model} is expecting {d} features as input. "
             f"Reshape your data so that its last axis has length {d}."
         )
-    if array.numblocks[-1] > 1:
-        array = array.rechunk({-1: -1})
-    return array.map_blocks(_check_chunk, meta=np.empty((0,) * array.ndim), columns=columns)
+    return array.rechunk({-1: -1}) if array.numblocks[-1] > 1 else array
 
 
 def _check_chunk(chunk: Any, columns: Columns, block_info: Any) -> Floats:

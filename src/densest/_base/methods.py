@@ -15,9 +15,10 @@ from densest._base.scoring import answers_to_score, mean_log_likelihood
 from densest._fits import base as fits
 from densest._fits.grid import Grid, density_grid
 from densest._stats.level_sets import level_set
-from densest._types import Data, Floats
+from densest._types import Data, Floats, Ints
 from densest._validation import parameters
 from densest._validation.arrays import as_floats, read_one_column
+from densest._validation.columns import Columns
 from densest._validation.containers import frame_names, is_frame, is_labelled
 from densest._validation.names import check_frame_names, labels_and_entries, query_entries
 from densest._validation.results import check_inside_float64
@@ -125,11 +126,7 @@ def sf(self: Density[fits.HasCdf], x: Data) -> Floats:
 def ppf(self: Density[fits.HasCdf], q: Data) -> Floats:
     """The inverse of `cdf` at each share `q`; 0 and 1 give the ends of the support."""
     fit = _fit_of_one_column(self, "ppf")
-    probabilities, shape = read_one_column(q, "q")
-    is_wrong = (probabilities < 0) | (probabilities > 1)
-    if is_wrong.any():
-        row = is_wrong.argmax()
-        raise ValueError(f"q is {probabilities[row]} at position {row}; give shares from 0 to 1.")
+    probabilities, shape = read_shares(q)
     result = np.where(probabilities == 0, *fit.support())
     is_inner = (probabilities > 0) & (probabilities < 1)
     if is_inner.any():
@@ -172,21 +169,37 @@ def conditional(self: Density[fits.IsSmooth], given: Mapping[Any, float]) -> Any
     Columns are given by position or name. A Series is read as a dict.
     """
     fit = fit_of(self)
-    if not is_labelled(given):
-        raise TypeError(f"conditional takes a dict of {{column: value}}, not {given!r}.")
-    labels, entries = labels_and_entries(given)
-    positions = parameters.column_positions(labels, "conditional", fit.columns)
+    kept, positions, entries = read_given(given, fit.columns)
     values = np.empty(len(positions))
     for index, value in enumerate(entries):
         name = f"The value for {fit.columns.label(positions[index])}"
         values[index] = parameters.number(value, name)
         if not np.isfinite(values[index]):
             raise ValueError(f"{name} must be finite, not {value}.")
-    kept = np.setdiff1d(np.arange(fit.columns.count), positions)
-    if kept.size == 0:
-        raise ValueError("conditional was given every column; leave one out, or call pdf.")
     with CallScope(self, "conditional"):
         return with_fit(self, fit.conditional(kept, positions, values))
+
+
+def read_given(given: Any, columns: Columns) -> tuple[Ints, Ints, list[Any]]:
+    """The columns that a conditional keeps, those that it is given, and their values."""
+    if not is_labelled(given):
+        raise TypeError(f"conditional takes a dict of {{column: value}}, not {given!r}.")
+    labels, entries = labels_and_entries(given)
+    positions = parameters.column_positions(labels, "conditional", columns)
+    kept = np.setdiff1d(np.arange(columns.count), positions)
+    if kept.size == 0:
+        raise ValueError("conditional was given every column; leave one out, or call pdf.")
+    return kept, positions, entries
+
+
+def read_shares(q: Data) -> tuple[Floats, tuple[int, ...]]:
+    """Numbers from 0 to 1, flattened, and their shape."""
+    probabilities, shape = read_one_column(q, "q")
+    is_wrong = (probabilities < 0) | (probabilities > 1)
+    if is_wrong.any():
+        row = is_wrong.argmax()
+        raise ValueError(f"q is {probabilities[row]} at position {row}; give shares from 0 to 1.")
+    return probabilities, shape
 
 
 def _read_coverage(coverage: Data) -> Floats:

@@ -23,7 +23,7 @@ def answers_to_score(
     try:
         answers = call(X)
     except DataError:
-        if sample_weight is None or is_dask(X):
+        if sample_weight is None or is_dask(X) or getattr(fit_of(model), "encoding", None):
             raise
         answers = call(_with_unweighted_rows_cleared(model, X, sample_weight))
     answers = np.asarray(answers).ravel()

@@ -44,7 +44,9 @@ def run_em(
     component_ns = costs.COMPONENT_NS + stride * costs.MULTIPLICATION_NS
     threads = threads_for(2 * starts * len(points) * k * component_ns)
     form = _CONSTRAINTS[constraint]
-    return em.run_em(points, weights, states, least_stds, form, max_steps, tolerance, threads, table)
+    return em.run_em(
+        points, weights, states, least_stds, form, max_steps, tolerance, threads, table
+    )
 
 
 def kmeans_plus_plus(

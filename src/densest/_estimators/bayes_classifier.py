@@ -9,24 +9,28 @@ import numpy as np
 from densest._base.calls import CallScope
 from densest._base.classifier import Classifier
 from densest._base.density import Density, checked_pdf
-from densest._base.estimator import fit_of, fitted
+from densest._base.estimator import fit_of, fitted, with_fit
 from densest._engine.kernels import KERNELS
+from densest._estimators.auto_density import AutoDensity, generator_of
 from densest._estimators.gaussian import FORMS, Gaussian
 from densest._estimators.kde import KDE
 from densest._estimators.priors import NormalPrior
 from densest._fits.bayes_classifier import BayesFit, Calibration
 from densest._selection.classifier.class_gaussians import class_moments
 from densest._selection.classifier.class_kernels import Smoothing, choose_class_kernels
+from densest._selection.table.reading import read_given_table
+from densest._selection.table.search import describe, fit_table
 from densest._stats.ambiguity import warn_if_ambiguous
 from densest._stats.domain import read_domain
 from densest._stats.samples import Samples
+from densest._stats.sampling import Sampling
 from densest._stats.weights import weight_by_group
 from densest._types import Data, Floats, Ints
 from densest._validation import parameters
 from densest._validation.classes import read_loss, read_priors
 from densest._validation.columns import NamedTable
 from densest._validation.errors import DataError
-from densest._validation.labels import Labels
+from densest._validation.labels import Labels, encode, read_labels
 
 # The bandwidth of the default density. As a value of a parameter, it survives `clone` and the
 # setting of the density's other parameters.
@@ -46,7 +50,7 @@ class BayesClassifier(Classifier[BayesFit]):
         labels, and the ratios of its densities are calibrated on rows that are left out. With
         that, `KDE()` or a `Gaussian` without a prior, a class that cannot be fitted alone borrows
         its scale from all the data, and a column that is constant throughout does not affect the
-        decision.
+        decision. With `AutoDensity()`, `X` may hold categories, times and missing cells.
     priors : array of shape (n_classes,), mapping from label to prior, or None
         They sum to 1, and an array is in the order of `classes_`. None takes each class's share
         of the sample weight.
@@ -91,6 +95,37 @@ class BayesClassifier(Classifier[BayesFit]):
         if name == "density" and self.density is None:
             self.density = KDE(SUPERVISED)
         return super()._nested_estimator(name)
+
+    def _read_and_fit(self, X: Data, y: Data, sample_weight: Data, sampling: Sampling) -> BayesFit:
+        density = self.density
+        if not isinstance(density, AutoDensity):
+            return super()._read_and_fit(X, y, sample_weight, sampling)
+        settings = density.kinds, density.bounds, density.period
+        table, generator = (
+            read_given_table(X, sample_weight, sampling, *settings),
+            generator_of(density),
+        )
+        data, encoding = table.data, table.encoding
+        classes, codes = encode(read_labels(y, table.n_input_rows, table.kept))
+        priors = read_priors(self.priors, classes, weight_by_group(codes, data.weights))
+        loss = read_loss(self.loss, classes)
+        with CallScope(density):
+            warn_if_ambiguous(_with_labels(table.as_samples(), codes))
+            # Shared, so that no class has a probability where another has a density.
+            description = describe(data, encoding, table.domain)
+            members = (data.take(np.flatnonzero(codes == code)) for code in range(len(classes)))
+            models = [with_fit(density, fit_table(own, description, generator)) for own in members]
+        return BayesFit(
+            encoding.columns,
+            classes,
+            priors,
+            models,
+            loss,
+            {},
+            None,
+            encoding,
+            n_effective=data.size,
+        )
 
     def _make_fit(self, samples: Samples, codes: Ints, classes: Labels) -> BayesFit:
         density = _read_density(self.density, samples)

@@ -8,6 +8,7 @@ import numpy as np
 from densest._engine.numbers import exp_in_place
 from densest._fits.base import ClassifierFit
 from densest._types import Floats, Ints
+from densest._validation.encoding import EncodedRows, TableEncoding
 from densest._validation.labels import Labels
 
 # A density of 0, as beyond a compact kernel's edge, is evidence of this log ratio and no more.
@@ -36,6 +37,7 @@ class BayesFit(ClassifierFit):
     loss: Floats | None
     constants: dict[int, float]  # the value of each column that the decision ignores
     calibration: tuple[float, float] | None = None  # `evidence`'s slope and knee; None: Bayes' rule
+    encoding: TableEncoding | None = None  # of a mixed table, which all the densities share
 
     def density(self, queries: Floats, log: bool) -> Floats:
         """Of the mixture of all classes."""
@@ -72,8 +74,9 @@ class BayesFit(ClassifierFit):
         logs = np.full((len(self.classes), len(queries)), -np.inf)
         if len(queries) == 0:
             return logs
+        table = queries if self.encoding is None else EncodedRows(queries)
         for code in codes:
-            answer = np.asarray(self.densities[code].score_samples(queries))
+            answer = np.asarray(self.densities[code].score_samples(table))
             if answer.shape != (len(queries),) or np.isnan(answer).any():
                 raise ValueError(
                     f"The density of class {self.classes.tolist()[code]!r} gave NaN or the wrong "

@@ -35,6 +35,7 @@ def plot(
 
     A density of one column gives a curve, of two gives coverage contours, and of more gives a
     corner plot. `SphericalKDE` gives a map, and a classifier gives its decision regions.
+    `AutoDensity` shows a category as bars, an atom as a stem, and pairs with either as draws.
 
     Parameters
     ----------
@@ -61,7 +62,7 @@ def plot(
         Also draw up to 2,000 of the samples, where the model keeps them.
     """
     with needs_extra("plot", "densest.plot"):
-        from densest._plot import canvas, corner, densities, regions, sphere
+        from densest._plot import canvas, corner, densities, regions, sphere, table
 
     fit = fit_of(model) if isinstance(model, Estimator) else None
     if not isinstance(fit, DensityFit | ClassifierFit):
@@ -69,7 +70,10 @@ def plot(
             f"plot draws a densest density or classifier, not {type(model).__name__}. For a "
             "search or a pipeline, pass the model inside, such as search.best_estimator_[-1]."
         )
-    shown = _read_columns(fit, columns)
+    is_mixed = getattr(fit, "encoding", None) is not None
+    shown = _read_columns(
+        fit, table.default_columns(fit) if is_mixed and columns is None else columns
+    )
     view = View(
         columns=shown,
         labels=[_column_name(fit.columns, column) for column in shown],
@@ -81,13 +85,14 @@ def plot(
         show_samples=parameters.flag(show_samples, "show_samples"),
     )
     with CallScope(model, "plot"):
+        if is_mixed:
+            return table.draw(fit, ax, view)
         if isinstance(fit, ClassifierFit):
             return regions.draw(fit, ax, view)
         if isinstance(fit, SphericalFit):
             return sphere.draw(fit, ax, view)
-        if len(shown) > 2:
-            return corner.draw(fit, ax, view)
-        return densities.draw(fit, ax, view)
+        panels = densities.Panels(densities.draw_curve, densities.draw_coverage)
+        return (corner if len(shown) > 2 else densities).draw(fit, ax, view, panels)
 
 
 def _read_columns(fit: DensityFit | ClassifierFit, columns: Any) -> list[int]:

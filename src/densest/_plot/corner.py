@@ -15,7 +15,7 @@ PANEL_INCHES = 1.6
 PANEL_DOTS = 500
 
 
-def draw(fit: DensityFit, ax: Any, view: View) -> Any:
+def draw(fit: DensityFit, ax: Any, view: View, panels: densities.Panels) -> Any:
     d = len(view.columns)
     if d > MOST_COLUMNS:
         raise ValueError(
@@ -35,9 +35,9 @@ def draw(fit: DensityFit, ax: Any, view: View) -> Any:
         panel, part = axes[row, column], view.part(pair, limits=box[:, pair], color=color)
         if row == column:
             part = part.part([0], coverage=None)
-            densities.draw_curve(marginal(part.columns), panel, part, samples[:0])
+            panels.single(marginal(part.columns), panel, part, samples[:0])
         else:
-            densities.draw_coverage(marginal(part.columns), panel, part, samples[:, pair])
+            panels.pair(marginal(part.columns), panel, part, samples[:, pair])
         _format_panel(panel, view.labels, row, column)
     legend_panel = axes[0, -1]
     canvas.draw_legend(legend_panel, axes[1, 0], loc="upper right")

@@ -1,6 +1,7 @@
 """Curves and coverage contours."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,15 +27,22 @@ CONTOUR_NODES = 240
 RUG_LINES = 300
 
 
-def draw(fit: DensityFit, ax: Any, view: View) -> Any:
+class Panels(NamedTuple):
+    """The functions that draw one column and two, given their fit, the axes, a view and dots."""
+
+    single: Callable[[Any, Any, View, Floats], None]
+    pair: Callable[[Any, Any, View, Floats], None]
+
+
+def draw(fit: DensityFit, ax: Any, view: View, panels: Panels) -> Any:
     shown = marginals_of(fit)(view.columns)
     if len(view.columns) == 1:
         ax = canvas.axes_for(ax, canvas.CURVE_SIZE)
-        draw_curve(shown, ax, view, dots(fit, view, RUG_LINES))
+        panels.single(shown, ax, view, dots(fit, view, RUG_LINES))
         canvas.name_axes(ax, view.labels[0], "density")
     else:
         ax = canvas.axes_for(ax, canvas.PLANE_SIZE)
-        draw_coverage(shown, ax, view, dots(fit, view))
+        panels.pair(shown, ax, view, dots(fit, view))
         canvas.name_axes(ax, *view.labels)
     canvas.draw_legend(ax)
     return ax

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from densest._types import Flags, Floats
+from densest._types import Flags, Floats, Ints
 
 Function = Callable[[Floats], Floats]
 
@@ -43,12 +43,27 @@ def invert_tails(
 
 
 def _invert(probabilities: Floats, cdf: Function, pdf: Function, nodes: Floats) -> Floats:
-    """Newton's method on log cdf, inside brackets that start between two `nodes`."""
+    """The brackets start between two `nodes`."""
     table = np.maximum.accumulate(np.concatenate([[0], np.minimum(cdf(nodes[1:-1]), 1), [1]]))
     cell = np.searchsorted(table, probabilities)
     low, high = nodes[cell - 1], nodes[cell]
     fraction = (probabilities - table[cell - 1]) / (table[cell] - table[cell - 1])
     x = low * (1 - fraction) + high * fraction
+    return invert_in_brackets(probabilities, lambda x, _: (cdf(x), pdf(x)), x, low, high, TOLERANCE)
+
+
+def invert_in_brackets(
+    probabilities: Floats,
+    evaluate: Callable[[Floats, Ints], tuple[Floats, Floats]],
+    x: Floats,
+    low: Floats,
+    high: Floats,
+    tolerance: float,
+) -> Floats:
+    """Newton's method on log cdf, from the starts `x`.
+
+    `evaluate(x, places)` gives the cdf and the pdf for the problems at those places.
+    """
     result, rows = np.empty_like(probabilities), np.arange(len(probabilities))
     for step in range(NEWTON_STEPS + 66):
         middle = _middle_float(low, high)
@@ -64,11 +79,11 @@ def _invert(probabilities: Floats, cdf: Function, pdf: Function, nodes: Floats) 
         rows = rows[is_open]
         if rows.size == 0:
             break
-        mass, density = cdf(x), pdf(x)
+        mass, density = evaluate(x, rows)
         with np.errstate(all="ignore"):  # a step that is not finite leaves its bracket
             excess = np.log(mass / probabilities)
             following = x - excess * (mass / density)
-        is_root = (np.abs(excess) <= TOLERANCE) | ((following == x) & (density < np.inf))
+        is_root = (np.abs(excess) <= tolerance) | ((following == x) & (density < np.inf))
         low = np.where((excess < 0) | is_root, x, low)
         high = np.where((excess >= 0) | is_root, x, high)
         x = following

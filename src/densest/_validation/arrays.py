@@ -20,7 +20,7 @@ from densest._validation.containers import (
 )
 from densest._validation.errors import DataError
 from densest._validation.names import check_frame_names, query_entries
-from densest._validation.numbers import array_as_floats
+from densest._validation.numbers import array_as_floats, mixed_table_hint
 
 _FLOAT64 = np.dtype(np.float64)
 _PLAIN = (np.ndarray, list, tuple, float, int)
@@ -78,8 +78,9 @@ def check_weighted_rows(table: Floats, columns: Columns, weights: Floats) -> Non
 def not_finite_error(table: Floats, columns: Columns) -> DataError:
     """The error for the first NaN or infinity of a table."""
     row, column = divmod(int(np.argmin(np.isfinite(table))), table.shape[1])
-    what = "NaN (a missing value)" if np.isnan(table[row, column]) else "infinity"
-    after = f", {columns.label(column)}. Drop or fill such rows."
+    is_missing = bool(np.isnan(table[row, column]))
+    what = "NaN (a missing value)" if is_missing else "infinity"
+    after = f", {columns.label(column)}. Drop or fill such rows.{mixed_table_hint() * is_missing}"
     return DataError(f"X contains {what} in", row, after, column)
 
 

@@ -36,6 +36,12 @@ class Cells:
             return np.full(len(self.values), np.nan)
         present = self.values.copy()
         present[self.is_missing] = present[self.is_missing.argmin()]
+        if self.holds != "numbers":  # booleans and a categorical's numbers are numbers too
+            for row in np.flatnonzero(~self.is_missing).tolist():
+                value = present[row]
+                if not isinstance(value, bool | np.bool_) and _holds(type(value)) != "numbers":
+                    after = ", but the column is continuous. Convert it to numbers."
+                    raise DataError(f"{what} holds {value!r} in", row, after)
         floats = array_as_floats(present, what)
         floats[self.is_missing] = np.nan
         if np.isinf(floats).any():

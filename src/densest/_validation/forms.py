@@ -2,13 +2,13 @@
 
 import io
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from densest._types import Data, Floats
+from densest._types import Data, Floats, Ints
 from densest._validation.cells import Cells
 from densest._validation.columns import Columns, as_names
 from densest._validation.containers import is_frame, library_of
@@ -63,6 +63,46 @@ class TableForm:
         frame = nw.from_numpy(values, schema, backend=self.library)  # type: ignore[arg-type]
         return frame[:, 0].to_native() if self.is_series else frame.to_native()
 
+    def take(self, kept: Ints) -> "TableForm":
+        """The form of some of the columns."""
+        types = self._types()
+        value_types = tuple(self.value_types[column] for column in kept)
+        form = replace(self, columns=self.columns.take(kept), value_types=value_types)
+        return form._with_types([types[column] for column in kept])
+
+    def with_column_type(self, column: int, cells: Cells, model: "TableForm") -> "TableForm":
+        """With a column that can hold `cells`: the one of `model`, if that is of this library."""
+        types, value_types = self._types(), list(self.value_types)
+        value_types[column] = model.value_types[column]
+        if self.library == "numpy":
+            types = [np.dtype(object)] * len(types)
+        elif self.library == model.library:
+            types[column] = model._types()[column]
+        else:
+            types[column] = _inferred_type(_with_type(cells, value_types[column]), self.library)
+        return replace(self, value_types=tuple(value_types))._with_types(types)
+
+    def _types(self) -> list[Any]:
+        """Each column's type, as its library has it."""
+        if self.library == "polars":
+            import polars as pl
+
+            return list(pl.read_ipc_stream(self.schema).dtypes)
+        if self.library == "pyarrow":
+            import pyarrow as pa
+
+            return list(pa.ipc.read_schema(pa.py_buffer(self.schema)).types)
+        return list(self.schema) if self.library == "pandas" else [self.schema] * self.columns.count
+
+    def _with_types(self, types: list[Any]) -> "TableForm":
+        if self.library in ("numpy", "pandas"):
+            return replace(self, schema=tuple(types) if self.library == "pandas" else types[0])
+        names = self.columns.names
+        labels = [self.columns.series_name or ""] if names is None else names.tolist()
+        return replace(
+            self, schema=_arrow_schema(self.library, list(zip(labels, types, strict=True)))
+        )
+
     def _pandas_table(self, series: list[Any], index: Any) -> Any:
         import pandas as pd
 
@@ -80,9 +120,7 @@ def form_of(X: Data, columns: Columns, cells: Sequence[Cells]) -> TableForm:
     if library == "numpy":
         schema = X.dtype
     elif library == "polars":
-        buffer = io.BytesIO()
-        (X.to_frame() if is_series else X).clear().write_ipc_stream(buffer)
-        schema = buffer.getvalue()
+        schema = _arrow_schema(library, list((X.to_frame() if is_series else X).schema.items()))
     elif library == "pyarrow":
         import pyarrow as pa
 
@@ -91,6 +129,42 @@ def form_of(X: Data, columns: Columns, cells: Sequence[Cells]) -> TableForm:
     else:
         schema = tuple(map(_pandas_type, [X.dtype] if is_series else X.dtypes))
     return TableForm(library, is_series, columns, tuple(c.values.dtype for c in cells), schema)
+
+
+def _arrow_schema(library: str, fields: list[tuple[str, Any]]) -> bytes:
+    if library == "pyarrow":
+        import pyarrow as pa
+
+        return bytes(pa.schema(fields).serialize())
+    import polars as pl
+
+    buffer = io.BytesIO()
+    pl.DataFrame(schema=fields).write_ipc_stream(buffer)
+    return buffer.getvalue()
+
+
+def _inferred_type(cells: Cells, library: str) -> Any:
+    """The type that a library gives these cells by itself. Dates with a zone are in UTC."""
+    values = cells.values.tolist() if cells.values.dtype == object else cells.values[:1]
+    if library == "pandas":
+        import pandas as pd
+
+        series = pd.Series(values)
+        return _pandas_type((series.dt.tz_localize("UTC") if cells.time_zone else series).dtype)
+    if library == "polars":
+        import polars as pl
+
+        column = pl.Series(values)
+        return (column.dt.replace_time_zone("UTC") if cells.time_zone else column).dtype
+    import pyarrow as pa
+
+    inferred = pa.array(values).type
+    return pa.timestamp(inferred.unit, "UTC") if cells.time_zone else inferred
+
+
+def cast_values(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Floats are rounded into integers, and times take the unit of `dtype`."""
+    return _with_type(Cells("numbers", values, np.zeros(len(values), bool)), dtype).values
 
 
 def _with_type(cells: Cells, dtype: np.dtype[Any]) -> Cells:

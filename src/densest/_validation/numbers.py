@@ -21,14 +21,16 @@ def array_as_floats(values: Data, what: str) -> Floats:
     """Real numbers as a contiguous float64 array. `what` names them in messages."""
     if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
         row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
-        raise DataError(f"{what} has a masked entry in", row, "; drop or fill such rows.")
+        after = f"; drop or fill such rows.{mixed_table_hint(what)}"
+        raise DataError(f"{what} has a masked entry in", row, after)
     array = as_array(values, what)
     kind = array.dtype.kind
     if kind == "c":
         raise ValueError(f"Complex data not supported: split {what} into real and imaginary parts.")
     if kind not in "biufO":
         holds = {"M": "dates", "m": "durations", "V": "records"}.get(kind, "text")
-        raise ValueError(f"{what} holds {holds} ({array.dtype}); convert it to numbers or drop it.")
+        remedy = f"convert it to numbers or drop it.{mixed_table_hint(what) * (kind != 'V')}"
+        raise ValueError(f"{what} holds {holds} ({array.dtype}); {remedy}")
     if kind == "O":
         floats = _objects_as_floats(array, what)
     elif array.itemsize > 8:
@@ -43,6 +45,12 @@ def array_as_floats(values: Data, what: str) -> Floats:
         exact = np.array(values, object) if kind == "f" else array
         _check_integers_stay_distinct(exact, floats, what)
     return floats
+
+
+def mixed_table_hint(what: str = "X") -> str:
+    """A sentence to end the refusal of a cell, if `what` is the table or one of its columns."""
+    is_table = what.rpartition(" ")[2] == "X"
+    return " AutoDensity can be fitted to text, dates and missing cells." * is_table
 
 
 def as_array(values: Data, what: str, dtype: Any = None) -> NDArray[Any]:
@@ -71,7 +79,9 @@ def _objects_as_floats(array: NDArray[np.object_], what: str) -> Floats:
             value = np.nan
         if isinstance(value, _NOT_REAL) or hasattr(value, "isoformat"):
             remedy = "text, dates and complex numbers must be converted to real numbers, or dropped"
-            raise DataError(f"{what} holds {value!r} in", row, f": {remedy}.")
+            raise DataError(
+                f"{what} holds {value!r} in", row, f": {remedy}.{mixed_table_hint(what)}"
+            )
         try:
             result[index] = float(value)
         except (TypeError, OverflowError) as error:

@@ -106,7 +106,7 @@ def intervals(value: Any, name: str, columns: Columns) -> Floats:
     usage = f"{name} must be (low, high), or one such pair for each of {d} column(s), not {value!r}"
     if not is_sequence(value) and not is_labelled(value):
         raise TypeError(f"{usage}.")
-    pairs = _pairs(value, name, columns)
+    pairs = pairs_by_column(value, name, columns)
     if len(pairs) != d:
         raise ValueError(f"{usage}.")
     for column, pair in enumerate(pairs):
@@ -126,7 +126,7 @@ def intervals(value: Any, name: str, columns: Columns) -> Floats:
     return ends
 
 
-def _pairs(value: Any, name: str, columns: Columns) -> list[Any]:
+def pairs_by_column(value: Any, name: str, columns: Columns) -> list[Any]:
     if is_frame(value):  # such as X.agg(["min", "max"]), or its transpose
         if hasattr(value, "index") and names_a_column(value, columns):
             value = value.T

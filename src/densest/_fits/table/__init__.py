@@ -1,0 +1,1 @@
+"""The fitted density of a mixed table: a blend of mixtures on transformed columns."""

@@ -1,0 +1,1 @@
+"""How the density of a mixed table is chosen: its variables, transforms, members and weights."""
