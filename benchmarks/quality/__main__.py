@@ -6,7 +6,7 @@ from itertools import islice
 
 import densest as ds
 
-from . import known, peers, real, recipes
+from . import auto, known, peers, real, recipes
 from .scores import print_errors, print_gains, print_histogram_gains
 
 RULES = ("sj", "isj", "lscv", "mlcv")
@@ -64,6 +64,14 @@ def histogram(options):
     recipes.print_figures("Histogram() on awkward inputs", recipes.HISTOGRAM)
 
 
+def auto_density(options):
+    auto.print_likelihood(options.buckets, options.peers)
+    auto.print_bounded(options.seed, options.peers)
+    auto.print_draws(options.buckets, options.peers)
+    auto.print_predictions(options.buckets)
+    auto.print_untouched(options.buckets)
+
+
 def _kernels(options, without=None):
     fits = {"default": peers.default, "scott": peers.scott, "scipy": peers.scipy}
     fits |= {rule: lambda X, rule=rule: ds.KDE(rule).fit(X) for rule in options.rules}
@@ -73,8 +81,10 @@ def _kernels(options, without=None):
 
 SECTIONS = {
     section.__name__.replace("_", "-"): section
-    for section in (columns, pairs, marron_wand, wand_jones, tails, awkward, mixture, histogram)
-}
+    for section in (
+        columns, pairs, marron_wand, wand_jones, tails, awkward, mixture, histogram, auto_density
+    )
+}  # fmt: skip
 
 
 def main():
@@ -85,7 +95,7 @@ def main():
         help="of the real tables: tune on 0 and 1, report on 2 (the default)")  # fmt: skip
     add("--seed", type=int, default=known.SEED, help="of the known densities' samples, and plots")
     add("--rules", nargs="+", choices=RULES, default=(), help="also score these bandwidth rules")
-    add("--peers", action="store_true", help="also score getdist, and R's ks and mclust")
+    add("--peers", action="store_true", help="also score the peers that are installed")
     add("--plots", action="store_true", help="draw 50 real columns and 20 pairs in build/quality")
     options = parser.parse_args()
     if unknown := set(options.sections) - set(SECTIONS):

@@ -25,8 +25,9 @@ R_SERVER = """
 suppressMessages({library(ks); library(mclust)})
 fits <- list(
   ks = function(x) if (ncol(x) == 1) hpi(x[, 1])^2 else Hpi(x),
-  mclust = function(x) with(Mclust(x, verbose = FALSE)$parameters, c(
-    pro, mean, if (ncol(x) == 1) rep_len(variance$sigmasq, length(pro)) else variance$sigma)))
+  mclust = function(x, ...) with(Mclust(x, verbose = FALSE, ...)$parameters, c(
+    pro, mean, if (ncol(x) == 1) rep_len(variance$sigmasq, length(pro)) else variance$sigma)),
+  quick_mclust = function(x) fits$mclust(x, control = emControl(itmax = c(500, 50))))
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {
   words <- strsplit(line, " ")[[1]]
@@ -80,8 +81,13 @@ def ks(X):
     return ds.KDE(_ask_r("ks", X).reshape(X.shape[1], -1)).fit(X)
 
 
-def mclust(X):
-    d, parameters = X.shape[1], _ask_r("mclust", X)
+def quick_mclust(X):
+    """With at most 500 EM steps of 50 inner ones. Without a limit, one wide table takes minutes."""
+    return mclust(X, "quick_mclust")
+
+
+def mclust(X, method="mclust"):
+    d, parameters = X.shape[1], _ask_r(method, X)
     k = len(parameters) // (1 + d + d * d)
     weights, means, covariances = np.split(parameters, [k, k + k * d])
     return NormalMixture(weights, means.reshape(k, d), covariances.reshape(k, d, d))
