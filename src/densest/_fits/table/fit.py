@@ -233,7 +233,7 @@ class TableFit(DensityFit):
     def _check_in_bounds(self, rows: Floats) -> None:
         for column, ordered in self.blend.variables.ordered.items():
             if (is_outside := ordered.support.excludes(rows[:, column])).any():
-                after = f", {self.columns.label(column)}, is outside its bounds, so nothing goes with it."
+                after = f", {self.columns.label(column)}, is outside its bounds."
                 raise DataError("The cell in", int(is_outside.argmax()), after, column)
 
     @staticmethod
