@@ -199,6 +199,23 @@ def test_gradients_on_grids(shape, d):
     reference.assert_logs_within(logs[-30:], expected, 1e-6)
 
 
+@pytest.mark.parametrize("wild", [9999.0, -1e12, 1e300])
+def test_a_wild_value_leaves_the_other_gradients_on_grids(wild):
+    rng = np.random.default_rng(0)
+    samples, queries = rng.standard_normal((2, 2000, 2))
+    samples[0, 0] = wild
+    # Beside the wild sample, and midway, where the two parts weigh the same.
+    queries[:2] = samples[0] + [0, 0.1], [wild / 2, 0]
+    total = sum_of(samples, np.eye(2) * 4, 1e-6)
+    with trace_routes("gradient_split", "gradient_grid") as resolved:
+        gradients = total.gradient(queries)[1]
+    assert resolved["gradient_grid"] > 1990
+    checked = np.r_[0 : 2 if abs(wild) < 1e4 else 1, 2:100]
+    steps = 4 * (samples - queries[checked, None]).clip(-1e100, 1e100)
+    expected = 4 * np.einsum("qn,qnj->qj", softmax(-(steps**2).sum(axis=2) / 2, axis=1), steps)
+    np.testing.assert_allclose(gradients[checked], expected, 1e-6, 5e-6)
+
+
 def test_a_gradient_beside_a_wild_value_is_left_to_the_tree():
     samples = draw("wild values", 3000, 2, np.random.default_rng(0))
     with trace_routes("gradient_grid") as resolved:

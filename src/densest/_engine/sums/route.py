@@ -104,3 +104,14 @@ def weighted_gradients(log_terms: Floats, log_totals: Floats, gradients: Floats)
     with np.errstate(invalid="ignore"):
         fractions = np.exp(log_terms - log_totals)[:, None]
         return np.where(fractions > 0, fractions * gradients, 0.0)
+
+
+def combined_gradient(first: Answer, second: Answer) -> Answer:
+    """The answer to `Quantity.GRADIENT` for a sum, from those for its two parts."""
+    assert first.gradients is not None
+    assert second.gradients is not None
+    logs = np.logaddexp(first.values, second.values)
+    gradients = weighted_gradients(first.values, logs, first.gradients)
+    return Answer(
+        logs, gradients=gradients + weighted_gradients(second.values, logs, second.gradients)
+    )

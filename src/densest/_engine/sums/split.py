@@ -8,7 +8,7 @@ import numpy as np
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.sums.adaptive import AdaptiveGridRoute
-from densest._engine.sums.gradient import GradientGridRoute
+from densest._engine.sums.gradient import gradient_routes
 from densest._engine.sums.grid.routes import grid_routes
 from densest._engine.sums.planner import KernelSum
 from densest._engine.sums.route import (
@@ -17,7 +17,7 @@ from densest._engine.sums.route import (
     Quantity,
     Request,
     Route,
-    weighted_gradients,
+    combined_gradient,
 )
 from densest._types import Flags, Floats, Ints
 
@@ -53,7 +53,7 @@ class SplitRoute(Route):
         if request.quantity == Quantity.CDF:
             return Answer(plain.answer(request, None).values + widened.answer(request, None).values)
         if request.quantity == Quantity.GRADIENT:
-            return _combined_gradient(plain.answer(request, None), widened.answer(request, None))
+            return combined_gradient(plain.answer(request, None), widened.answer(request, None))
         in_logs = request._replace(log=True, log_scale=0.0)
         logs = widened.answer(in_logs, request.log_floor).values
         log_floor = logs if request.log_floor is None else np.maximum(logs, request.log_floor)
@@ -67,20 +67,10 @@ class SplitRoute(Route):
         is_plain, rtol = self.mixture.factors == 1, self.tolerance / 3
         plain = replace(self.mixture.of_rows(np.flatnonzero(is_plain)), factors=None)
         widened = self.mixture.of_rows(np.flatnonzero(~is_plain))
-        plain_sum = KernelSum([GradientGridRoute(plain, rtol), *grid_routes(plain, rtol)])
+        plain_sum = KernelSum([*gradient_routes(plain, rtol), *grid_routes(plain, rtol)])
         widened_sum = KernelSum([AdaptiveGridRoute(widened, rtol), *grid_routes(widened, rtol)])
         return _Part(plain_sum, _rows_among(is_plain)), _Part(widened_sum, _rows_among(~is_plain))
 
 
 def _rows_among(is_member: Flags) -> Ints:
     return np.append(np.where(is_member, np.cumsum(is_member) - 1, -1), -1)
-
-
-def _combined_gradient(first: Answer, second: Answer) -> Answer:
-    assert first.gradients is not None
-    assert second.gradients is not None
-    logs = np.logaddexp(first.values, second.values)
-    gradients = weighted_gradients(first.values, logs, first.gradients)
-    return Answer(
-        logs, gradients=gradients + weighted_gradients(second.values, logs, second.gradients)
-    )

@@ -1,7 +1,7 @@
 """The routes of a kernel sum with no bounds or periods, in the order that they are tried."""
 
 from densest._engine.sums.adaptive import AdaptiveGridRoute
-from densest._engine.sums.gradient import GradientGridRoute
+from densest._engine.sums.gradient import gradient_routes
 from densest._engine.sums.grid.routes import grid_routes
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.planner import KernelSum
@@ -10,6 +10,6 @@ from densest._engine.sums.split import SplitRoute
 
 def unbounded_sum(mixture: KernelMixture, rtol: float) -> KernelSum:
     if mixture.factors is None:
-        return KernelSum([GradientGridRoute(mixture, rtol), *grid_routes(mixture, rtol)])
+        return KernelSum([*gradient_routes(mixture, rtol), *grid_routes(mixture, rtol)])
     first = SplitRoute(mixture, rtol), AdaptiveGridRoute(mixture, rtol)
     return KernelSum([*first, *grid_routes(mixture, rtol)])
