@@ -1,5 +1,7 @@
 """Bounds, periods, logs and adaptive kernels, against direct sums over a block of images."""
 
+import pickle
+
 import numpy as np
 import pytest
 from image_reference import COLUMNS, direct, model_of
@@ -176,6 +178,54 @@ def test_an_offset_costs_no_accuracy():
     ]:
         moved = ds.KDE(0.1, rtol=0, **far).fit(X + 1.7e9).logpdf(queries + 1.7e9)
         assert_logs_within(moved, ds.KDE(0.1, rtol=0, **near).fit(X).logpdf(queries), 1e-11)
+
+
+@pytest.mark.parametrize("bandwidth", ["auto", "scott", 1e-10])
+@pytest.mark.parametrize("bounds", [None, (1.7e9, None)])
+def test_logarithms_of_values_that_share_their_leading_digits(bandwidth, bounds):
+    x, queries = np.split(1.7e9 + 10 * np.random.default_rng(0).random(550), [500])
+    model = ds.KDE(bandwidth, log=True, bounds=bounds, adaptive=False, rtol=1e-9).fit(x)
+    t, at = (np.log1p((each - 1.7e9) / 1.7e9) for each in (x, queries))
+    images = [at] if bounds is None else [at, -at]
+    logs = np.logaddexp.reduce([kde_logpdf(t, each, model.covariance_) for each in images])
+    for each in (model, pickle.loads(pickle.dumps(model))):
+        assert_logs_within(each.logpdf(queries), logs - np.log(queries), 1e-9)
+    scores = (np.array(images)[..., None] - t) / model.bandwidth_
+    mass = special.ndtr(scores).mean(axis=2)
+    assert_allclose(model.cdf(queries), mass[0] - mass[1:].sum(axis=0), rtol=1e-8)
+    assert_allclose(model.ppf(model.cdf(queries)), queries, rtol=0, atol=1e-6)
+    assert abs(model.sample(2000, 0).mean() - x.mean()) < 0.3
+
+
+@pytest.mark.parametrize("options", [{"bounds": (0, 1)}, {"period": 1}], ids=str)
+@pytest.mark.parametrize(("d", "adaptive"), [(6, False), (6, True), (40, False)])
+def test_a_conditional_on_many_bounded_columns(options, d, adaptive):
+    generator = np.random.default_rng(0)
+    X, values, x = generator.random((200, d)), generator.random(d - 1), np.linspace(0, 0.99, 7)
+    model = ds.KDE(0.25, adaptive=adaptive, **options).fit(X)
+    stds = 0.25 * model.local_factors_[:, None]
+
+    def kernels(at, centres):
+        turns = np.arange(-15, 16)[:, None, None]
+        images = at + turns if "period" in options else np.vstack([at + 2 * turns, 2 * turns - at])
+        return stats.norm.pdf(images, centres, stds).sum(axis=0)
+
+    weights = kernels(values, X[:, 1:]).prod(axis=1)
+    expected = weights @ kernels(x, X[:, :1]) / weights.sum()
+    assert_allclose(model.conditional(dict(enumerate(values, 1))).pdf(x), expected, rtol=1e-6)
+
+
+def test_a_conditional_on_correlated_and_independent_bounded_columns():
+    kinds, covariance = ("between", "periodic", "between", "above"), 0.2 * np.eye(4)
+    covariance[0, 1] = covariance[1, 0] = 0.12
+    X, queries = rows(20, 4), np.full((5, 4), 1.2)
+    queries[:, 0] = np.linspace(1, 3, 5)
+    model = model_of(kinds, covariance, rtol=1e-9).fit(X)
+    conditional = model.conditional({1: 1.2, 2: 1.2, 3: 1.2})
+    expected = direct(model, kinds, X, queries, turns=2) - model.marginal([1, 2, 3]).logpdf(
+        [1.2] * 3
+    )
+    assert_logs_within(conditional.logpdf(queries[:, 0]), expected, 1e-8)
 
 
 @pytest.mark.parametrize("rule", ["scott", "auto", "mlcv"])

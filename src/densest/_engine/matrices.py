@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from densest._types import Floats
+from densest._types import Floats, Ints
 
 # With fewer columns BLAS gains little, and its threads would spin and take cores from the sums.
 _BLAS_COLUMNS = 64
@@ -14,6 +14,16 @@ _BATCH_PRODUCTS = 1 << 28
 def is_diagonal(matrix: Floats) -> bool:
     """For a square matrix."""
     return bool(np.count_nonzero(matrix) == np.count_nonzero(matrix.diagonal()))
+
+
+def variances_of(covariance: Floats) -> Floats:
+    """For a covariance matrix, or the vector that stands for a diagonal one."""
+    return covariance if covariance.ndim == 1 else covariance.diagonal()
+
+
+def marginal_covariance(covariance: Floats, columns: Ints) -> Floats:
+    """A matrix gives a matrix, and a vector a vector."""
+    return covariance[np.ix_(*[columns] * covariance.ndim)]
 
 
 def product(rows: Floats, matrix: Floats) -> Floats:

@@ -70,7 +70,7 @@ class KDE(Density[KDEFit]):
         The column names, if the data had any.
     """
 
-    covariance_ = fitted[Floats]("settings.covariance")
+    covariance_ = fitted[Floats]("settings.covariance_matrix")
     bandwidth_ = fitted[Floats]("settings.stds")
     local_factors_ = fitted[Floats]("all_factors")
     adaptive_ = fitted[bool | str]("settings.adaptive")
@@ -137,8 +137,9 @@ class KDE(Density[KDEFit]):
         return KDEFit(samples.columns, samples, settings, factors, n_effective=size)
 
     def _parameters_of(self, fit: KDEFit) -> dict[str, Any]:
+        covariance = fit.settings.covariance
         return fit.settings.domain.as_parameters() | {
-            "bandwidth": fit.settings.covariance.copy(),
+            "bandwidth": np.sqrt(covariance) if covariance.ndim == 1 else covariance.copy(),
             "kernel": fit.settings.kernel,
             "adjust": 1.0,
             "adaptive": fit.settings.adaptive,
@@ -158,6 +159,7 @@ def choose_settings(model: KDE, summary: Summary, domain: Domain) -> tuple[KDESe
     kernel = parameters.choice(model.kernel, "kernel", KERNELS)
     rtol = parameters.fraction(model.rtol, "rtol")
     adjust = parameters.positive(model.adjust, "adjust")
+    domain = domain.about(summary)
     smoothing = choose_smoothing(model.bandwidth, adjust, adaptive, summary, domain)
     adaptive = "tails" if smoothing.widens_tails else adaptive is True
     is_estimated = isinstance(model.bandwidth, str)

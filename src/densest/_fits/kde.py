@@ -7,6 +7,7 @@ import numpy as np
 
 from densest._engine.caching import cached
 from densest._engine.kernels import KERNELS
+from densest._engine.matrices import marginal_covariance, variances_of
 from densest._engine.numbers import box_of, exp_in_place
 from densest._engine.sums.bandwidth import Bandwidth
 from densest._engine.sums.boundary.cdf import MixtureCdf
@@ -36,7 +37,7 @@ _VISIBLE_REACH = {"gaussian": 4.0, "exponential": 7.0}
 class KDESettings:
     """What is chosen once for all samples."""
 
-    covariance: Floats  # of the kernel, in kernel coordinates
+    covariance: Floats  # of the kernel, in kernel coordinates: (d, d), or (d,) for a diagonal
     kernel: str
     rtol: float
     domain: Domain
@@ -45,7 +46,11 @@ class KDESettings:
 
     @cached
     def stds(self) -> Floats:
-        return np.sqrt(self.covariance.diagonal())
+        return np.sqrt(variances_of(self.covariance))
+
+    @cached
+    def covariance_matrix(self) -> Floats:
+        return np.diag(self.covariance) if self.covariance.ndim == 1 else self.covariance
 
 
 @dataclass(frozen=True, eq=False)
@@ -200,7 +205,7 @@ class KDEFit(DensityFit):
 
     def marginal(self, kept: Ints) -> Self:
         self._require_gaussian("marginal")
-        settings = self._settings_of(kept, self.settings.covariance[np.ix_(kept, kept)])
+        settings = self._settings_of(kept, marginal_covariance(self.settings.covariance, kept))
         samples, domain = self.samples.of_columns(kept), settings.domain
         if len(kept) == 1 and domain.columns_outside(samples.box):  # the cdf needs them inside
             points = domain.to_data(domain.forward(samples.points))
@@ -220,8 +225,9 @@ class KDEFit(DensityFit):
         if not len(kernels.rows):
             raise self._no_conditional_error(given, values)
         mixture = kernels.heaviest(np.arange(len(kernels.rows)))[0]
-        settings = self._settings_of(kept, mixture.bandwidth.covariance)
-        if np.abs(mixture.box[:, list(settings.domain.transformed)]).max(initial=0) >= 700:
+        settings = self._settings_of(kept, mixture.bandwidth.compact_covariance)
+        transforms = settings.domain.transformed.items()
+        if not all(each.is_representable(mixture.box[:, column]) for column, each in transforms):
             raise self._no_conditional_error(given, values)  # the centres are beyond float64
         points, columns = settings.domain.inverse(mixture.centres), self.columns.take(kept)
         samples = Samples(points, mixture.weights, box_of(points), columns)
@@ -270,12 +276,12 @@ class KDEFit(DensityFit):
 
     def _gradient_beyond_overflow(self, points: Floats) -> Floats:
         """Where squared distances overflow, all centres act as one, with the widest kernel."""
-        mixture, whitening = self.mixture, self.mixture.bandwidth.whitening
+        mixture, bandwidth = self.mixture, self.mixture.bandwidth
         with np.errstate(over="ignore", invalid="ignore"):
-            is_one_point = (np.abs(whitening) @ (mixture.box[1] - mixture.box[0])).max() < 1e138
-            offsets = np.einsum("ij,kj->ik", points.clip(*mixture.box) - points, whitening)
-            gradients = np.einsum("ij,jk->ik", offsets, whitening) / mixture.largest_factor**2
-        image_may_be_nearer = mixture.bandwidth.is_correlated(self.settings.domain.boundary.columns)
+            is_one_point = bandwidth.whitened_extent(mixture.box[1] - mixture.box[0]).max() < 1e138
+            offsets = bandwidth.whiten(points.clip(*mixture.box) - points)
+            gradients = bandwidth.unwhiten_gradients(offsets) / mixture.largest_factor**2
+        image_may_be_nearer = bandwidth.is_correlated(self.settings.domain.boundary.columns)
         if image_may_be_nearer or not is_one_point or np.isnan(gradients).any():
             raise ValueError(
                 "X holds a point more than 1e154 bandwidths from the data, where the gradient is "

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from densest._engine.matrices import variances_of
 from densest._selection.bandwidth.rules import RULES, Smoothing, apply_rule
 from densest._stats.covariance import checked_covariance
 from densest._stats.domain import Domain
@@ -27,7 +28,10 @@ def choose_covariance(
 def choose_smoothing(
     bandwidth: Any, adjust: float, adaptive: bool | str, summary: Summary, domain: Domain
 ) -> Smoothing:
-    """The kernel's covariance is a new `(d, d)` array, with `adjust` included."""
+    """The kernel's covariance is a new array, with `adjust` included.
+
+    It is `(d, d)`, but for a bandwidth given as numbers, which stays a `(d,)` vector of variances.
+    """
     size, widens_tails = None, adaptive == "tails"
     columns, d = summary.columns, summary.columns.count
     if bandwidth is None or callable(bandwidth):
@@ -48,7 +52,7 @@ def choose_smoothing(
     ):
         stds = parameters.positive_per_column(bandwidth, "bandwidth", columns).tolist()
         # Adjusted first, since only the square of the product need fit in float64.
-        covariance, adjust = np.diag([(std * adjust) * (std * adjust) for std in stds]), 1.0
+        covariance, adjust = np.array([(std * adjust) * (std * adjust) for std in stds]), 1.0
     elif matrix.shape == (d, d):
         covariance = checked_covariance(matrix, "bandwidth")
     else:
@@ -60,5 +64,5 @@ def choose_smoothing(
         with np.errstate(over="ignore"):
             covariance = covariance * adjust * adjust
     what = "With adjust, the bandwidth for"
-    check_variances(covariance.diagonal(), columns, what, margin=_VARIANCE_MARGIN)
+    check_variances(variances_of(covariance), columns, what, margin=_VARIANCE_MARGIN)
     return Smoothing(covariance, size or summary.effective_size, widens_tails)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from densest._compiled import moments
-from densest._engine.matrices import product
+from densest._engine.matrices import is_diagonal, product
 from densest._types import Floats
 
 # Both are fractions of a column's variance that remain once the columns before it are known.
@@ -36,6 +36,9 @@ def whitening_of(covariance: Floats) -> Floats:
 
 
 def whiten(points: Floats, covariance: Floats) -> Floats:
+    """A vector stands for a diagonal covariance."""
+    if covariance.ndim == 1:
+        return np.einsum("ij,j->ij", points, 1 / np.sqrt(covariance), order="C")
     return product(points, whitening_of(covariance).T)
 
 
@@ -43,6 +46,8 @@ def checked_covariance(matrix: Floats, name: str) -> Floats:
     """A user's square matrix as a new symmetric, positive definite one."""
     if not np.isfinite(matrix).all():
         raise ValueError(f"{name} contains NaN or infinity; a covariance must be finite.")
+    if is_diagonal(matrix) and matrix.diagonal().min() > 0:
+        return np.diag(matrix.diagonal())
     stds = np.sqrt(np.abs(matrix.diagonal()))
     is_asymmetric = np.abs(matrix - matrix.T) > _ASYMMETRY * np.outer(stds, stds)
     if is_asymmetric.any():

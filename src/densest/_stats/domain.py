@@ -11,7 +11,7 @@ import numpy as np
 
 from densest._engine.caching import cached
 from densest._engine.sums.boundary.boundary import Boundary
-from densest._stats.samples import Samples
+from densest._stats.samples import Samples, Summary
 from densest._stats.transforms import Log, Transform
 from densest._types import Flags, Floats, Ints
 from densest._validation import parameters
@@ -62,6 +62,17 @@ class Domain:
     def of_columns(self, columns: Ints) -> "Domain":
         transforms = tuple(self.transforms[column] for column in columns)
         return Domain(self.low[columns], self.high[columns], self.period[columns], transforms)
+
+    def about(self, summary: Summary) -> "Domain":
+        """The same domain, with transforms that keep the digits in which these samples differ."""
+        if not self.transformed:
+            return self
+        quartiles, is_constant = summary.on_rows(_rough_quartiles), summary.constant_columns()
+        transforms = tuple(
+            each if each is None or is_constant[column] else each.about(*quartiles[:, column])
+            for column, each in enumerate(self.transforms)
+        )
+        return replace(self, transforms=transforms)
 
     def forward(self, points: Floats) -> Floats:
         """Apply the transforms. Without any, the result is `points` itself."""
@@ -175,6 +186,11 @@ class Domain:
             )
         after = f", {samples.columns.label(column)}, {why}"
         return DataError(f"X holds {value} in", samples.input_row(row), after, column)
+
+
+def _rough_quartiles(samples: Samples, growth: float) -> Floats:
+    few = np.sort(samples.points[:: 1 + samples.n // 256], axis=0)
+    return few[[len(few) // 4, len(few) // 2, 3 * len(few) // 4]]
 
 
 @cache

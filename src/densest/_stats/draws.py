@@ -20,7 +20,7 @@ def draw_from_mixture(mixture: KernelMixture, n: int, generator: Generator) -> F
     noise = _draw_kernel(mixture.kernel, n, d, generator)
     if mixture.factors is not None:
         noise *= mixture.factors[rows, None]
-    draws = np.dot(noise, mixture.bandwidth.root.T)
+    draws = mixture.bandwidth.unwhiten(noise)
     draws += mixture.centres.take(rows, axis=0)
     return draws
 

@@ -57,7 +57,7 @@ class Sharded(Density[ShardedFit]):
     """
 
     n_shards_ = fitted[int]("n_shards")
-    covariance_ = fitted[Floats]("settings.covariance")
+    covariance_ = fitted[Floats]("settings.covariance_matrix")
     bandwidth_ = fitted[Floats]("settings.stds")
     adaptive_ = fitted[bool | str]("settings.adaptive")
     width_ = fitted[Floats]("widths")

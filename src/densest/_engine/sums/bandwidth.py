@@ -6,9 +6,15 @@ import numpy as np
 
 from densest._compiled import moments
 from densest._engine.caching import cached
-from densest._engine.matrices import is_diagonal, precise_product, product
+from densest._engine.matrices import (
+    is_diagonal,
+    marginal_covariance,
+    precise_product,
+    product,
+    variances_of,
+)
 from densest._engine.numbers import EPSILON
-from densest._types import Floats, Ints
+from densest._types import Flags, Floats, Ints
 
 
 class Bandwidth:
@@ -33,7 +39,7 @@ class Bandwidth:
             bandwidth = cls(_accurate_whitening(covariance))
             vars(bandwidth).update(covariance=covariance, stds=np.sqrt(covariance.diagonal()))
         else:
-            variances = covariance.diagonal() if covariance.ndim == 2 else covariance
+            variances = variances_of(covariance)
             stds = np.sqrt(variances)
             bandwidth = cls(1 / stds)
             vars(bandwidth).update(_variances=variances, stds=stds)
@@ -60,11 +66,11 @@ class Bandwidth:
         return np.diag(self.stds) if self.is_diagonal else moments.inverse(self.packed)
 
     @cached
-    def correlated(self) -> Ints:
-        """The columns that are correlated with some other column."""
+    def correlated(self) -> Flags:
+        """For each column, whether it is correlated with some other column."""
         if self.is_diagonal:
-            return np.empty(0, np.int64)
-        return np.flatnonzero(np.count_nonzero(self.covariance, axis=0) > 1)
+            return np.zeros(len(self.diagonal), bool)
+        return np.count_nonzero(self.covariance, axis=0) > 1
 
     @property
     def log_determinant(self) -> float:
@@ -99,14 +105,10 @@ class Bandwidth:
 
     def is_correlated(self, columns: Ints) -> bool:
         """Whether any of these columns is correlated with any other column."""
-        return not self.is_diagonal and bool(
-            np.count_nonzero(self.covariance[columns]) > len(columns)
-        )
+        return not self.is_diagonal and bool(self.correlated[columns].any())
 
     def marginal(self, columns: Ints) -> "Bandwidth":
-        if self.is_diagonal:
-            return Bandwidth.from_covariance(self._variances.take(columns))
-        return Bandwidth.from_covariance(self.covariance.take(columns, 0).take(columns, 1))
+        return Bandwidth.from_covariance(marginal_covariance(self.compact_covariance, columns))
 
     def scaled(self, factor: float) -> "Bandwidth":
         """The bandwidth whose standard deviations are `factor` times these."""

@@ -44,6 +44,11 @@ class Boundary:
     def of_columns(self, columns: Ints) -> "Boundary":
         return Boundary(self.low[columns], self.high[columns], self.period[columns])
 
+    def opened(self, is_open: Flags) -> "Boundary":
+        """Without the bounds and periods of some columns."""
+        low, high = np.where(is_open, [[-np.inf], [np.inf]], [self.low, self.high])
+        return Boundary(low, high, np.where(is_open, 0.0, self.period))
+
     def fold(self, points: Floats, signs: NDArray[np.int8] | None = None) -> Floats:
         """Reflect and wrap points into the intervals, in place. A reflection sets `signs` to -1."""
         if len(self.columns):

@@ -6,12 +6,13 @@ import numpy as np
 
 from densest._compiled import images as compiled
 from densest._compiled.records import ImageBatch, ImageCutoff
+from densest._engine.matrices import variances_of
 from densest._engine.sums.boundary.boundary import Boundary
 from densest._engine.sums.mixture import KernelMixture
 from densest._types import Floats
 
 MAX_IMAGES = 100_000  # for one query
-_BATCH_VALUES = 1 << 19
+BATCH_VALUES = 1 << 19
 # The fraction of a kernel's exponent that the bound spends on summing over the omitted images.
 _THETA = 0.05
 # A rough count takes the images within this many bandwidths.
@@ -53,16 +54,23 @@ class ImageFinder:
         self._finder = compiled.ImageFinder(boundary.intervals, columns, box, 1 / stds, cutoff)
 
     def find(
-        self, queries: Floats, values: Floats, is_log: bool, log_scale: float, start: int
+        self,
+        queries: Floats,
+        values: Floats,
+        is_log: bool,
+        log_scale: float,
+        start: int,
+        limit: int = MAX_IMAGES,
     ) -> ImageBatch:
-        """The batch from row `start`, given exp(log_scale) S at the queries, or its logarithm."""
+        """The batch from row `start`, given exp(log_scale) S at the queries, or its logarithm.
+
+        It stops early at a query that has more than `limit` images, and lists none of those.
+        """
         m, d = queries.shape
-        largest = max(_BATCH_VALUES // d, MAX_IMAGES)
+        largest = max(BATCH_VALUES // d, limit)
         capacity = min(2 * (m - start) + 256, largest)
         while True:
-            batch = self._finder.find(
-                queries, values, is_log, log_scale, start, capacity, MAX_IMAGES
-            )
+            batch = self._finder.find(queries, values, is_log, log_scale, start, capacity, limit)
             if batch.stop == m or batch.hit_limit or capacity == largest:
                 return batch
             capacity = min(16 * capacity, largest)
@@ -75,7 +83,7 @@ def nears_image_limit(covariance: Floats, points: Floats, boundary: Boundary) ->
     """
     if not len(boundary.columns):
         return False
-    reach = _TYPICAL_REACH * np.sqrt(covariance.diagonal())
+    reach = _TYPICAL_REACH * np.sqrt(variances_of(covariance))
     widths = np.minimum(boundary.widths, 1e300)  # a half-open column has one image at most
     counts = 1 + sum(
         np.ceil((reach - abs(points - end)).clip(0) / widths)
