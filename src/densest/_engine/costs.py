@@ -213,4 +213,4 @@ def product_pair_ns(d: int, n_terms: float) -> float:
 
 def image_ns(n: int, d: int, fraction_in_reach: float) -> float:
     """An image lies outside the samples and needs less accuracy, so it visits fewer of them."""
-    return 200 + (0.3 * n * fraction_in_reach * pair_ns(d) if d > 3 else 0)
+    return 200 + 4 * d + (0.3 * n * fraction_in_reach * pair_ns(d) if d > 3 else 0)

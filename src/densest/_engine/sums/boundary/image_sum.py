@@ -6,7 +6,7 @@ from densest._compiled import images as compiled
 from densest._compiled.records import ImageBatch
 from densest._engine import costs
 from densest._engine.sums.boundary.boundary import Boundary
-from densest._engine.sums.boundary.images import MAX_IMAGES, ImageFinder
+from densest._engine.sums.boundary.images import BATCH_VALUES, MAX_IMAGES, ImageFinder
 from densest._engine.sums.boundary.product_sum import ProductRoute
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.route import NO_ROWS, Answer, Quantity, Request, Route, weighted_gradients
@@ -16,8 +16,12 @@ from densest._engine.sums.unbounded import unbounded_sum
 class ImageRoute(Route):
     """Leaves unresolved the queries with too many images, or so many that `product` is quicker.
 
-    A third of `rtol` goes to the relative error of the sums, a third to their floors at the images,
-    and a tenth to the omitted images.
+    Three errors add up to less than `rtol` of a query's total:
+
+    - rtol/3, because each sum, at the query or at an image, has that relative error.
+    - rtol/3, because the sum at each of N images may instead be off by rtol/3 of its *floor*: the
+      sum at the query over N. So an image that adds next to nothing takes next to no work.
+    - rtol/10, for the distant images that are left out.
     """
 
     name = "images"
@@ -39,10 +43,15 @@ class ImageRoute(Route):
         queries, m = request.queries, len(request.queries)
         answer = self._unbounded.answer(request)
         unresolved, start, n_skipped = [NO_ROWS], 0, 0
+        limit = self._image_limit(request.quantity)
         while start < m:
-            batch = self._finder.find(queries, answer.values, request.log, request.log_scale, start)
-            n_rows = batch.stop + batch.hit_limit - start
-            if self._product_is_quicker(request, batch, n_rows):
+            batch = self._finder.find(
+                queries, answer.values, request.log, request.log_scale, start, limit
+            )
+            over_limit = np.array([batch.stop]) if batch.hit_limit else NO_ROWS
+            n_rows = batch.stop - start + len(over_limit)
+            n_images = len(batch.points) + limit * len(over_limit)
+            if self._product_is_quicker(request.quantity, n_images / n_rows):
                 # Listing them was wasted, so the longer this goes on, the more rows are skipped.
                 n_rows = n_skipped = max(n_rows, 4 * n_skipped)
                 unresolved.append(np.arange(start, min(start + n_rows, m)))
@@ -50,17 +59,22 @@ class ImageRoute(Route):
                 n_skipped = 0
                 if len(batch.points):
                     self._add_images(answer, request, batch)
-                if batch.hit_limit:
-                    unresolved.append(np.array([batch.stop]))
+                unresolved.append(over_limit)
             start += n_rows
         return answer._replace(unresolved=np.concatenate(unresolved))
 
-    def _product_is_quicker(self, request: Request, batch: ImageBatch, n_rows: int) -> bool:
-        images_per_query = (len(batch.points) + batch.hit_limit * MAX_IMAGES) / n_rows
+    def _image_limit(self, quantity: Quantity) -> int:
+        """The most images to list for a query. In many columns, `MAX_IMAGES` take gigabytes."""
+        in_one_batch = BATCH_VALUES // self.d
+        if in_one_batch >= MAX_IMAGES or not self.product.supports(quantity):
+            return MAX_IMAGES
+        return int(min(in_one_batch + self.product.cost_in_images, MAX_IMAGES))
+
+    def _product_is_quicker(self, quantity: Quantity, images_per_query: float) -> bool:
         return (
             images_per_query > costs.FEW_IMAGES
-            and self.product.supports(request.quantity)
-            and self.product.is_quicker_than(images_per_query)
+            and self.product.supports(quantity)
+            and images_per_query > self.product.cost_in_images
         )
 
     def _add_images(self, answer: Answer, request: Request, batch: ImageBatch) -> None:

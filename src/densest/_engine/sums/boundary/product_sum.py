@@ -45,8 +45,10 @@ class ProductRoute(Route):
     def pays(self, request: Request) -> bool:
         return True  # it gets only the queries that the image route left to it
 
-    def is_quicker_than(self, images_per_query: float) -> bool:
-        return self._query_ns < images_per_query * self._image_ns
+    @property
+    def cost_in_images(self) -> float:
+        """The number of a query's images that take as long to sum one by one."""
+        return self._query_ns / self._image_ns
 
     def answer(self, request: Request) -> Answer:
         queries = request.queries
@@ -95,7 +97,7 @@ class ProductRoute(Route):
         with np.errstate(over="ignore"):
             extents = np.ptp(self.mixture.box, axis=0).clip(1e-300)
             in_reach = (10 * self.mixture.bandwidth.stds / extents).clip(0, 1)
-        return costs.image_ns(self.n, self.d, in_reach.prod())
+        return float(costs.image_ns(self.n, self.d, in_reach.prod()))
 
     @cached
     def _compiled(self) -> compiled.ProductSum:
