@@ -9,7 +9,8 @@ from densest._engine.sums.mixture import KernelMixture
 from densest._stats.domain import Domain
 from densest._stats.draws import draw_from_mixture
 from densest._stats.duplicates import group_by_cell
-from densest._stats.modes import LogGradient, local_maxima, main_maxima
+from densest._stats.ascent import LogGradient
+from densest._stats.modes import local_maxima, main_maxima
 from densest._types import Floats, Generator
 
 ASCENT_RTOL = 1e-11
@@ -45,7 +46,8 @@ def modes_of(mixture: KernelMixture, domain: Domain, min_share: float) -> Floats
     def draw(n: int, generator: Generator) -> Floats:
         return free.from_domain(boundary.fold(draw_from_mixture(mixture, n, generator)))
 
-    scale, cheap = mixture.bandwidth.root, rough_gradient(mixture, rough_log_density)
+    scale = stds if mixture.bandwidth.is_diagonal else mixture.bandwidth.root
+    cheap = rough_gradient(mixture, rough_log_density)
     starts = free.from_domain(boundary.fold(starts_for(mixture)))
     found = local_maxima(
         log_gradient, starts, scale, noise=4 * ASCENT_RTOL, canonical=canonical, rough=cheap
@@ -62,7 +64,7 @@ def starts_for(mixture: KernelMixture) -> Floats:
     """One centre from each occupied cell of a grid on the kernels' scale, and some draws."""
     centres = mixture.centres
     with np.errstate(over="ignore", invalid="ignore"):
-        whitened = np.einsum("ij,kj->ik", centres, mixture.bandwidth.whitening, order="C")
+        whitened = mixture.bandwidth.whiten(centres)
         if mixture.factors is not None:  # each octave of factors has a grid of its own
             sizes = np.exp2(np.floor(np.log2(mixture.factors)))[:, None]
             whitened = np.hstack([whitened / sizes, 8 * sizes])
