@@ -1,15 +1,19 @@
 """Sharded densities on worker processes."""
 
+import gc
 import os
 import pickle
 
 import dask.array as da
+import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 import pytest
+from distributed import Client
 from numpy.testing import assert_allclose, assert_array_equal
 
 import densest as ds
-from densest.distributed import Sharded
+from densest.distributed import Sharded, _kde
 
 rng = np.random.default_rng(0)
 X = np.sort(rng.normal(size=(20_000, 2)), axis=0).round(2) + [0, 1] * rng.integers(
@@ -76,3 +80,35 @@ def test_shards_that_were_spilled_to_disk_give_the_same_answer(client):
     before = sharded.logpdf(QUERIES)
     assert sum(client.run(spill).values()) >= sharded.n_shards_
     assert_array_equal(sharded.logpdf(QUERIES), before)
+
+
+def test_an_adaptive_fit_keeps_its_intermediate_results(client, monkeypatch):
+    def after_a_collection(*arguments, keep=_kde.keep_on_workers):
+        gc.collect()
+        client.submit(int, pure=False).result()  # the scheduler has now heard of any release
+        return keep(*arguments)
+
+    monkeypatch.setattr(_kde, "keep_on_workers", after_a_collection)
+    model = ds.KDE(0.1, adaptive="tails", rtol=0)
+    sharded = Sharded(model).fit(da.from_array(X[::50], 200))
+    assert_allclose(sharded.logpdf(QUERIES), model.fit(X[::50]).logpdf(QUERIES), rtol=1e-10)
+
+
+@pytest.mark.parametrize("model", MODELS[:3], ids=repr)
+def test_shards_that_are_gone_are_named_as_the_cause(cluster, model):
+    with Client(cluster):
+        sharded = Sharded(model).fit(da.from_array(X[::50], 200))
+    for queries in (QUERIES, da.from_array(QUERIES)):
+        with pytest.raises(RuntimeError, match="client that fitted it has closed"):
+            sharded.pdf(queries)
+    with Client(cluster), pytest.raises(RuntimeError, match="Fit it again"):
+        sharded.pdf(QUERIES)
+
+
+def test_a_frame_with_weights_survives_the_loss_of_a_worker(client, tmp_path):
+    frame = dd.from_pandas(pd.DataFrame(X[::10], columns=["a", "b"]).assign(w=2.0), 4)
+    model = ds.KDE(0.3, rtol=0)
+    sharded = [Sharded(model).fit(frame[["a", "b"]], None, w) for w in (None, frame["w"])]
+    queries = fatal_once(da.from_array(QUERIES, 20), tmp_path / "died", 2)
+    for answer in da.compute(*(each.logpdf(queries) for each in sharded)):
+        assert_allclose(answer, model.fit(X[::10]).logpdf(QUERIES), rtol=1e-10)

@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import densest as ds
 from densest._engine.threads import thread_limit
+from densest.distributed import Sharded
 
 rng = np.random.default_rng(0)
 X, QUERIES = rng.normal(size=(400, 2)), rng.normal(size=(60, 2))
@@ -125,3 +126,37 @@ def test_the_model_travels_to_each_worker_once(client):
 def test_workers_give_the_same_answer(client):
     model = ds.KDE(rtol=0).fit(X)
     assert_allclose(model.pdf(da.from_array(QUERIES, 7)).compute(), model.pdf(QUERIES), rtol=1e-11)
+
+
+def test_scores_of_a_frame_take_weights():
+    frame = dd.from_pandas(pd.DataFrame(X, columns=["a", "b"]).assign(w=np.exp(X[:, 0])), 3)
+    table, weights = frame[["a", "b"]], np.exp(X[:, 0])
+    mixture, classifier = ds.GaussianMixture(1).fit(X), ds.KNNClassifier(9).fit(X, LABELS)
+    for given in (weights, frame["w"], da.from_array(weights, 70)):
+        for score in (ds.KDE(rtol=0).fit(X).score, classifier.score):
+            assert_allclose(score(table, LABELS, given), score(X, LABELS, weights))
+        assert_allclose(
+            mixture.bic(table, sample_weight=given), mixture.bic(X, sample_weight=weights)
+        )
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_dask_series_is_one_column_of_labels_or_weights():
+    frame = dd.from_pandas(
+        pd.DataFrame(X, columns=["a", "b"]).assign(y=LABELS, w=1 + X[:, 0] ** 2), 3
+    )
+    model = ds.KNNClassifier(9).fit(frame[["a", "b"]], frame["y"], frame["w"])
+    expected = ds.KNNClassifier(9).fit(X, LABELS, 1 + X[:, 0] ** 2)
+    assert_allclose(model.predict_proba(QUERIES), expected.predict_proba(QUERIES))
+    assert_allclose(ds.KDE().fit(frame["a"]).cdf(frame["b"]), ds.KDE().fit(X[:, 0]).cdf(X[:, 1]))
+
+
+def test_a_density_that_overflows_is_refused_as_for_an_array():
+    tiny = 1e-5 * np.random.default_rng(0).normal(size=(30, 100))
+    lazy = da.from_array(tiny, (10, 100))
+    for model in (ds.KDE(1e-5).fit(tiny), Sharded(ds.KDE(1e-5)).fit(lazy)):
+        with pytest.raises(ValueError, match=r"A density is about 1e\+\d+, .* Use logpdf"):
+            model.pdf(lazy).compute()
+        assert_array_equal(model.pdf(lazy + 1).compute(), 0)
+    model = ds.KNNDensity(3).fit(tiny[:, :3])
+    assert_allclose(model.pdf(lazy[:, :3]).compute(), model.pdf(tiny[:, :3]), rtol=1e-13)

@@ -1,5 +1,9 @@
 """Sharded densities against the same estimator on one machine."""
 
+import subprocess
+import sys
+from itertools import pairwise
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -237,3 +241,60 @@ def test_wrong_kinds_of_object_are_refused():
         Sharded(ds.KDE()).fit(SMOOTH)
     with pytest.raises(ValueError, match="not fitted"):
         Sharded(ds.KDE()).pdf(QUERIES)
+
+
+def counted_frame(table, reads):
+    """A frame of four partitions, one of them empty, that notes each read of one."""
+
+    def read(start, stop):
+        reads.append(start)
+        return table[start:stop]
+
+    ends = [0, 150, 151, 151, len(table)]
+    parts = [dask.delayed(read)(*pair) for pair in pairwise(ends)]
+    return dd.from_delayed(parts, meta=table[:0])
+
+
+@pytest.mark.parametrize(
+    ("model", "weights"),
+    [
+        (ds.KDE(), None),
+        (ds.KDE(0.3), "array"),
+        (ds.KDE(0.3), "column"),
+        (ds.ParzenWindow(), None),
+        (ds.KNNDensity(), None),
+        (ds.Histogram(5, range=(-3, 3)), None),
+    ],
+    ids=repr,
+)
+def test_a_frame_is_read_once(model, weights):
+    reads, table = [], pd.DataFrame(SMOOTH, columns=["a", "b"]).assign(w=1 + WEIGHTS)
+    frame, plain = counted_frame(table, reads), None if weights is None else 1 + WEIGHTS
+    given = frame["w"] if weights == "column" else plain
+    sharded = Sharded(model).fit(frame[["a", "b"]], sample_weight=given)
+    assert_allclose(sharded.pdf(SMOOTH), model.fit(SMOOTH, None, plain).pdf(SMOOTH), rtol=3e-6)
+    assert (sorted(reads), sharded.n_shards_) == ([0, 150, 151, 151], 3)
+
+
+@pytest.mark.parametrize(
+    "model", [ds.KDE(), ds.Histogram(), ds.Histogram(3, range=(0, 1))], ids=repr
+)
+def test_errors_in_a_frame_count_the_rows_of_the_whole(model):
+    table = pd.DataFrame(spoiled(SMOOTH, np.inf), columns=["a", "b"])
+    with pytest.raises(ValueError, match="infinity in row 300, "):
+        Sharded(model).fit(counted_frame(table, []))
+    with pytest.raises(ValueError, match="no rows"):
+        Sharded(model).fit(counted_frame(table[:0], []))
+
+
+def test_an_old_dask_is_named():
+    program = "import dask; dask.__version__ = '2025.1.0'; import densest.distributed"
+    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "needs Dask 2025.4.1 or later" in result.stderr.splitlines()[-1]
+
+
+@pytest.mark.parametrize("model", MODELS[::4], ids=repr)
+def test_rows_of_zero_weight_may_have_gaps_also_in_whole_chunks(model):
+    table = np.where(WEIGHTS[:, None] > 0, SMOOTH, np.nan)
+    sharded = Sharded(model).fit(da.from_array(table, (CHUNKS, 2)), sample_weight=WEIGHTS)
+    assert_allclose(sharded.pdf(QUERIES), model.fit(SMOOTH, None, WEIGHTS).pdf(QUERIES), rtol=1e-9)

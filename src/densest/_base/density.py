@@ -14,7 +14,7 @@ from densest._types import Data, Floats
 from densest._validation.arrays import check_not_transposed
 from densest._validation.containers import is_dask
 from densest._validation.names import check_row_order
-from densest._validation.results import checked_exp
+from densest._validation.results import checked_densities
 
 FitType = TypeVar("FitType", bound=HasDensity, covariant=True)
 
@@ -66,10 +66,11 @@ class Density(Estimator[FitType]):
 
 def checked_pdf(model: Estimator[Any], X: Data, fit: HasDensity) -> Floats:
     """The density at the queries, unless it overflows."""
-    values = model._answer(X, fit.density, False)
     # Overflow takes three columns, or a spread below 1e-154, so small calls skip the check.
-    may_overflow = fit.columns.count > 2 and (type(values) is np.ndarray or not is_dask(values))
+    may_overflow = fit.columns.count > 2
+    if may_overflow and type(X) is not np.ndarray and is_dask(X):
+        return model._answer(X, fit.density, True).map_blocks(checked_densities)
+    values = model._answer(X, fit.density, False)
     if may_overflow and not tables.all_finite(values.reshape(-1, 1)):
-        logs = model._answer(X, fit.density, True)
-        checked_exp(logs[np.isinf(values)], "A density", "Use logpdf, or rescale the columns.")
+        checked_densities(model._answer(X, fit.density, True)[np.isinf(values)])
     return values

@@ -29,7 +29,8 @@ def _library_of_class(kind: type) -> str | None:
 
 def is_frame(value: Data) -> bool:
     # The class is asked, since a pandas Series has each of its labels as an attribute.
-    return hasattr(type(value), "columns")
+    # A Dask Series has `columns` too.
+    return hasattr(type(value), "columns") and getattr(value, "ndim", 2) != 1
 
 
 def is_series(value: Data) -> bool:

@@ -18,6 +18,12 @@ def checked_exp(logs: Floats, what: str, remedy: str) -> Floats:
     return np.exp(logs)
 
 
+def checked_densities(logs: Floats) -> Floats:
+    """Densities from their logarithms. They may underflow, but not overflow."""
+    checked_exp(logs[logs > 0], "A density", "Use logpdf, or rescale the columns.")
+    return np.exp(logs)
+
+
 def checked_limits(logs: Floats) -> Floats:
     """`(m, 2)` confidence limits from their logarithms. A lower one may underflow."""
     checked_exp(logs[:, 1], "An upper limit", "Rescale the columns, to a spread of about 1.")

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import dask
 import numpy as np
@@ -34,6 +34,11 @@ class ShardedHistogram(ShardedFit):
             return self.whole.density(queries, log)
 
 
+class _Counted(NamedTuple):
+    fit: HistogramFit
+    n_parts: int
+
+
 def fit_histogram(model: Histogram, source: Source) -> ShardedHistogram:
     n_threads = thread_count(model)
 
@@ -47,21 +52,28 @@ def fit_histogram(model: Histogram, source: Source) -> ShardedHistogram:
     while len(fits) > 1:
         starts = range(0, len(fits), MERGED_AT_ONCE)
         fits = [dask.delayed(_add)(*fits[start : start + MERGED_AT_ONCE]) for start in starts]
-    whole = fits[0].compute()
+    if (counted := fits[0].compute()) is None:
+        raise source.empty_error()
+    whole, n_shards = counted
     counting.check_not_empty(whole)
     whole = counting.with_size(whole, size)
     return ShardedHistogram(
-        source.columns, source.n_parts, whole, n_threads, n_effective=whole.n_effective
+        source.columns, n_shards, whole, n_threads, n_effective=whole.n_effective
     )
 
 
-def _count(part: Part, edges: list[Floats], power: int, has_counts: bool) -> HistogramFit:
+def _count(part: Part, edges: list[Floats], power: int, has_counts: bool) -> _Counted:
     weights = None if part.given_weights is None else np.ldexp(part.given_weights, -power)
-    return counting.count_rows(
-        part.samples.points, part.samples.columns, edges, weights, power, has_counts
-    )
+    samples = part.samples
+    fit = counting.count_rows(samples.points, samples.columns, edges, weights, power, has_counts)
+    return _Counted(fit, 1)
 
 
-def _add(*fits: HistogramFit) -> HistogramFit:
+def _add(*counted: _Counted | None) -> _Counted | None:
+    """None stands for a chunk without rows."""
+    if not any(counted):
+        return None
+    fits, n_parts = zip(*filter(None, counted), strict=True)
     counts = add_counts([fit.counts for fit in fits], fits[0].edges)
-    return replace(fits[0], counts=counts, n_outside=sum(fit.n_outside for fit in fits))
+    n_outside = sum(fit.n_outside for fit in fits)
+    return _Counted(replace(fits[0], counts=counts, n_outside=n_outside), sum(n_parts))

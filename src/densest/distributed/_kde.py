@@ -75,11 +75,12 @@ def _at_every_sample(
     points = da.concatenate(
         [
             da.from_delayed(points, (int(n), source.columns.count), np.float64)
-            for points, n in zip(source.map(_points), summary.sizes, strict=True)
+            for points, n in zip(source.map(_points), summary.row_counts, strict=True)
         ]
     )
     answers = shards.ask(ask, merge, points).persist()
-    return list(zip(source.parts, answers.to_delayed().ravel(), strict=True))
+    # An optimised graph holds no futures, so the cluster could forget the answers before their use.
+    return list(zip(source.parts, answers.to_delayed(optimize_graph=False).ravel(), strict=True))
 
 
 def _points(part: Part) -> Floats:

@@ -1,4 +1,8 @@
-"""One chunk of the training data, as a worker reads and keeps it."""
+"""One chunk of the training data, as a worker reads and keeps it.
+
+A *chunk* is Dask's block of rows. Its checked rows are a *part*, which does not depend on the
+estimator. A part with the estimator fitted to it is a *shard*.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,10 +17,10 @@ from densest._base.lazy import as_task, counting_rows_from
 from densest._stats.domain import Domain
 from densest._stats.samples import Samples, read_samples
 from densest._types import Floats, Ints
-from densest._validation.arrays import as_floats, checked_box
+from densest._validation.arrays import as_floats
 from densest._validation.columns import Columns, NamedTable
 
-# A shard takes about this many times the memory of its samples, once it has its index.
+# A part takes about this many times the memory of its samples, once it holds a shard's index.
 BYTES_OVER_SAMPLES = 3
 
 
@@ -48,12 +52,13 @@ def read_part(
     copy: bool,
     domain: Domain | None = None,
 ) -> Part | None:
-    """Check a chunk; None if it has no weight."""
+    """Check a chunk; None if it has no row of positive weight."""
     with as_task(), counting_rows_from(first_row):
         table = as_floats(table, "X")[0]
+        if not len(table):
+            return None
         weights = None if weights is None else as_floats(weights, "sample_weight")[0]
         if weights is not None and not weights.any():
-            checked_box(table, columns)
             return None
         samples = read_samples(NamedTable(table, columns.names), weights, copy=copy)
         if domain is not None:

@@ -9,6 +9,7 @@ from uuid import uuid4
 
 import dask.array as da
 import numpy as np
+from distributed import futures_of
 
 from densest._base.lazy import as_task, flat, shared
 from densest._fits.base import Fit
@@ -67,6 +68,7 @@ class Shards(NamedTuple):
 
     def ask(self, ask: Ask, merge: Merge, *rows: Any) -> Any:
         """The merged answers of all shards to lazy `rows`, for `map_rows` to read."""
+        self._check_reachable()
         axes = tuple(map(str, range(rows[0].ndim)))
         answers = da.blockwise(
             partial(_ask, ask),
@@ -88,6 +90,15 @@ class Shards(NamedTuple):
             dtype=np.float64,
             meta=np.empty((0,) * len(axes)),
         )
+
+    def _check_reachable(self) -> None:
+        """Dask's own errors for shards that are gone speak only of missing or cancelled keys."""
+        for future in futures_of(self.parts):
+            if future.client is None or future.client.status != "running" or future.cancelled():
+                raise RuntimeError(
+                    "The shards of this model are gone: the Dask client that fitted it has closed "
+                    "or restarted, or the model was copied by pickling. Fit it again."
+                )
 
 
 def in_chunks(queries: Floats) -> Any:

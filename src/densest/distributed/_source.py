@@ -2,8 +2,8 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
-from itertools import compress
+from functools import cached_property, partial
+from itertools import accumulate, compress
 from typing import Any, NamedTuple
 from uuid import uuid4
 
@@ -49,21 +49,18 @@ class Source:
                 "itself to data that one machine holds, or use dask.array.from_array."
             )
         table, names = lazy_table(X)
-        table = with_known_chunks(table)
         check_table_shape(table.shape)
-        table = table[:, None] if table.ndim == 1 else table.rechunk({1: -1})
-        self.columns, lengths = Columns(table.shape[1], names), table.chunks[0]
+        self.columns = Columns(1 if table.ndim == 1 else table.shape[1], names)
         self.is_weighted = sample_weight is not None
-        weights = (
-            _weight_chunks(sample_weight, lengths) if self.is_weighted else [None] * len(lengths)
-        )
-        starts = np.cumsum([0, *lengths[:-1]]).tolist()
-        chunks = zip(table.to_delayed().ravel(), weights, starts, strict=True)
+        self._given = X, sample_weight
         # Each part is `_open(*input)`.
         self._open: Callable[..., Part | None] = partial(
             read_part, columns=self.columns, copy=False
         )
-        self._inputs = [chunk for chunk, length in zip(chunks, lengths, strict=True) if length]
+
+    @cached_property
+    def _inputs(self) -> list[tuple[Any, ...]]:
+        return _chunks(*self._given)
 
     @property
     def n_parts(self) -> int:
@@ -80,7 +77,11 @@ class Source:
         totals = dask.compute(*self.map(_totals))
         if self._drop_negligible_weights(totals):
             return self.scan()
-        self._inputs = list(compress(self._inputs, totals))
+        self._inputs = [
+            (table, weights, each.first_row)
+            for (table, weights, _), each in zip(self._inputs, totals, strict=True)
+            if each
+        ]
         return list(filter(None, totals))
 
     def load(self, domain: Domain | None = None) -> list[PartTotals]:
@@ -88,20 +89,32 @@ class Source:
 
         They are then in `kept`, a Dask array, and in `parts`, a list of delayed values.
         """
+        if self.is_weighted and math.isnan(lazy_table(self._given[0])[0].size):
+            # Matching the weights takes a pass for the chunks' lengths, so make that the only read.
+            self._given = dask.persist(*self._given, traverse=False)
+        return self._load(domain)
+
+    def _load(self, domain: Domain | None) -> list[PartTotals]:
         read = partial(read_part, columns=self.columns, copy=True, domain=domain)
         report = partial(_on_part, _totals, (), _unchanged)
         self.kept, totals = keep_on_workers(read, self._inputs, report)
         if self._drop_negligible_weights(totals):
-            return self.load(domain)
+            return self._load(domain)
         self._open = _unchanged
         self.parts = list(compress(self.kept.to_delayed(optimize_graph=False), totals))
         self._inputs = [(part,) for part in self.parts]
         return list(filter(None, totals))
 
+    def empty_error(self) -> ValueError:
+        """For a source in which no chunk gave a part."""
+        if self.is_weighted:
+            return no_weight_error()
+        return ValueError("X has no rows; at least 1 sample is required.")
+
     def _drop_negligible_weights(self, totals: tuple[PartTotals | None, ...]) -> bool:
         """As on one machine, drop the rows whose weight underflows beside the largest, if any."""
         if not any(totals):
-            raise no_weight_error()
+            raise self.empty_error()
         largest = max(each.largest_weight for each in totals if each)
         if all(each.least_weight / largest for each in totals if each):
             return False
@@ -115,6 +128,28 @@ class Source:
 def with_known_chunks(array: Any) -> Any:
     """The array, after one pass over it if the lengths of its chunks are not known."""
     return array.copy().compute_chunk_sizes() if math.isnan(array.size) else array
+
+
+def _chunks(X: Data, sample_weight: Data) -> list[tuple[Any, ...]]:
+    """Each chunk of whole rows, with its weights and the number of its first row."""
+    table = lazy_table(X)[0]
+    if sample_weight is not None:
+        table = with_known_chunks(table)
+        check_table_shape(table.shape)
+    table = table[:, None] if table.ndim == 1 else table.rechunk({1: -1})
+    chunks, lengths = table.to_delayed().ravel(), table.chunks[0]
+    weights = (
+        [None] * len(chunks) if sample_weight is None else _weight_chunks(sample_weight, lengths)
+    )
+    if math.isnan(table.size):  # as for a frame; the rows are counted in the pass that reads them
+        starts = list(accumulate(chunks[:-1], dask.delayed(_next_start), initial=0))
+    else:
+        starts = list(accumulate(lengths[:-1], initial=0))
+    return list(compress(zip(chunks, weights, starts, strict=True), lengths))
+
+
+def _next_start(start: int, chunk: Any) -> int:
+    return start + len(chunk)
 
 
 def _weight_chunks(sample_weight: Data, lengths: tuple[int, ...]) -> list[Any]:

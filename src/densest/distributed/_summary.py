@@ -1,4 +1,4 @@
-"""The summary of sharded samples, merged from what each part reports."""
+"""What the automatic choices may ask about all the samples, when these are spread over parts."""
 
 import copy
 import math
@@ -29,31 +29,36 @@ WeightedRows = tuple[Floats, Floats | None]
 
 
 class ShardedSummary(Summary):
-    """Its arrays have one entry for each part."""
+    """Knows the whole from the `PartTotals` of its parts, before any of them is fitted."""
 
     def __init__(self, source: Source, totals: list[PartTotals], n_threads: int | None) -> None:
         self._source, self._n_threads, self.columns = source, n_threads, source.columns
         self._transforms: Transforms = ()
-        self.first_rows, self.sizes, largest, _, weights, sizes, boxes = map(
-            np.array, zip(*totals, strict=True)
-        )
-        self.largest_weight = float(largest.max())
-        # What turns each part's weights, of which the largest is 1, into those of the whole.
-        self.weight_scales: Floats = largest / self.largest_weight
-        self.total_weight = math.fsum(self.weight_scales * weights)
-        self._squares = math.fsum((self.weight_scales * weights) ** 2 / sizes)
-        self.log_fractions: Floats = np.log(largest) - math.log(self.largest_weight)
-        self.log_fractions += np.log(weights / self.total_weight)
+        # Like one part's totals, but each field is an array with an entry for every part.
+        parts: Any = PartTotals._make(map(np.array, zip(*totals, strict=True)))
+        self.first_rows: Ints = parts.first_row  # which also name the parts
+        self.row_counts: Ints = parts.n
 
-        extreme_parts = np.array([boxes[:, 0].argmin(axis=0), boxes[:, 1].argmax(axis=0)])
-        self.box = np.take_along_axis(boxes, extreme_parts[None], 0)[0]
-        self._extreme_parts: Ints = self.first_rows[extreme_parts]  # named by their first rows
+        self.largest_weight = float(parts.largest_weight.max())
+        # What turns each part's weights, of which the largest is 1, into those of the whole.
+        self.weight_scales: Floats = parts.largest_weight / self.largest_weight
+        part_weights = self.weight_scales * parts.total_weight
+        self.total_weight = math.fsum(part_weights)
+        self._sum_of_squared_weights = math.fsum(part_weights**2 / parts.effective_size)
+        # Each part's fraction of the total weight, which could underflow but for the logarithm.
+        self.log_fractions: Floats = np.log(parts.largest_weight) - math.log(self.largest_weight)
+        self.log_fractions += np.log(parts.total_weight / self.total_weight)
+
+        lows, highs = parts.box[:, 0], parts.box[:, 1]
+        self.box = np.array([lows.min(axis=0), highs.max(axis=0)])
+        # The part that holds each entry of the box.
+        self._extreme_parts = self.first_rows[np.array([lows.argmin(axis=0), highs.argmax(axis=0)])]
         # False where the rows are sorted, so that a query's neighbours are in few parts.
-        self.parts_overlap = bool((boxes[:, 0].max(axis=0) <= boxes[:, 1].min(axis=0)).all())
+        self.parts_overlap = bool((lows.max(axis=0) <= highs.min(axis=0)).all())
 
     @property
     def n(self) -> int:
-        return int(self.sizes.sum())
+        return int(self.row_counts.sum())
 
     @property
     def effective_size(self) -> float:
@@ -63,7 +68,7 @@ class ShardedSummary(Summary):
 
     @property
     def effective_rows(self) -> float:
-        return size_from_sums(self.total_weight, self._squares)
+        return size_from_sums(self.total_weight, self._sum_of_squared_weights)
 
     def moments(self) -> Moments:
         parts = dask.compute(*self._source.map(_moments, self._transforms))
