@@ -25,8 +25,8 @@ from densest._types import Floats
 
 # Data that spans more longitude than this gets a map of the whole globe.
 WIDEST_REGION = 120.0
-# Such data, if it keeps beyond this latitude, gets a map of the pole instead.
-CAP_EDGE = 30.0
+# Such data, if all of it is nearer to one pole than this latitude, gets a map about that pole.
+POLAR_LATITUDE = 30.0
 MAP_NODES = (720, 360)
 FIGURE_SIZES = {None: (5.8, 4.4), "mollweide": (7.5, 4.2), "polar": (4.8, 5.0)}
 
@@ -70,7 +70,7 @@ def draw(fit: DensityFit, ax: Any, view: View) -> Any:
         _format_region(ax)
         return ax
     if projection == "polar":
-        _format_cap(ax, pole, box[int(pole < 0), 1])
+        _format_polar(ax, pole, box[int(pole < 0), 1])
     else:
         _format_globe(ax)
     ax.tick_params(labelsize="small", labelcolor="0.35")
@@ -84,7 +84,8 @@ def _projection(ax: Any, view: View, region: Floats, is_wide: bool) -> str | Non
     if ax is None:
         if has_limits or not is_wide:
             return None
-        return "polar" if region[0, 1] > CAP_EDGE or region[1, 1] < -CAP_EDGE else "mollweide"
+        south, north = region[:, 1]
+        return "polar" if south > POLAR_LATITUDE or north < -POLAR_LATITUDE else "mollweide"
     if not isinstance(ax, GeoAxes | PolarAxes):
         return None
     if has_limits:
@@ -131,8 +132,9 @@ def _format_globe(ax: Any) -> None:
     ax.yaxis.set_major_formatter(FuncFormatter(lambda y, _: _latitude(np.degrees(y))))
 
 
-def _format_cap(ax: Any, pole: float, edge: float) -> None:
-    ax.set_rlim(pole, edge)
+def _format_polar(ax: Any, pole: float, rim: float) -> None:
+    """A disc with the latitude `pole` at its centre, and the latitude `rim` around it."""
+    ax.set_rlim(pole, rim)
     # As seen from above: east runs anticlockwise around the north pole.
     ax.set_theta_zero_location("S" if pole > 0 else "N")
     ax.set_theta_direction(1 if pole > 0 else -1)

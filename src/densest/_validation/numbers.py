@@ -38,6 +38,7 @@ def array_as_floats(values: Data, what: str) -> Floats:
             floats = array.astype(np.float64, "C")
     else:
         floats = array.astype(np.float64, "C", copy=not array.flags.aligned)
+    # Large integers can come in a list, as objects or as int64. One alone can merge with no other.
     is_list_of_rows = type(values) in (list, tuple) and array.ndim > 1 and len(array) > 1
     may_be_rounded = is_list_of_rows or (kind in "iuO" and array.itemsize == 8 and array.size > 1)
     if may_be_rounded and not holds_integers_exactly(floats):
@@ -91,7 +92,7 @@ def _objects_as_floats(array: NDArray[np.object_], what: str) -> Floats:
 
 
 def holds_integers_exactly(floats: Floats) -> bool:
-    """Whether all are finite, and so small that no integer was rounded to give one."""
+    """Whether all lie strictly within ±2⁵³, so that none is NaN, infinite or a rounded integer."""
     if floats.size <= _FEW:
         return all(abs(value) < _EXACT_INTEGERS for value in floats.ravel().tolist())
     box = tables.scan(floats.reshape(-1, 1), None, 1)
