@@ -19,7 +19,8 @@ def compare(ax, distribution, limits, label, **option):
     if name == "period":
         samples = (23 + generator.vonmises(0, 2, 1000) * 24 / (2 * np.pi)) % 24
     ax.fill_between(x, distribution.pdf(x), color="0.88", label="true")
-    ax.plot(x, ds.KDE().fit(samples).pdf(x), color="tab:orange", linewidth=1, label="plain")
+    plain = ds.KDE(adaptive=False).fit(samples)
+    ax.plot(x, plain.pdf(x), color="tab:orange", linewidth=1, label="plain")
     ax.plot(x, ds.KDE(**option).fit(samples).pdf(x), color="tab:blue", label=f"{name}={value}")
     ax.set(xlabel=label, xlim=limits, ylim=(0, None))
     ax.spines[["top", "right"]].set_visible(False)

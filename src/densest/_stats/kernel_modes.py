@@ -6,10 +6,10 @@ import numpy as np
 
 from densest._engine.sums.boundary.routes import bounded_sum
 from densest._engine.sums.mixture import KernelMixture
+from densest._stats.ascent import LogGradient
 from densest._stats.domain import Domain
 from densest._stats.draws import draw_from_mixture
 from densest._stats.duplicates import group_by_cell
-from densest._stats.ascent import LogGradient
 from densest._stats.modes import local_maxima, main_maxima
 from densest._types import Floats, Generator
 
