@@ -1,6 +1,8 @@
 """Matrix arithmetic that stays quick, and hears Ctrl-C, with thousands of columns."""
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -9,6 +11,7 @@ from densest._types import Floats, Ints
 # With fewer columns BLAS gains little, and its threads would spin and take cores from the sums.
 _BLAS_COLUMNS = 64
 _BATCH_PRODUCTS = 1 << 28
+_QUICK_LAPACK_VALUES = 400**2  # LAPACK decomposes a matrix of this size within about 0.1 s
 
 
 def is_diagonal(matrix: Floats) -> bool:
@@ -26,9 +29,12 @@ def marginal_covariance(covariance: Floats, columns: Ints) -> Floats:
     return covariance[np.ix_(*[columns] * covariance.ndim)]
 
 
-def product(rows: Floats, matrix: Floats) -> Floats:
-    """`rows @ matrix`, in C order. As in the compiled loops, overflow gives no warning."""
-    is_narrow = len(matrix) < _BLAS_COLUMNS
+def product(rows: Floats, matrix: Floats, use_blas: bool = False) -> Floats:
+    """`rows @ matrix`, in C order. As in the compiled loops, overflow gives no warning.
+
+    `use_blas` is for callers that run no compiled loop next, and so can take BLAS at any width.
+    """
+    is_narrow = len(matrix) < _BLAS_COLUMNS and not use_blas
     step = math.ceil(_BATCH_PRODUCTS / (8 if is_narrow else 1) / matrix.size)
     result = np.empty((len(rows), matrix.shape[1]))
     for start in range(0, len(rows), step):
@@ -39,6 +45,33 @@ def product(rows: Floats, matrix: Floats) -> Floats:
             with np.errstate(all="ignore"):
                 np.matmul(rows[batch], matrix, out=result[batch])
     return result
+
+
+def gram(rows: Floats) -> Floats:
+    """`rows @ rows.T`, exactly symmetric."""
+    lower = np.tril(product(rows, rows.T))
+    return lower + np.tril(lower, -1).T
+
+
+def log_determinant(covariance: Floats) -> float:
+    return float(interruptibly(np.linalg.slogdet, covariance)[1])
+
+
+def interruptibly(function: Callable[..., Any], matrix: Floats, *arguments: Any) -> Any:
+    """A function of `np.linalg`, which is itself deaf to Ctrl-C.
+
+    For a large matrix it runs on another thread. After an interrupt, that thread ends unobserved.
+    """
+    if matrix.size <= _QUICK_LAPACK_VALUES:
+        return function(matrix, *arguments)
+    from concurrent.futures import ThreadPoolExecutor, wait
+
+    pool = ThreadPoolExecutor(1)
+    future = pool.submit(function, matrix, *arguments)
+    pool.shutdown(wait=False)
+    while not future.done():
+        wait([future], timeout=0.04)  # on Windows, an endless wait would be deaf too
+    return future.result()
 
 
 def precise_product(rows: Floats, matrix: Floats) -> Floats:

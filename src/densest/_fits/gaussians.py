@@ -9,6 +9,7 @@ import numpy as np
 
 from densest._engine.caching import cached
 from densest._engine.gaussians import GaussianSum
+from densest._engine.matrices import interruptibly, product
 from densest._engine.numbers import exp_in_place
 from densest._fits.base import DensityFit
 from densest._fits.generic import quantiles_by_inversion, ranks_from_draws
@@ -64,7 +65,7 @@ class GaussianFit(DensityFit):
         counts = generator.multinomial(n, weights / weights.sum())
         blocks = np.split(draws, np.cumsum(counts)[:-1])
         for block, mean, root in zip(blocks, means, self._roots, strict=True):
-            np.add(block @ root.T, mean, out=block)
+            np.add(product(block, root.T, use_blas=True), mean, out=block)
         return draws if len(means) == 1 else draws.take(generator.permutation(n), axis=0)
 
     def support(self) -> tuple[float, float]:
@@ -98,7 +99,8 @@ class GaussianFit(DensityFit):
         if min_share == 0:
             return found
         # A scale that is below every component's, so that no ascent steps over a narrow one.
-        scale = np.linalg.inv(np.linalg.qr(np.concatenate(np.linalg.inv(self._roots)), "r"))
+        whitenings = np.concatenate(interruptibly(np.linalg.inv, self._roots))
+        scale = interruptibly(np.linalg.inv, interruptibly(np.linalg.qr, whitenings, "r"))
         return main_maxima(found, min_share, self._sum.gradient, self.draw, scale)
 
     def marginal(self, kept: Ints) -> Self:
@@ -140,7 +142,7 @@ class GaussianFit(DensityFit):
             both = covariances[first] + covariances[second]
             scales = np.sqrt(both.diagonal())
             gap = (means[second] - means[first]) / scales
-            solved = np.linalg.solve(both / np.outer(scales, scales), gap)
+            solved = interruptibly(np.linalg.solve, both / np.outer(scales, scales), gap)
             if np.abs(gap).max() < _REMOTE and gap @ solved < _REMOTE:
                 starts.append(means[first] + covariances[first] @ (solved / scales))
                 owners.append(first)

@@ -7,7 +7,7 @@ import numpy as np
 
 from densest._engine.caching import cached
 from densest._engine.kernels import KERNELS
-from densest._engine.matrices import marginal_covariance, variances_of
+from densest._engine.matrices import gram, interruptibly, marginal_covariance, product, variances_of
 from densest._engine.numbers import box_of, exp_in_place
 from densest._engine.sums.bandwidth import Bandwidth
 from densest._engine.sums.boundary.cdf import MixtureCdf
@@ -118,9 +118,9 @@ class KDEFit(DensityFit):
             ]
             if all(map(has_full_rank, covariances)):
                 # By its root, since a product of nearly singular covariances need not be one.
-                whitened = whitening_of(covariances[0]) @ self.mixture.bandwidth.root
-                root = np.linalg.cholesky(covariances[1]) @ whitened
-                if has_full_rank(covariance := root @ root.T, SINGULAR):
+                whitened = product(whitening_of(covariances[0]), self.mixture.bandwidth.root)
+                root = product(interruptibly(np.linalg.cholesky, covariances[1]), whitened)
+                if has_full_rank(covariance := gram(root), SINGULAR):
                     settings = replace(settings, covariance=covariance)
         return replace(self, samples=samples, settings=settings, local_factors=factors)
 

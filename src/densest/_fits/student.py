@@ -8,6 +8,7 @@ import numpy as np
 
 from densest._engine.caching import cached
 from densest._engine.gaussians import GaussianSum
+from densest._engine.matrices import product
 from densest._engine.numbers import exp_in_place
 from densest._fits.base import DensityFit
 from densest._fits.gaussians import EXTENT_STDS
@@ -57,7 +58,8 @@ class StudentFit(DensityFit):
         return self.components.means + np.concatenate([-reach, reach])
 
     def draw(self, n: int, generator: Generator) -> Floats:
-        offsets = generator.standard_normal((n, self.columns.count)) @ self.components.roots()[0].T
+        noise = generator.standard_normal((n, self.columns.count))
+        offsets = product(noise, self.components.roots()[0].T, use_blas=True)
         offsets *= np.sqrt(self.dof / generator.chisquare(self.dof, (n, 1)))
         return offsets + self.components.means
 

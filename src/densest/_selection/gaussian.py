@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densest._engine.matrices import product
 from densest._stats import spread
 from densest._stats.covariance import whitening_of
 from densest._stats.moments import Moments
@@ -64,11 +65,11 @@ def normal_posterior(
 ) -> Estimate:
     """Under a Gaussian `prior` on the mean of data whose covariance is known."""
     whitening = whitening_of(prior.covariance + known_covariance / size)
-    prior_weight = (known_covariance / size) @ whitening.T @ whitening
+    prior_weight = product(product(known_covariance / size, whitening.T), whitening)
     mean = data.mean + prior_weight @ (prior.mean - data.mean)
     if not predictive:
         return Estimate(mean, known_covariance)
-    mean_covariance = prior_weight @ prior.covariance
+    mean_covariance = product(prior_weight, prior.covariance)
     return Estimate(mean, known_covariance + (mean_covariance + mean_covariance.T) / 2)
 
 

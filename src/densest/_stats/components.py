@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from densest._engine.gaussians import GaussianSum
+from densest._engine.matrices import gram, interruptibly
 from densest._stats.covariance import whitening_of
 from densest._types import Floats, Ints
 
@@ -26,7 +27,7 @@ class Components:
 
     def roots(self) -> Floats:
         """For each covariance, the lower-triangular L with L Lᵀ equal to it."""
-        return np.asarray(np.linalg.cholesky(self.covariances), np.float64)
+        return interruptibly(np.linalg.cholesky, self.covariances)
 
     def log_peaks_and_whitenings(self) -> tuple[Floats, Floats]:
         """The log of each weighted component's peak, and the whitenings for `GaussianSum`."""
@@ -63,7 +64,6 @@ class Components:
         log_weights = marginal.log_peaks_and_whitenings()[0] - squares / 2
         log_weights -= log_weights.max()
         log_weights -= np.log(np.exp(log_weights).sum())
-        kept_roots = roots[:, count:, count:]
-        covariances = np.einsum("kij,klj->kil", kept_roots, kept_roots)
+        covariances = np.array([gram(root[count:, count:]) for root in roots])
         means = np.ascontiguousarray(self.means[:, kept] + shifts)
         return Components(log_weights, means, covariances), squares

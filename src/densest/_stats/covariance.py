@@ -3,7 +3,7 @@
 import numpy as np
 
 from densest._compiled import moments
-from densest._engine.matrices import is_diagonal, product
+from densest._engine.matrices import is_diagonal, product, variances_of
 from densest._types import Floats
 
 # Both are fractions of a column's variance that remain once the columns before it are known.
@@ -37,8 +37,8 @@ def whitening_of(covariance: Floats) -> Floats:
 
 def whiten(points: Floats, covariance: Floats) -> Floats:
     """A vector stands for a diagonal covariance."""
-    if covariance.ndim == 1:
-        return np.einsum("ij,j->ij", points, 1 / np.sqrt(covariance), order="C")
+    if covariance.ndim == 1 or is_diagonal(covariance):
+        return np.einsum("ij,j->ij", points, 1 / np.sqrt(variances_of(covariance)), order="C")
     return product(points, whitening_of(covariance).T)
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from densest._engine.matrices import product
+from densest._engine.matrices import interruptibly, product
 from densest._engine.neighbours.search import NeighbourSearch
 from densest._stats.ascent import LogGradient, ascend, batch_size, least_curved
 from densest._types import Floats, Generator, Ints
@@ -102,7 +102,7 @@ def main_maxima(
     n = int(np.clip(DRAWS_IN_BASIN / min_share, *DRAW_LIMITS))
     generator, batch = np.random.default_rng(0), batch_size(scale)
     to_maxima = partial(ascend, partial(_on_contiguous, log_gradient), *BASIN_LIMITS)
-    whitening = None if scale.ndim == 1 else np.linalg.inv(scale).T
+    whitening = None if scale.ndim == 1 else interruptibly(np.linalg.inv, scale).T
 
     def whiten(offsets: Floats) -> Floats:
         return offsets / scale if whitening is None else product(offsets, whitening)

@@ -88,7 +88,9 @@ class Bandwidth:
 
     def unwhiten(self, whitened: Floats) -> Floats:
         """L z for each row z."""
-        return _times(whitened, self.stds if self.is_diagonal else self.root.T)
+        if self.is_diagonal:
+            return _times(whitened, self.stds)
+        return product(whitened, self.root.T, use_blas=True)
 
     def unwhiten_gradients(self, gradients: Floats) -> Floats:
         """Aᵀ g for each row g: a gradient by whitened coordinates, as one by the data's."""

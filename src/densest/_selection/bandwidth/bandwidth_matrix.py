@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from densest._engine.matrices import interruptibly, product
 from densest._engine.neighbours.search import NeighbourSearch
 from densest._stats.covariance import has_full_rank, whiten, whitening_of
 from densest._stats.duplicates import DistinctRows
@@ -19,9 +20,11 @@ class BandwidthMatrix:
 
     def __init__(self, covariance: Floats, least_bandwidths: Floats) -> None:
         # Along these axes the covariance is the identity, and diag(least_bandwidths²) is diagonal.
-        rotation, least, _ = np.linalg.svd(whitening_of(covariance) * least_bandwidths)
+        rotation, least, _ = interruptibly(
+            np.linalg.svd, whitening_of(covariance) * least_bandwidths
+        )
         self._least_on_axes, self._least = least**2, np.diag(least_bandwidths**2)
-        self._axes = np.linalg.cholesky(covariance) @ rotation
+        self._axes = product(interruptibly(np.linalg.cholesky, covariance), rotation)
         # Below this scale H is diag(least_bandwidths²) in every direction, or is lost in rounding.
         self.least_log_scale = math.log(max(least[-1], 1e-10 * least[0], 1e-15))
 
@@ -29,7 +32,7 @@ class BandwidthMatrix:
         # Adding to the least matrix keeps the result above it, whatever the rounding of the axes.
         square = math.exp(2 * max(log_scale, self.least_log_scale))
         excess = np.maximum(square - self._least_on_axes, 0)
-        return self._least + (self._axes * excess) @ self._axes.T
+        return self._least + product(self._axes * excess, self._axes.T)
 
 
 def local_covariance(

@@ -76,7 +76,7 @@ class LeaveOneOut:
                 return logs
             log_kernel: Floats | float = mixture.log_peak
             if points is not self._queries:
-                offsets = np.einsum("ij,kj->ik", points - self._queries, bandwidth.whitening)
+                offsets = bandwidth.whiten(points - self._queries)
                 log_kernel = log_kernel - (offsets**2).sum(axis=1) / 2
             return np.logaddexp(logs, self._log_duplicates + log_kernel)
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from densest._engine.matrices import log_determinant
 from densest._engine.sums.boundary.boundary import Boundary
 from densest._selection.bandwidth.bandwidth_matrix import BandwidthMatrix, local_covariance
 from densest._selection.bandwidth.bulk import Bulk, find_bulk
@@ -54,7 +55,7 @@ class _BulkLikelihood:
         start = max(start, shape.least_log_scale)
         reference = shape.at(start)
         radii = radii_of(rows, whiten(rows.points, reference), self._chosen)
-        log_unit = math.log(rows.weights.sum() / rows.size) - np.linalg.slogdet(reference)[1] / 2
+        log_unit = math.log(rows.weights.sum() / rows.size) - log_determinant(reference) / 2
 
         def loss(log_scale: float) -> float:
             log_least = log_tail_densities(radii, log_scale - start, d) + log_unit
@@ -108,10 +109,8 @@ def _best_shape(rows: DistinctRows, bulk: Bulk, least: Floats, boundary: Boundar
     local = local_covariance(inside, best.covariance, least) if dof > d + d * d / 16 else None
     if local is None:
         return best.covariance
-    log_volumes = np.linalg.slogdet([best.covariance, local * may_correlate])[1]
-    return better(
-        local, min(float(log_volumes[0] - log_volumes[1]) / (2 * d), 0.0), d + 1
-    ).covariance
+    log_ratio = log_determinant(best.covariance) - log_determinant(local * may_correlate)
+    return better(local, min(log_ratio / (2 * d), 0.0), d + 1).covariance
 
 
 def _for_all_rows(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from densest._engine.matrices import log_determinant
 from densest._selection.bandwidth.bandwidth_matrix import BandwidthMatrix
 from densest._selection.bandwidth.bulk import find_bulk
 from densest._selection.bandwidth.columns import StandardizedData
@@ -37,7 +38,7 @@ def _cross_validated_log_scale(rule: str, data: StandardizedData, shape: Bandwid
     start, least = math.log(1.5 * scott_factor(rows.size, d)), shape.least_log_scale
     if rule == "mlcv":
         return best_minimum(lambda at: criteria.log_loss(shape.at(at)), start, least, patience=3)
-    log_unit = float(np.linalg.slogdet(2 * math.pi * shape.at(start))[1]) / 2
+    log_unit = log_determinant(2 * math.pi * shape.at(start)) / 2
     # Least squares often has a shallow minimum that smooths over what a deeper one resolves.
     return best_minimum(
         lambda at: criteria.least_squares(shape.at(at), log_unit), start, least, patience=7

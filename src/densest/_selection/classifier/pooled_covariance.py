@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from densest._engine.matrices import gram, interruptibly, product
+from densest._stats.covariance import whitening_of
 from densest._stats.moments import weighted_moments
 from densest._stats.rounding import LAST_BITS
 from densest._stats.samples import Samples
@@ -39,8 +41,6 @@ class PooledShapes:
         return self._fitted[without_fold]
 
     def _fit(self, without_fold: int) -> list[Floats]:
-        from scipy.linalg import eigh
-
         is_used = self.folds != without_fold
         if 2 * np.count_nonzero(is_used) < len(is_used):  # few rows differ, so none is overfitted
             is_used[:] = True
@@ -60,10 +60,13 @@ class PooledShapes:
         if d > 1:
             # The same along Fisher's discriminant directions, which follow correlations too.
             regular = within + (ADDED_VARIANCE + d / (2 * size)) * np.identity(d)
-            ratios, directions = eigh(between, regular)
+            whitening = whitening_of(regular)
+            whitened_between = product(product(whitening, between), whitening.T)
+            ratios, rotation = interruptibly(np.linalg.eigh, whitened_between)
+            directions = product(whitening.T, rotation)
             relevance = np.maximum(ratios, 0) / (max(ratios[-1], 0) + 1 / size)
-            axes = regular @ directions / np.sqrt(relevance + 1 / (DIRECTION_STRETCH - 1))
-            shapes.append(axes @ axes.T)
+            axes = product(regular, directions) / np.sqrt(relevance + 1 / (DIRECTION_STRETCH - 1))
+            shapes.append(gram(axes))
         return [shape * np.outer(self._stds, self._stds) for shape in shapes]
 
 

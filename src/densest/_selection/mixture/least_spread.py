@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from densest._engine.matrices import interruptibly
 from densest._stats.covariance import COLLINEAR
 from densest._stats.duplicates import DistinctRows
 from densest._stats.recording import Recording
@@ -28,11 +29,11 @@ def least_stds(resolutions: Floats, covariance: Floats, form: str) -> Floats:
         return least
     # Correlated columns have less spread given each other than alone. A direction with no spread
     # at all keeps its least value, which is what gives collinear data a density.
-    values, vectors = np.linalg.eigh(covariance / np.outer(stds, stds))
+    values, vectors = interruptibly(np.linalg.eigh, covariance / np.outer(stds, stds))
     whitening = vectors[:, values > COLLINEAR] / np.sqrt(values[values > COLLINEAR])
     conditional_stds = stds / np.sqrt(np.square(whitening).sum(axis=1))
     least = np.minimum(least, conditional_stds / 2)
-    return least / max(1, np.linalg.norm(whitening * (least / stds)[:, None], 2))
+    return least / max(1, interruptibly(np.linalg.norm, whitening * (least / stds)[:, None], 2))
 
 
 def column_resolutions(recording: Recording) -> Floats:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._compiled import moments
-from densest._engine.matrices import marginal_covariance, product
+from densest._engine.matrices import gram, marginal_covariance, product
 from densest._engine.numbers import box_of
 from densest._engine.sums.bandwidth import Bandwidth
 from densest._engine.sums.boundary.boundary import Boundary
@@ -120,7 +120,7 @@ def _regression(
     if n_factored < len(root):
         raise ValueError("The bandwidth is singular to the precision of float64.")
     root = root[len(given) :, len(given) :]
-    return marginal.whiten(between), Bandwidth.from_covariance(product(root, root.T))
+    return marginal.whiten(between), Bandwidth.from_covariance(gram(root))
 
 
 def _log_gain(column: KernelMixture, boundary: Boundary, value: Floats) -> Floats:
