@@ -75,3 +75,12 @@ def test_levels_of_nearly_collinear_spectra():
     level = model.levels(0.5, log=True)
     # The folds lack a twentieth of the rows, which in so many columns lowers the level.
     assert 0.5 < np.mean(model.logpdf(spectra[200:]) >= level) < 0.9
+
+
+@pytest.mark.parametrize("model", [ds.KDE(log=True), ds.KNNDensity(), ds.Histogram()], ids=repr)
+def test_two_columns_of_tiny_values_overflow_neither_pdf_nor_grid(model):
+    tiny = 1e-160 * np.exp(X[:, :2])
+    model.fit(tiny)
+    for call in (lambda: model.pdf(tiny[0]), lambda: model.grid(9)):
+        with pytest.raises(ValueError, match=r"A density is about 1e\+3\d\d, "):
+            call()

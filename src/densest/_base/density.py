@@ -66,8 +66,8 @@ class Density(Estimator[FitType]):
 
 def checked_pdf(model: Estimator[Any], X: Data, fit: HasDensity) -> Floats:
     """The density at the queries, unless it overflows."""
-    # Overflow takes three columns, or a spread below 1e-154, so small calls skip the check.
-    may_overflow = fit.columns.count > 2
+    # In one column, overflow would take a spread that is itself beyond float64.
+    may_overflow = fit.columns.count > 1
     if may_overflow and type(X) is not np.ndarray and is_dask(X):
         return model._answer(X, fit.density, True).map_blocks(checked_densities)
     values = model._answer(X, fit.density, False)

@@ -19,7 +19,7 @@ from densest._types import Data, Floats, Ints
 from densest._validation import parameters
 from densest._validation.arrays import as_floats, read_one_column
 from densest._validation.columns import Columns
-from densest._validation.containers import frame_names, is_frame, is_labelled
+from densest._validation.containers import frame_names, in_unit, is_frame, is_labelled
 from densest._validation.names import check_frame_names, labels_and_entries, query_entries
 from densest._validation.results import check_inside_float64
 
@@ -216,7 +216,9 @@ def _read_coverage(coverage: Data) -> Floats:
 def _tail(model: Density[fits.HasCdf], x: Data, call: str) -> Floats:
     fit, upper = _fit_of_one_column(model, call), call == "sf"
     entries = query_entries(x, fit.columns)
-    values, shape = read_one_column(x if entries is None else entries[0], "x")
+    values, shape = read_one_column(
+        in_unit(x, fit.columns.unit) if entries is None else entries[0], "x"
+    )
     if is_frame(x):
         check_frame_names(frame_names(x), fit.columns, type(model).__name__)
     low, high = fit.support()

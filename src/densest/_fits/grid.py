@@ -11,6 +11,7 @@ from densest._stats.weights import sort_with_weights
 from densest._types import Floats
 from densest._validation import parameters
 from densest._validation.names import by_column
+from densest._validation.results import checked_densities
 
 DEFAULT_POINTS = {1: 1024, 2: 256, 3: 64}
 MAX_GRID_NODES = 1 << 27  # a gibibyte of densities
@@ -40,6 +41,8 @@ def density_grid(fit: DensityFit, points: Any, limits: Any) -> Grid:
         mesh = np.meshgrid(axes[0][start : start + rows], *axes[1:], indexing="ij", copy=False)
         nodes = np.stack(mesh, axis=-1, out=np.empty((*mesh[0].shape, d)))
         values = fit.density(nodes.reshape(-1, d), False)
+        if values.max() == np.inf:
+            checked_densities(fit.density(nodes.reshape(-1, d)[values == np.inf], True))
         density[start : start + rows] = values.reshape(mesh[0].shape)
     return Grid(axes, density)
 

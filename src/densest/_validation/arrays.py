@@ -13,10 +13,12 @@ from densest._validation.columns import Columns, NamedTable, Names
 from densest._validation.containers import (
     frame_names,
     from_xarray,
+    in_unit,
     is_frame,
     is_series,
     series_name,
     short_frame_as_floats,
+    unit_of,
 )
 from densest._validation.errors import DataError
 from densest._validation.names import check_frame_names, query_entries
@@ -33,7 +35,9 @@ def read_table(X: Data) -> tuple[Floats, Columns]:
     table, names = as_floats(X, "X")
     check_table_shape(table.shape)
     table = table.reshape(len(table), -1)
-    return table, Columns(table.shape[1], names, None if type(X) is np.ndarray else series_name(X))
+    if type(X) is np.ndarray:
+        return table, Columns(table.shape[1])
+    return table, Columns(table.shape[1], names, series_name(X), unit_of(X))
 
 
 def check_table_shape(shape: tuple[int, ...]) -> None:
@@ -90,7 +94,7 @@ def read_queries(
     """Queries as an `(m, d)` array, not to be written to, and the shape of their result."""
     entries = None if type(X) is np.ndarray else query_entries(X, columns)
     if entries is None:
-        array, names = as_floats(X, "X")
+        array, names = as_floats(X if columns.unit is None else in_unit(X, columns.unit), "X")
         if names is not None:
             check_frame_names(names, columns, model)
     else:

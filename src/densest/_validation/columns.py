@@ -17,6 +17,7 @@ class Columns:
     count: int
     names: Names | None = None  # a frame's column labels, of any type
     series_name: str | None = None  # labels a plot's axis; queries are not matched against it
+    unit: str | None = None  # of a Pint array; queries that have a unit are converted to it
 
     @property
     def text_names(self) -> Names | None:
@@ -30,7 +31,7 @@ class Columns:
 
     def take(self, positions: Sequence[int] | Ints) -> "Columns":
         names = None if self.names is None else self.names.take(positions)
-        return Columns(len(positions), names, self.series_name)
+        return Columns(len(positions), names, self.series_name, self.unit)
 
 
 @dataclass(frozen=True)

@@ -52,10 +52,25 @@ def is_dask(value: Data) -> bool:
 
 def from_xarray(value: Data) -> Data:
     """A DataArray with text along its last axis as a Series or a frame; else the value itself."""
-    if not hasattr(type(value), "coords") or getattr(value, "ndim", 0) not in (1, 2):
-        return value
+    return value.to_pandas() if xarray_labels(value) and value.ndim <= 2 else value
+
+
+def unit_of(value: Data) -> str | None:
+    """The unit of a Pint quantity."""
+    return f"{value.units:D}" if hasattr(type(value), "m_as") else None
+
+
+def in_unit(value: Data, unit: str | None) -> Data:
+    """A Pint quantity as plain numbers in `unit`, if that is known; else the value itself."""
+    return value if unit is None or unit_of(value) is None else value.m_as(unit)
+
+
+def xarray_labels(value: Data) -> list[str] | None:
+    """The text along the last axis of a DataArray."""
+    if not hasattr(type(value), "coords") or not getattr(value, "ndim", 0):
+        return None
     labels = getattr(value, "indexes", {}).get(value.dims[-1])
-    return value.to_pandas() if labels is not None and labels.inferred_type == "string" else value
+    return labels.tolist() if labels is not None and labels.inferred_type == "string" else None
 
 
 def series_name(value: Data) -> str | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from densest._types import Data
 from densest._validation.columns import Columns, Names
-from densest._validation.containers import from_xarray, is_labelled, library_of
+from densest._validation.containers import from_xarray, is_labelled, library_of, xarray_labels
 from densest._validation.numbers import is_missing
 
 _REQUIRED = object()
@@ -67,6 +67,8 @@ def query_entries(X: Data, columns: Columns) -> list[Any] | None:
         rows = [_one_for_each_column(row, columns) for row in X]
         return [list(values) for values in zip(*rows, strict=True)]
     X = _with_labels(X, columns)
+    if columns.names is not None and (labels := xarray_labels(X)):  # too many axes for a frame
+        X = dict(zip(labels, np.moveaxis(X.values, -1, 0), strict=True))
     if not _is_labelled_row(X, columns):
         return None
     entries = _one_for_each_column(X, columns)
@@ -172,9 +174,15 @@ def check_row_order(X: Data, values: Data, argument: str, of: str = "X") -> None
     Either order may be the intended one. An index of other labels, as after `reset_index`, says
     nothing about the order, so those rows are paired by position.
     """
-    if values is None or library_of(values) != "pandas" or library_of(X) != "pandas":
+    if values is None or library_of(values) != "pandas":
         return
-    ours, theirs = X.index, values.index
+    if library_of(X) == "pandas":
+        ours = X.index
+    elif library_of(X) == "dask" and hasattr(type(X), "index"):
+        ours = X.index.compute()
+    else:
+        return
+    theirs = values.index
     if len(ours) != len(theirs) or ours.equals(theirs) or ours.nlevels != theirs.nlevels:
         return
     if theirs.isin(ours).all() and ours.isin(theirs).all():

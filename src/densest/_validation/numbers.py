@@ -19,7 +19,9 @@ _EXACT_INTEGERS = 2.0**53  # float64 holds every integer up to this
 
 def array_as_floats(values: Data, what: str) -> Floats:
     """Real numbers as a contiguous float64 array. `what` names them in messages."""
-    if isinstance(values, np.ndarray) and hasattr(values, "mask") and np.ma.is_masked(values):
+    if type(values) in (list, tuple) and values and _has_mask(values[0]):
+        values = np.ma.stack(values)  # np.asarray would drop the rows' masks
+    if _has_mask(values) and np.ma.is_masked(values):
         row = np.argwhere(np.atleast_1d(values.mask))[0, 0]
         after = f"; drop or fill such rows.{mixed_table_hint(what)}"
         raise DataError(f"{what} has a masked entry in", row, after)
@@ -52,6 +54,11 @@ def mixed_table_hint(what: str = "X") -> str:
     """A sentence to end the refusal of a cell, if `what` is the table or one of its columns."""
     is_table = what.rpartition(" ")[2] == "X"
     return " AutoDensity can be fitted to text, dates and missing cells." * is_table
+
+
+def _has_mask(values: Data) -> bool:
+    """Told without importing `numpy.ma`."""
+    return isinstance(values, np.ndarray) and hasattr(values, "mask")
 
 
 def as_array(values: Data, what: str, dtype: Any = None) -> NDArray[Any]:
