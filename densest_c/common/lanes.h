@@ -18,6 +18,9 @@
 #endif
 #ifdef X86
 #include <immintrin.h>
+#elif defined(__aarch64__)
+#define NEON
+#include <arm_neon.h>
 #endif
 
 #define VECTOR __attribute__((vector_size(8 * LANES), aligned(4), may_alias))
@@ -40,13 +43,19 @@ SHIM f32v splat32(float x) { return x - (f32v){0}; }
 SHIM f64v vabs(f64v a) { return (f64v)((u64v)a & (UINT64_MAX >> 1)); }
 SHIM f64v where_le(f64v a, f64v b, f64v yes, f64v no) { return BLEND(u64v, a <= b, yes, no); }
 
-/* Minimum and maximum give the second argument where either is NaN. */
+/* Minimum and maximum give b where a is NaN. Where only b is, the instruction sets differ. */
 #ifdef X86
 SHIM f64v vmin(f64v a, f64v b) { return X86(min_pd)(a, b); }
 SHIM f64v vmax(f64v a, f64v b) { return X86(max_pd)(a, b); }
 SHIM f32v vmin32(f32v a, f32v b) { return X86(min_ps)(a, b); }
 SHIM f32v vmax32(f32v a, f32v b) { return X86(max_ps)(a, b); }
 SHIM f64v vsqrt(f64v a) { return X86(sqrt_pd)(a); }
+#elif defined(NEON)
+SHIM f64v vmin(f64v a, f64v b) { return vminnmq_f64(a, b); }
+SHIM f64v vmax(f64v a, f64v b) { return vmaxnmq_f64(a, b); }
+SHIM f32v vmin32(f32v a, f32v b) { return vminnmq_f32(a, b); }
+SHIM f32v vmax32(f32v a, f32v b) { return vmaxnmq_f32(a, b); }
+SHIM f64v vsqrt(f64v a) { return vsqrtq_f64(a); }
 #else
 SHIM f64v vmin(f64v a, f64v b) { return BLEND(u64v, a < b, a, b); }
 SHIM f64v vmax(f64v a, f64v b) { return BLEND(u64v, a > b, a, b); }
@@ -73,6 +82,8 @@ SHIM double max_of(f64v a) { return _mm512_reduce_max_pd(a); }
 SHIM unsigned bits_le(f64v a, f64v b) {
 #ifdef X86
     return X86(movemask_pd)((f64v)(a <= b));
+#elif defined(NEON)
+    return vaddvq_u64(vcleq_f64(a, b) & (uint64x2_t){1, 2});
 #else
     return (a[0] <= b[0]) | (a[1] <= b[1]) << 1;
 #endif
@@ -80,6 +91,8 @@ SHIM unsigned bits_le(f64v a, f64v b) {
 SHIM unsigned bits_le32(f32v a, f32v b) {
 #ifdef X86
     return X86(movemask_ps)((f32v)(a <= b));
+#elif defined(NEON)
+    return vaddvq_u32(vcleq_f32(a, b) & (uint32x4_t){1, 2, 4, 8});
 #else
     return (a[0] <= b[0]) | (a[1] <= b[1]) << 1 | (a[2] <= b[2]) << 2 | (a[3] <= b[3]) << 3;
 #endif

@@ -19,7 +19,7 @@ cdef extern from "lanes.h" nogil:
 
     f64v splat(double x)  # x in every lane
     f64v vabs(f64v a)
-    f64v vmin(f64v a, f64v b)  # vmin and vmax give b where either is NaN
+    f64v vmin(f64v a, f64v b)  # vmin and vmax give b where a is a quiet NaN; b should not be NaN
     f64v vmax(f64v a, f64v b)
     f64v vsqrt(f64v a)
     f64v where_le(f64v a, f64v b, f64v yes, f64v no)  # yes if a <= b else no
