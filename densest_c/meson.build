@@ -15,12 +15,14 @@ endif
 # Never -ffast-math: it reorders sums, and linking with it flushes subnormals process-wide.
 c_args = cc.get_supported_arguments(
   '-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast', '-fno-wrapv',
-  '-Wno-maybe-uninitialized',
+  '-Wno-maybe-uninitialized', '-Wno-unused-function',
 )
 # Loops are specialised by passing constants to inline functions, so inlining is not optional.
 c_args += '-DCYTHON_INLINE=inline __attribute__((always_inline))'
 
 directives = 'cdivision=True,wraparound=False,initializedcheck=False,auto_pickle=False'
+# Compiled objects are read-only once made, and each call has its own scratch memory.
+directives += ',freethreading_compatible=True'
 directives += get_option('sanitize') ? ',boundscheck=True' : ',boundscheck=False'
 
 link_args = []

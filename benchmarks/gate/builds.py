@@ -24,6 +24,7 @@ def installed(revision):
         _run("git", "clone", "--quiet", "--shared", "--no-checkout", ROOT, source)
     _run("git", "-C", source, "checkout", "--quiet", "--force", "--detach", commit)
     options = [f"-Cbuild-dir={cache / 'meson'}", f"--target={unfinished}"]
+    options.append("-Csetup-args=-Dpython.allow_limited_api=true")  # as in the wheel
     if instruction_set:
         options.append(f"-Csetup-args=-Dinstruction_sets={instruction_set}")
     shutil.rmtree(unfinished, ignore_errors=True)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from textwrap import dedent
 
@@ -172,6 +173,30 @@ def test_ten_thousand_fits_and_calls_leak_nothing():
         print((work(2000) - before < [1000, 500]).all())
     """
     assert run(program) == "True"
+
+
+@threaded
+@pytest.mark.skipif(_compiled.runtime.openmp != "libomp", reason="is about libomp")
+def test_another_copy_of_libomp_may_start_first(tmp_path, monkeypatch):
+    monkeypatch.delenv("KMP_DUPLICATE_LIB_OK")
+    program = f"""
+        import ctypes, shutil, threadpoolctl
+        (ours,) = threadpoolctl.ThreadpoolController().select(user_api="openmp").lib_controllers
+        ctypes.CDLL(shutil.copy(ours.filepath, {str(tmp_path / "other.dll")!r})).omp_get_num_procs()
+        print((ds.KDE(1.0, n_threads=2).fit(X).pdf(X) > 0).all())
+    """
+    assert run(program) == "True"
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs free threading")
+def test_no_module_turns_the_gil_on():
+    program = """
+        import pkgutil, sys
+        for module in pkgutil.iter_modules([os.path.dirname(ds._compiled.tree.__file__)]):
+            getattr(ds._compiled, module.name)
+        print(hasattr(ds._compiled, "constants"), sys._is_gil_enabled())
+    """
+    assert run(program) == "True False"
 
 
 @pytest.mark.parametrize("name", _compiled.usable_instruction_sets())

@@ -37,6 +37,10 @@ def _choose_instruction_set() -> str:
 
 instruction_set = _choose_instruction_set()
 
+if runtime.openmp == "libomp":
+    # Other wheels bundle their own copy, and by default the second to start ends the process.
+    os.environ.setdefault("KMP_DUPLICATE_LIB_OK", "True")
+
 if runtime.can_release_threads and hasattr(os, "register_at_fork"):
     # A forked child would wait for ever for the workers that libgomp had in the parent.
     os.register_at_fork(before=runtime.release_threads)
