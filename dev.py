@@ -9,6 +9,7 @@ import os
 import shlex
 import subprocess
 import sys
+import sysconfig
 import venv
 from pathlib import Path
 
@@ -129,7 +130,7 @@ def wheel():
 
 
 def release(*checks):
-    """[CHECKS]: build the archive and wheel, and try them and the other builds."""
+    """[CHECKS] [-- PYTEST ARGUMENTS]: build the archive and the wheels, and try them."""
     install("release", "build")
     run(PYTHON, "-m", "tools.release", *checks)
 
@@ -143,7 +144,9 @@ def install(*groups):
 
 def install_densest(*groups):
     install("build", *groups)
-    build("dev")
+    # As in the wheel, unless this Python is free-threaded and so has no limited API.
+    is_limited = not sysconfig.get_config_var("Py_GIL_DISABLED")
+    build("dev", f"-Csetup-args=-Dpython.allow_limited_api={str(is_limited).lower()}")
 
 
 def build(folder, *options):

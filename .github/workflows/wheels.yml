@@ -37,9 +37,11 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: python -m pip install "cibuildwheel>=3,<4" abi3audit
+      # Meson would prefer Homebrew's libomp to the one that pyproject.toml asks for.
+      - if: runner.os == 'macOS'
+        run: brew install micromamba && brew uninstall --force --ignore-dependencies libomp
+      - run: python -m pip install "cibuildwheel>=4,<5"
       - run: python -m cibuildwheel --output-dir wheelhouse densest-*.tar.gz
-      - run: abi3audit --strict wheelhouse/*.whl
       - uses: actions/upload-artifact@v4
         with:
           name: wheel-${{ matrix.os }}

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from densest import _compiled
-from tools.release import lowest_versions
+from tools.linux import lowest_versions
 
 ROOT = Path(__file__).parents[2]
 
