@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import densest as ds
+from densest._selection.bandwidth import likelihood
 from densest.distributed import Sharded, _neighbours, _summary
 
 rng = np.random.default_rng(0)
@@ -298,3 +299,13 @@ def test_rows_of_zero_weight_may_have_gaps_also_in_whole_chunks(model):
     table = np.where(WEIGHTS[:, None] > 0, SMOOTH, np.nan)
     sharded = Sharded(model).fit(da.from_array(table, (CHUNKS, 2)), sample_weight=WEIGHTS)
     assert_allclose(sharded.pdf(QUERIES), model.fit(SMOOTH, None, WEIGHTS).pdf(QUERIES), rtol=1e-9)
+
+
+def test_a_sharp_peak_gets_the_bandwidth_of_one_machine(monkeypatch):
+    monkeypatch.setattr(_summary, "MOST_ROWS", 2**17)
+    monkeypatch.setattr(likelihood, "_PEAK_ROWS", 2**17)
+    X = np.random.default_rng(0).lognormal(0, 2, (200_000, 2))
+    whole = ds.KDE().fit(X).bandwidth_
+    assert whole[0] == pytest.approx(whole[1], rel=0.1)  # the columns have one distribution
+    sharded = Sharded(ds.KDE()).fit(da.from_array(X[X[:, 0].argsort()], (100_000, 2)))
+    assert_allclose(sharded.bandwidth_, whole, rtol=0.1)

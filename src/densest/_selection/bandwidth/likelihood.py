@@ -1,6 +1,7 @@
 """The kernel's shape and scale by held-out likelihood. All in standardized coordinates."""
 
 import math
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +25,7 @@ SEARCH_ROWS = 2048  # shapes are compared on a subsample of this size
 _GROWTH = 16  # the scale is then revised on this many times more rows, in turn
 _STEP = 0.25  # of a search, in the logarithm of the scale
 _SPECTRUM_ROWS = 2**15
+_PEAK_ROWS = 2**20  # few of them lie in a sharp peak; `Sharded` gathers as many
 _FEWEST_FOR_SPECTRUM = 128  # with fewer rows the periodogram is too noisy to improve a kernel
 
 
@@ -75,10 +77,29 @@ def for_bulk(data: StandardizedData) -> Floats:
     if not has_spectrum or not has_full_rank(bulk.covariance):
         return _for_all_rows(rows, part, covariance, least, data.boundary)
     larger = rows.subsample(_SPECTRUM_ROWS)
-    covariance = least_squared_error(
-        larger, covariance * scott_factor(larger.size / part.size, d) ** 2
-    )
-    return covariance * scott_factor(rows.size / larger.size, d) ** 2
+    covariance, wants_narrower = least_squared_error(larger, _rescaled(covariance, part, larger))
+    if wants_narrower and larger is not rows:
+        return _for_sharp_peak(data.keyed_rows, larger, covariance, least)
+    return _rescaled(covariance, larger, rows)
+
+
+def _for_sharp_peak(
+    rows: DistinctRows, part: DistinctRows, covariance: Floats, least: Floats
+) -> Floats:
+    """Many rows resolve a peak that the first subsample did not, so its kernel is no guide.
+
+    Each round can halve the bandwidth, on a finer grid. The last no longer depends on the start.
+    `rows` have their spikes, since thinning those would cut the peak into blocks.
+    """
+    larger = rows.subsample(_PEAK_ROWS)
+    for chosen_on, used_on in pairwise([part, part, part, larger, larger]):
+        start = BandwidthMatrix(_rescaled(covariance, chosen_on, used_on), least).at(0.0)
+        covariance = least_squared_error(used_on, start, is_peaked=True).covariance
+    return _rescaled(covariance, larger, rows)
+
+
+def _rescaled(covariance: Floats, chosen_on: DistinctRows, used_on: DistinctRows) -> Floats:
+    return covariance * scott_factor(used_on.size / chosen_on.size, len(covariance)) ** 2
 
 
 def _best_shape(rows: DistinctRows, bulk: Bulk, least: Floats, boundary: Boundary) -> Floats:

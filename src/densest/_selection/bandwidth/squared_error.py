@@ -8,6 +8,7 @@ tapered elsewhere, as in smoothed cross-validation (Hall, Marron and Park, 1992)
 
 import math
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,12 +18,18 @@ from densest._types import Floats
 _CELL = 0.5  # in units of the starting bandwidth
 _REACH = 8.0  # in the same units; rows that are farther apart do not affect each other's error
 _MOST_CELLS = {2: 128, 3: 40}  # on an axis
+_MOST_CELLS_FOR_PEAKS = {2: 512, 3: 80}  # where the data spans very many bandwidths
 _SIGNIFICANCE = 5.0  # times the noise, which the periodogram exceeds by chance once in e⁵
 _LARGEST_CHANGE = 2.0  # of the bandwidth in any direction; beyond it the grid is too coarse
 _STEPS = 8
 
 
-def least_squared_error(rows: DistinctRows, start: Floats) -> Floats:
+class Optimum(NamedTuple):
+    covariance: Floats
+    wants_narrower: bool  # in some direction, it is as narrow as the start allowed
+
+
+def least_squared_error(rows: DistinctRows, start: Floats, is_peaked: bool = False) -> Optimum:
     """The best covariance within a factor of `_LARGEST_CHANGE` of `start`."""
     d = len(start)
     # The grid lies along this root, which unlike Cholesky's follows the columns' order and signs.
@@ -30,7 +37,8 @@ def least_squared_error(rows: DistinctRows, start: Floats) -> Floats:
     variances, axes = np.linalg.eigh(start / stds / stds[:, None])
     frame = stds[:, None] * (axes * np.sqrt(variances)) @ axes.T
     whitened = np.einsum("ij,kj->ik", rows.points, np.linalg.inv(frame))
-    frequencies, signal, multiplicity = _power_spectrum(whitened, rows)
+    most_cells = (_MOST_CELLS_FOR_PEAKS if is_peaked else _MOST_CELLS)[d]
+    frequencies, signal, multiplicity = _power_spectrum(whitened, rows, most_cells)
     products = (frequencies[:, None] * frequencies).reshape(d * d, -1)
     is_significant = signal > _SIGNIFICANCE - 1
     root = np.eye(d)
@@ -49,17 +57,19 @@ def least_squared_error(rows: DistinctRows, start: Floats) -> Floats:
         axes, lengths, _ = np.linalg.svd(root)
         root = axes * lengths.clip(1 / _LARGEST_CHANGE, _LARGEST_CHANGE)
     root = frame @ root
-    return root @ root.T
+    return Optimum(root @ root.T, bool(lengths.min() < 1 / _LARGEST_CHANGE))
 
 
-def _power_spectrum(points: Floats, rows: DistinctRows) -> tuple[Floats, Floats, Floats]:
+def _power_spectrum(
+    points: Floats, rows: DistinctRows, most_cells: int
+) -> tuple[Floats, Floats, Floats]:
     """Frequencies `(d, f)`, the spectrum at them in units of the noise, and how often each counts.
 
     The points are binned linearly on a grid that wraps around, so their range does not matter.
     """
     d = points.shape[1]
     columns, span = _without_gaps(points)
-    size = min(8 * math.ceil((span + _REACH) / _CELL / 8), _MOST_CELLS[d])
+    size = min(8 * math.ceil((span + _REACH) / _CELL / 8), most_cells)
     below, fractions = np.divmod(columns / _CELL % size, 1)
     below, counts = below.astype(np.int64), np.zeros(size**d)
     for corner in product((0, 1), repeat=d):
