@@ -1,7 +1,6 @@
 """Sharded densities against the same estimator on one machine."""
 
-import subprocess
-import sys
+import runpy
 from itertools import pairwise
 
 import dask
@@ -288,10 +287,10 @@ def test_errors_in_a_frame_count_the_rows_of_the_whole(model):
         Sharded(model).fit(counted_frame(table[:0], []))
 
 
-def test_an_old_dask_is_named():
-    program = "import dask; dask.__version__ = '2025.1.0'; import densest.distributed"
-    result = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    assert "needs Dask 2025.4.1 or later" in result.stderr.splitlines()[-1]
+def test_an_old_dask_is_named(monkeypatch):
+    monkeypatch.setattr(dask, "__version__", "2025.1.0")
+    with pytest.raises(ImportError, match=r"needs Dask 2025\.4\.1 or later"):
+        runpy.run_path(ds.distributed.__file__)
 
 
 @pytest.mark.parametrize("model", MODELS[::4], ids=repr)
