@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy import special, stats
+from scipy import spatial, special, stats
 
 import densest as ds
 
@@ -39,3 +39,15 @@ def test_modes_in_many_columns_are_those_of_the_plane_that_holds_the_samples(cor
     found = wide.modes()
     assert found.shape == expected.shape
     assert np.linalg.norm(found[:, None] - expected, axis=2).min(axis=0).max() < 1e-5
+
+
+def test_the_default_bandwidth_takes_memory_in_proportion_to_the_table():
+    X = np.random.default_rng(0).standard_normal((2000, 384))
+    tracemalloc.start()
+    model = ds.KDE().fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20 * X.nbytes
+    # In so many columns, the likeliest kernel reaches each row's nearest neighbour.
+    nearest = np.sort(spatial.distance.cdist(X[:100], X))[:, 1]
+    assert_allclose(model.bandwidth_, nearest.mean() / 384**0.5, rtol=0.1)

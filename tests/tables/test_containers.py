@@ -180,3 +180,10 @@ def test_variables_in_rows_are_refused_at_once(model):
     for table in (rows, list(rows), rows[:1], rows[:, :5000].tolist()):
         with pytest.raises(ValueError, match=r"transpose it \(X.T\)"):
             model.fit(table)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_one_query_as_a_frame_skips_the_reader_of_columns(make, monkeypatch):
+    model = ds.KDE().fit(make({"a": X[:, 0], "b": X[:, 1]}))
+    monkeypatch.delattr("densest._validation.frames.open_columns")
+    assert_array_equal(model.pdf(make({"a": [0.5], "b": [2]})), model.pdf([[0.5, 2]]))
