@@ -23,6 +23,8 @@ class Support:
     cut: float | None = None  # None unless the column is periodic
     scale: float = 1.0
     margin: float = 0.0  # a value on a bound has the density of one this far inside
+    # Nearer than this to a bound the density is constant, since a wide component has a pole there.
+    flat_gap: float = 0.0
 
     @property
     def width(self) -> float:
@@ -55,7 +57,7 @@ class Support:
             return x, np.zeros(len(x))
         gaps, signs = self.gaps(x)
         if keeps_margin:
-            gaps = np.where(gaps == 0, self.margin, gaps)
+            gaps = np.where(gaps == 0, self.margin, np.maximum(gaps, self.flat_gap))
         if self.width < math.inf:
             from scipy.special import ndtri
 

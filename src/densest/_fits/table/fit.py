@@ -159,7 +159,7 @@ class TableFit(DensityFit):
             images = view.gaussians.means + view.gaussians.stds * NODE_SCORES
             nodes.append(view.normalisers[0].inverse(images.ravel()))
         points = ordered.support.inverse(np.concatenate(nodes))
-        # Nearer to a bound than any row, a wide component can have a pole of no real mass.
+        # Nearer to a bound than any row, a wide component can have a peak of no real mass.
         return points[ordered.support.gaps(points)[0] >= ordered.support.margin]
 
     def member(self, member: int) -> Self:

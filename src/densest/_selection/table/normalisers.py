@@ -19,6 +19,7 @@ SCALES = 2.0 ** np.arange(-7, 5)  # in spreads
 SEARCH_POINTS = 256  # quantiles on which those are compared
 KNOTS_PER_CUBE_ROOT = 2.5  # of the number of rows
 MOST_KNOTS = 64
+LEAST_ROWS = 0
 OUTER_ROWS = 2  # lie beyond each of the outermost knots
 
 
@@ -85,6 +86,11 @@ def _normal_scores(asinh: Normaliser, x: Floats, ranks: Floats, size: float) -> 
     if count < 3:
         return asinh
     heights = np.linspace(1, -1, count) * ndtri(OUTER_ROWS / size)
+    if LEAST_ROWS:
+        z = np.linspace(1, -1, 257) * ndtri(OUTER_ROWS / size)
+        pieces = np.minimum((count - 1) / 256, np.diff(ndtr(z)) * size / LEAST_ROWS)
+        total = np.append(0, pieces.cumsum())
+        heights = np.interp(np.linspace(0, total[-1], int(total[-1]) + 1), total, z)
     knots = np.interp(ndtr(heights), ranks, _bent(x, asinh.centre, asinh.scale))
     is_distinct = np.diff(knots, prepend=-np.inf) * asinh.slopes > 1e-9
     if is_distinct.sum() < 3:

@@ -17,6 +17,8 @@ UNSEEN_ROWS = 0.5  # all unseen values together are as likely as this many rows
 # An atom has this share of its column, and this many times the rows of the values beside it.
 ATOM_SHARE, ATOM_RATIO = 0.03, 4
 MOST_DECIMALS = 9
+# Of the gap between a bound and the nearest row, so that it holds that fraction of one row's mass.
+FLAT_FRACTION = 1 / 16
 
 
 def describe_category(column: WeightedRows, n_levels: int) -> Categorical:
@@ -55,7 +57,7 @@ def describe_ordered(
         lattice = Lattice(seen if step else seen[:0], step, _decimals(seen))
         variable = replace(variable, resolution=float(recording.resolutions[0]), lattice=lattice)
         values = seen
-    variable = replace(variable, support=_fitted_support(variable, values))
+    variable = replace(variable, support=_fitted_support(variable, values, column.size))
     return variable, _normalisers(variable, column, recording.effective_size)
 
 
@@ -104,26 +106,28 @@ def _decimals(values: Floats) -> int | None:
     return None
 
 
-def _fitted_support(variable: Ordered, values: Floats) -> Support:
+def _fitted_support(variable: Ordered, values: Floats, size: float) -> Support:
     """`values` are the sorted, distinct values between the atoms, if there are any."""
-    support = variable.support
+    support, resolution = variable.support, min(variable.resolution, variable.support.width)
     if support.low == -math.inf and support.high == math.inf:
         return support
     if support.cut is not None:
-        gaps = np.diff(values, append=values[0] + support.width)
-        # Among equal gaps take the middle one, away from the seam.
-        widest = np.flatnonzero(gaps > (1 - 1e-6) * gaps.max())
-        after = widest[len(widest) // 2]
-        cut = float(support.wrap(values[after : after + 1] + gaps[after] / 2)[0])
-        cut = cut if cut > support.low else support.low + gaps[after] / 4
-        return replace(support, cut=cut, margin=gaps[after] / 4)
-    gaps = np.minimum(values - support.low, support.high - values)
-    gaps = gaps[gaps > 0] if gaps.any() else np.array([min(variable.atom_width, support.width / 2)])
-    margin = max(gaps.min() / 2, min(variable.resolution, support.width) / 4)
-    if variable.lattice.step:
-        margin = (
-            min(variable.lattice.step, gaps.min()) / 4
-            if gaps.min() <= variable.lattice.step
-            else margin
-        )
-    return replace(support, scale=float(np.quantile(gaps, 0.25)), margin=float(margin))
+        support = replace(support, cut=_cut(support, values))
+    gaps = support.gaps(values)[0]
+    inner = gaps[gaps > 0] if gaps.any() else np.array([min(variable.atom_width, support.width / 2)])
+    nearest = float(inner.min())
+    if gaps.min() < resolution:  # the fit spreads these values right up to the bound
+        margin, nearest = resolution / 4, resolution / size
+    else:
+        margin = nearest / 2
+    scale = float(np.quantile(inner, 0.25))
+    return replace(support, scale=scale, margin=margin, flat_gap=FLAT_FRACTION * nearest)
+
+
+def _cut(support: Support, values: Floats) -> float:
+    """Where to open a circle: in the middle of its widest gap, but not on its seam."""
+    gaps = np.diff(values, append=values[0] + support.width)
+    widest = np.flatnonzero(gaps > (1 - 1e-6) * gaps.max())
+    after = widest[len(widest) // 2]
+    cut = float(support.wrap(values[after : after + 1] + gaps[after] / 2)[0])
+    return cut if cut > support.low else float(support.low + gaps[after] / 4)
