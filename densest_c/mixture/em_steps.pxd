@@ -38,14 +38,22 @@ cdef inline double tile_sum(const f64v* held) noexcept nogil:
     return sum_of(even + odd)
 
 
+cdef inline bint is_zero(const double* terms) noexcept nogil:
+    cdef f64v total = load(terms)
+    cdef Py_ssize_t v
+    for v in range(1, VECTORS):
+        total = total + load(terms + v * LANES)
+    return sum_of(total) == 0.0
+
+
 cdef inline double weigh_terms(
     Py_ssize_t k, TileBuffers buffers, const double* weights
 ) noexcept nogil:
     """Turn log terms into terms that, times `totals`, are r; return the weighted log-likelihood."""
     cdef f64v[VECTORS] held
     cdef Py_ssize_t v
-    # Responsibilities below 2^-200 are dropped, as their products would be slow subnormals.
-    sum_terms(k, buffers.terms, -200.0, buffers.log_density, buffers.totals)
+    # Responsibilities below 2^-64 are dropped, so that a distant component can be skipped.
+    sum_terms(k, buffers.terms, -64.0, buffers.log_density, buffers.totals)
     for v in range(VECTORS):
         held[v] = load(weights + v * LANES)
         store(buffers.totals + v * LANES, held[v] / load(buffers.totals + v * LANES))
@@ -84,6 +92,8 @@ cdef inline double add_tile(
     log_terms(layout, factorised, buffers.tile, buffers.offsets, buffers.terms)
     cdef double log_likelihood = weigh_terms(layout.k, buffers, weights)
     for component in range(layout.k):
+        if is_zero(buffers.terms + component * TILE):  # common where the rows are sorted
+            continue
         offset = component * layout.stride
         centre(buffers.tile, factorised + offset + 1, layout.d, buffers.offsets)
         add_moments(layout, buffers, buffers.terms + component * TILE, all_sums + offset)

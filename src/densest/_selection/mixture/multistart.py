@@ -105,6 +105,22 @@ class MultiStartEM:
             states, taken = states[order], taken[order]
         return self._finish(rows, Candidate(form, states[0], -math.inf, int(taken[0]), False))
 
+    def brief_best_of(self, states: Floats, steps: int) -> Candidate:
+        """The same, with `steps` for the choice and twice as many for the winner."""
+        rows, steps = self.search_rows, min(steps, self.settings.max_iter)
+        result = self._run(rows, states, steps)
+        scores = self._scores(rows, states, result)
+        first = ranking(scores)[0]
+        taken, converged = int(result.steps[first]), bool(result.converged[first])
+        best = Candidate(self.settings.form, states[first], scores[first], taken, converged)
+        return self._finish(rows, best, 2 * steps)
+
+    def after_steps(self, state: Floats, steps: int) -> Floats:
+        """A new state, from the search rows."""
+        states = state[None].copy()
+        self._run(self.search_rows, states, min(steps, self.settings.max_iter))
+        return states[0]
+
     def on_all_rows(self, candidate: Candidate, most_steps: int = UNLIMITED) -> Candidate:
         if self.search_rows is self.all_rows:
             return candidate

@@ -12,6 +12,7 @@ from densest._selection.mixture.starts import (
     covariances_of,
     diagonals,
     kmeans_states,
+    log_volumes,
     random_states,
     split_states,
 )
@@ -29,7 +30,11 @@ STEP_OPERATIONS, EXPONENTIAL_OPERATIONS = 4e7 / 3, 40
 FEWEST_STARTS, MOST_STARTS = 6, 32
 SPLIT_ROUNDS = 4  # the most searches among variations of the best candidate
 MOST_COMPONENTS = 64
-PATIENCE = 3  # consecutive counts that may fail to lower BIC
+PATIENCE = 3  # counts are tried until they pass the best by this many, or by a quarter
+# From this count on, a search skips one count in so many, and its first looks are briefer.
+MANY_COMPONENTS = 6
+BRIEF_STEPS = 12
+FINEST_SHARE = 24  # and may end with a gap of one count in so many beside the best
 QUICK_STARTS = 4  # of each kind, for the first look at a count
 QUICK_STEPS = 30  # on all the rows, for the same
 # Up to this many models get the whole search, if their BIC is this close to the best.
@@ -104,9 +109,14 @@ class MixtureSearch:
         found: list[Candidate] = []
         for _ in range(self._n_init):
             best = em.best_of(self._new_starts(k, self._start_count(k)))
+            resumed = None
             if known is not None and not found:
-                best = em.better(em.best_of(known.state[None].copy()), best)
-            found.append(em.on_all_rows(self._split_and_replace(best)))
+                resumed = em.best_of(known.state[None].copy())
+                best = em.better(resumed, best)
+            best = self._split_and_replace(best)
+            if known is not None and best is resumed and em.search_rows is not em.all_rows:
+                best = known  # it is nearer to the optimum on all the rows
+            found.append(em.on_all_rows(best))
         return found[ranking(np.array([each.score for each in found]))[0]]
 
     def best_by_bic(self, tries_forms: bool) -> Candidate:
@@ -138,36 +148,73 @@ class MixtureSearch:
     def _in_form(self, form: str) -> "MixtureSearch":
         return MixtureSearch(self._em.with_form(form), self._n_init)
 
-    def _growing_counts(self, best: Candidate) -> list[Candidate]:
-        """`best`, and then one more component at a time until BIC stops falling."""
-        em = self._em
-        limit = min(len(em.search_rows.points), em.all_rows.size, MOST_COMPONENTS)
-        found = [em.on_all_rows(best)]
-        for k in range(len(best.state) + 1, int(limit) + 1):
-            # The best of k - 1, with one of its components split, gives starts too.
-            split = self._generator.permutation(max(QUICK_STARTS, k - 1))[:QUICK_STARTS] % (k - 1)
-            grown = self._split(best, split, np.full(QUICK_STARTS, k - 1))
-            best = em.best_of(np.concatenate([self._new_starts(k, QUICK_STARTS), grown]))
-            found.append(em.on_all_rows(best, QUICK_STEPS))
-            if k >= len(min(found, key=self._bic).state) + PATIENCE:
-                break
-        return found
+    def _growing_counts(self, first: Candidate) -> list[Candidate]:
+        """A first look at `first` and at larger counts, in order, until BIC stops falling.
+
+        The counts grow geometrically. The gaps beside the best one are then halved.
+        """
+        em, k = self._em, len(first.state)
+        limit = int(min(len(em.search_rows.points), em.all_rows.size, MOST_COMPONENTS))
+        searched, found = {k: first}, {k: em.on_all_rows(first, QUICK_STEPS)}
+        while True:
+            best = min(found, key=lambda count: self._bic(found[count]))
+            below = max((count for count in found if count < best), default=best)
+            above = min((count for count in found if count > best), default=best)
+            if (most := max(found)) < min(best + max(PATIENCE, best // 4), limit):
+                start, k = most, min(most + 1 + most // MANY_COMPONENTS, limit)
+            else:
+                start, stop = max((below, best), (best, above), key=lambda gap: gap[1] - gap[0])
+                if stop - start <= 1 + start // FINEST_SHARE:
+                    return [found[count] for count in sorted(found)]
+                k = (start + stop) // 2
+            if start < MANY_COMPONENTS:
+                # The best of k - 1, with one of its components split, gives starts too.
+                split = self._generator.permutation(max(QUICK_STARTS, start))[:QUICK_STARTS] % start
+                grown = self._split(searched[start], split, np.full(QUICK_STARTS, start))
+                searched[k] = em.best_of(np.concatenate([self._new_starts(k, QUICK_STARTS), grown]))
+                found[k] = em.on_all_rows(searched[k], QUICK_STEPS)
+            else:
+                grown = self._with_best_splits(searched[start].state, k - start)
+                starts = np.concatenate([self._new_starts(k, 1), grown])
+                searched[k] = em.brief_best_of(starts, BRIEF_STEPS)
+                found[k] = em.on_all_rows(searched[k], BRIEF_STEPS)
+
+    def _with_best_splits(self, state: Floats, count: int) -> Floats:
+        """Starts in which `count` components are split: those that gain most in a trial of all."""
+        k, d = len(state), self._d
+        every = np.arange(k)
+        pairs = split_states(state, d, every, np.full(k, k), self._generator)
+        trial = np.concatenate([pairs[every, every], pairs[:, k]])
+        halves = self._em.after_steps(trial, BRIEF_STEPS).reshape(2, k, -1)
+        shares = halves[..., 0] / halves[..., 0].sum(axis=0)
+        narrowing = log_volumes(state, d) - (shares * [log_volumes(each, d) for each in halves]).sum(axis=0)
+        entropy = -(shares * np.log(shares)).sum(axis=0)
+        halves[..., 0] = shares * state[:, 0]
+        starts = []
+        # A split's gain in likelihood lies between these two, by how far its halves overlap.
+        for gains in narrowing, narrowing - entropy:
+            order = ranking(state[:, 0] * gains)
+            starts.append(np.concatenate([state[order[count:]], *halves[:, order[:count]]]))
+        return constrained_states(np.array(starts), d, self._form)
 
     def _in_simpler_forms(self, found: list[Candidate]) -> list[Candidate]:
         """These candidates in each simpler form that could come close."""
         least, simpler = min(map(self._bic, found)), []
         for form in SIMPLER_FORMS.get(self._form, ()):
-            em = self._em.with_form(form)
-            for each in found:
+            em, ceiling = self._em.with_form(form), math.inf
+            for each in reversed(found):
                 is_same = ("tied" in form and len(each.state) == 1) or (
                     "diag" in form and self._d == 1
                 )
                 # A simpler form is no likelier, so it can only gain what it saves in parameters.
-                if is_same or self._bic(each._replace(form=form)) > least + CLOSE_BIC:
+                # Nor are fewer components of that form.
+                at_best = each._replace(form=form, score=min(each.score, ceiling))
+                if is_same or self._bic(at_best) > least + CLOSE_BIC:
                     continue
                 state = constrained_states(each.state, self._d, form)
                 simpler.append(em.first_look(state, PROJECTED_STEPS))
                 least = min(least, self._bic(simpler[-1]))
+                ceiling = simpler[-1].score if simpler[-1].score > -math.inf else ceiling
         return simpler
 
     def _split(self, candidate: Candidate, split: Ints, replaced: Ints) -> Floats:

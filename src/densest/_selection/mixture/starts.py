@@ -107,3 +107,10 @@ def covariances_of(state: Floats, d: int) -> Floats:
         return state[:, 1 + d :, None] * np.eye(d)
     matrices = state[:, 1 + d :].reshape(-1, d, d)
     return np.where(np.tri(d, dtype=bool), matrices, matrices.transpose(0, 2, 1))
+
+
+def log_volumes(state: Floats, d: int) -> Floats:
+    """Half the log-determinant of each component's covariance."""
+    if _is_diagonal(state, d):
+        return np.log(diagonals(state, d)).sum(axis=1) / 2
+    return np.linalg.slogdet(covariances_of(state, d))[1] / 2
