@@ -34,7 +34,6 @@ PATIENCE = 3  # counts are tried until they pass the best by this many, or by a 
 # From this count on, a search skips one count in so many, and its first looks are briefer.
 MANY_COMPONENTS = 6
 BRIEF_STEPS = 12
-FINEST_SHARE = 24  # and may end with a gap of one count in so many beside the best
 QUICK_STARTS = 4  # of each kind, for the first look at a count
 QUICK_STEPS = 30  # on all the rows, for the same
 # Up to this many models get the whole search, if their BIC is this close to the best.
@@ -164,7 +163,7 @@ class MixtureSearch:
                 start, k = most, min(most + 1 + most // MANY_COMPONENTS, limit)
             else:
                 start, stop = max((below, best), (best, above), key=lambda gap: gap[1] - gap[0])
-                if stop - start <= 1 + start // FINEST_SHARE:
+                if stop - start <= 1:
                     return [found[count] for count in sorted(found)]
                 k = (start + stop) // 2
             if start < MANY_COMPONENTS:
@@ -187,7 +186,9 @@ class MixtureSearch:
         trial = np.concatenate([pairs[every, every], pairs[:, k]])
         halves = self._em.after_steps(trial, BRIEF_STEPS).reshape(2, k, -1)
         shares = halves[..., 0] / halves[..., 0].sum(axis=0)
-        narrowing = log_volumes(state, d) - (shares * [log_volumes(each, d) for each in halves]).sum(axis=0)
+        narrowing = log_volumes(state, d) - (
+            shares * [log_volumes(each, d) for each in halves]
+        ).sum(axis=0)
         entropy = -(shares * np.log(shares)).sum(axis=0)
         halves[..., 0] = shares * state[:, 0]
         starts = []
