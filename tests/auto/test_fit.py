@@ -59,6 +59,18 @@ def test_rounding_makes_no_atoms_and_no_spikes():
     assert_allclose(model.pdf(points), stats.norm.pdf(points, 20, 2.04), 0.15)
 
 
+def test_heaps_are_not_atoms():
+    x = np.random.default_rng(0).normal(40, 10, 3000)
+    heaped = np.where(np.arange(3000) % 3, 5 * (x / 5).round(), x.round())
+    assert ds.AutoDensity().fit(heaped).atoms_ == {}
+
+
+def test_the_density_has_no_pole_at_a_bound():
+    model = ds.AutoDensity(bounds=(0, 1)).fit(np.random.default_rng(0).random(1000))
+    assert_allclose(model.pdf([1e-3, 0.999]), 1, atol=0.3)
+    assert model.pdf([0, 1e-300, 1e-9, 1 - 1e-12, 1]).max() < 5
+
+
 def test_repeated_rows_count_once():
     new = np.random.default_rng(1).normal(size=(2000, 3))
     model = ds.AutoDensity().fit(NORMAL.repeat(10, axis=0))

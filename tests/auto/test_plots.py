@@ -39,7 +39,7 @@ def test_a_corner_plot_leaves_out_constants_and_identifiers_and_shows_dates():
     table = messy_table()[["id", "unit", "empty", "size", "price", "day"]]
     axes = ds.plot(ds.AutoDensity().fit(table))
     assert [ax.get_xlabel() for ax in axes[-1]] == ["size", "price", "day"]
-    assert "2021" in tick_labels(axes[-1, -1])
+    assert "2022" in tick_labels(axes[-1, -1])
 
 
 def test_a_classifier_shows_its_ordered_columns():

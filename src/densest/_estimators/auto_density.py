@@ -26,7 +26,8 @@ class AutoDensity(Density[TableFit]):
     """The density of a table with numbers, categories, times and missing cells.
 
     It is a blend of Gaussian mixtures on transformed columns, weighted on held-out rows. In a
-    query, a missing cell is integrated out.
+    query, a missing cell is integrated out. So rows with different atoms or missing cells are
+    ranked by `coverage`, and not by `logpdf`.
 
     Parameters
     ----------

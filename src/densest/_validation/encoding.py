@@ -6,6 +6,7 @@ position of its level, and a missing cell is NaN. An unseen category is one past
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import repeat
 from typing import Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
@@ -108,7 +109,7 @@ class CategoryEncoding:
         levels, unseen = self.levels, len(self.levels)
         if object in (levels.dtype, values.dtype):
             place_of = {level: place for place, level in enumerate(levels)}
-            return np.array([place_of.get(value, unseen) for value in values], np.int64)
+            return np.fromiter(map(place_of.get, values, repeat(unseen)), np.int64, len(values))
         if levels.dtype.kind == "f":  # 0.1 must find the float32 that is written so
             with np.errstate(over="ignore"):
                 values = values.astype(levels.dtype)

@@ -1,6 +1,8 @@
 """The components of a blend that share one transform of each column."""
 
 from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -32,8 +34,13 @@ class View:
         old = self.gaussians
         log_weights = old.log_weights + log_factors
         gaussians = Components(log_weights[is_kept], old.means[is_kept], old.covariances[is_kept])
-        others = (each[is_kept] for each in (self.probabilities, self.members, self.folds))
-        return View(self.normalisers, gaussians, *others)  # type: ignore[arg-type]
+        return View(
+            self.normalisers,
+            gaussians,
+            self.probabilities[is_kept],
+            self.members[is_kept],
+            self.folds[is_kept],
+        )
 
     def marginal(self, axes: Ints, slots: Ints) -> "View":
         return replace(
@@ -65,6 +72,20 @@ class View:
     @cached
     def _roots(self) -> Floats:
         return self.gaussians.roots()
+
+
+def joined(views: list[View]) -> View:
+    """All the components of views that have the same normalisers."""
+
+    def of_all(path: str) -> Any:
+        return np.concatenate(list(map(attrgetter(path), views)))
+
+    gaussians = Components(
+        *(of_all(f"gaussians.{name}") for name in ("log_weights", "means", "covariances"))
+    )
+    return View(
+        views[0].normalisers, gaussians, of_all("probabilities"), of_all("members"), of_all("folds")
+    )
 
 
 def table_sum(gaussians: Components, probabilities: Floats) -> TableSum:

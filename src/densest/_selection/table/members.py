@@ -13,165 +13,180 @@ from densest._stats.folds import Fold
 from densest._stats.variables import Variables
 from densest._types import Floats, Generator, Ints
 
-# The number of components, and whether their covariances are drawn firmly towards their mean.
-LADDER = (
-    (2, 0),
-    (3, 1),
-    (4, 0),
-    (6, 1),
-    (8, 0),
-    (12, 1),
-    (16, 0),
-    (32, 1),
-    (32, 0),
-    (64, 1),
-    (64, 0),
-)
+# A *pooled* mixture has its covariances drawn firmly towards their mean, and a free one hardly.
+FREE_SIZES, POOLED_SIZES = (2, 4, 8, 16, 32, 64), (3, 6, 12, 32, 64)
 ROWS_PER_COMPONENT = 4  # at least
+MOST_PARAMETERS = 1 << 18  # in the Gaussians of one mixture, which bounds the cost of a wide table
 PATIENCE = 3  # sizes in a row that may fail to raise the held-out likelihood
-CORRELATION_FACTORS = (1 - 1e-9, 0.997, 0.97, 0.9, 0.7, 0.4)
-LEAST_STD = 1e-5  # of a normalised column
-STEPS = 30
+CATCH_UP = 0.25  # in a view that trails another, a size must also close this much of the gap
+
+# Among many columns, rows settle on their components in fewer steps.
+MOST_STEPS, FEWEST_STEPS, STEPS_TIMES_COLUMNS = 30, 6, 600
 # In a long table those steps see this many rows for each component, and a few more steps see all.
 SEARCH_ROWS_PER_COMPONENT, LAST_STEPS = 256, 2
-MOST_PARAMETERS = 1 << 18  # in the Gaussians of one mixture, which bounds the cost of a wide table
 START_VARIANCE = 0.2  # as a fraction of that of one component
-SLOT_ROWS = 0.5
-WEAK, FIRM, FADE = 0.3, 1.0, 2.0
-ONEHOT = 0.5
-EMBED = 1.0
+START_PROBABILITY = 0.5  # that a component starts with for the categories of its seed, at least
+
+# The priors, as `EMTable` defines them.
+SLOT_ROWS, FREE_ROWS = 0.5, 0.3
+POOLED_ROWS_PER_COLUMN, FADING_ROWS_PER_COLUMN = 1.0, 2.0
+CORRELATION_FACTORS = (1 - 1e-9, 0.997, 0.97, 0.9, 0.7, 0.4)  # one component chooses among these
+LEAST_STD = 1e-5  # of a normalised column
+TIE = 1e-7  # scores that differ by less are equal, so that rounding and units do not choose
 
 
 class Mixture(NamedTuple):
     gaussians: Components
-    probabilities: Floats
+    probabilities: Floats  # (k, slots)
 
 
 class Member(NamedTuple):
     name: str
     mixtures: list[Mixture]  # one for each fold
-    held_out: Floats  # the log-density of each fold's rows in turn, in the view's coordinates
+    held_out: Floats  # the log-density of each fold's rows in turn
+
+
+class ViewRows(NamedTuple):
+    """The training rows as one view has them."""
+
+    images: Floats
+    codes: Ints
+    weights: Floats  # they sum to the number of independent rows
+    log_factors: Floats  # added to a mixture's log-density, these make all views comparable
+
+    def log_density(self, mixture: Mixture, rows: Ints) -> Floats:
+        logs = table_sum(*mixture).log_density(self.images[rows], self.codes[rows])
+        return logs + self.log_factors[rows]
 
 
 class MemberSearch:
-    """`weights` sum to the number of independent rows."""
+    """A *state* is as in `_engine.em`."""
 
     def __init__(
-        self,
-        images: Floats,
-        codes: Ints,
-        weights: Floats,
-        variables: Variables,
-        folds: list[Fold],
-        generator: Generator,
+        self, rows: ViewRows, variables: Variables, folds: list[Fold], generator: Generator
     ) -> None:
-        self._images, self._codes, self._weights = images, codes, weights
-        self._d, self._generator = images.shape[1], generator
+        self._rows, self._d, self._generator = rows, rows.images.shape[1], generator
         self._folds = [Fold(each.held_out, generator.permutation(each.training)) for each in folds]
-        self._stops = np.array([each.stop for each in variables.slots.values()], np.int64)
-        self._shares = slot_shares(codes, weights, variables)
+        self._slots = list(variables.slots.values())
+        self._shares = slot_shares(rows.codes, rows.weights, variables)
+        self._steps = min(max(STEPS_TIMES_COLUMNS // (self._d + 1), FEWEST_STEPS), MOST_STEPS)
+        self.best_score = -np.inf
 
-    def members(self) -> Iterator[Member]:
-        d, shares = self._d, self._shares
-        start = np.concatenate([[1], np.zeros(d), np.eye(d).ravel(), shares])[None]
-        steps = STEPS // 3 if np.isnan(self._images).any() else 1
-        best, best_score = None, -np.inf
-        for factor in CORRELATION_FACTORS[: None if d > 1 else 1]:
-            states = [
-                self._fitted(start, each.training, steps, 1.0, factor) for each in self._folds
-            ]
-            member = self._member("1 component", states)
-            if best is not None and self._score(member) < best_score + 1e-7:
-                break
-            best, best_score = (member, states, factor), self._score(member)
-        assert best is not None
-        yield best[0]
-        yield from self._larger_members(*best[1:], best_score)
-
-    def _larger_members(
-        self, singles: list[Floats], factor: float, best: float
-    ) -> Iterator[Member]:
-        size, failures = self._weights.sum(), 0
-        for k, is_firm in LADDER:
-            if k * ROWS_PER_COMPONENT > size or k * self._d**2 > MOST_PARAMETERS:
+    def members(self, rival_score: float) -> Iterator[Member]:
+        """In order of size. `rival_score` is the `best_score` of the other views so far."""
+        member, singles, factor = self._single_component()
+        yield member
+        failures, d = 0, self._d
+        sizes = sorted([(k, True) for k in FREE_SIZES] + [(k, False) for k in POOLED_SIZES])
+        for k, is_free in sizes:
+            if k * ROWS_PER_COMPONENT > self._rows.weights.sum() or k * d**2 > MOST_PARAMETERS:
                 return
-            prior_rows, states = FIRM * (self._d + 1) if is_firm else WEAK, []
-            for single, (_, training) in zip(singles, self._folds, strict=True):
-                few = training[: max(SEARCH_ROWS_PER_COMPONENT * k, 2048, 8 * k * self._d)]
-                state = self._fitted(self._start(single, few, k), few, STEPS, prior_rows, factor)
-                if len(few) < len(training):
-                    state = self._fitted(state, training, LAST_STEPS, prior_rows, factor)
-                states.append(state)
-            member = self._member(f"{k} components{', pooled' * is_firm}", states)
+            prior_rows = FREE_ROWS if is_free else POOLED_ROWS_PER_COLUMN * (d + 1)
+            states = [
+                self._grown(single, k, fold.training, prior_rows, factor)
+                for single, fold in zip(singles, self._folds, strict=True)
+            ]
+            member = self._member(f"{k} components" + ", pooled" * (not is_free), states)
             yield member
-            score = self._score(member)
-            best, failures = (score, 0) if score > best + 1e-7 else (best, failures + 1)
+            gain = self._score(member) - self.best_score
+            failures = (
+                0 if gain > max(TIE, CATCH_UP * (rival_score - self.best_score)) else failures + 1
+            )
+            self.best_score += max(gain, 0)
             if failures == PATIENCE:
                 return
 
+    def _single_component(self) -> tuple[Member, list[Floats], float]:
+        """The member, its state in each fold, and the factor on correlations that suits it best."""
+        d = self._d
+        found: list[tuple[Member, list[Floats], float]] = []
+        start = np.concatenate([[1], np.zeros(d), np.eye(d).ravel(), self._shares])[None]
+        states = [start] * len(self._folds)
+        steps = self._steps // 3 if np.isnan(self._rows.images).any() else 1
+        for factor in CORRELATION_FACTORS if d > 1 else CORRELATION_FACTORS[:1]:
+            states = [
+                self._fitted(state, fold.training, steps, 1, factor)
+                for state, fold in zip(states, self._folds, strict=True)
+            ]
+            member = self._member("1 component", states)
+            if found and self._score(member) < self.best_score + TIE:
+                break
+            self.best_score = self._score(member)
+            found.append((member, states, factor))
+        return found[-1]
+
+    def _grown(
+        self, single: Floats, k: int, rows: Ints, prior_rows: float, factor: float
+    ) -> Floats:
+        """A state of k components, fitted to `rows`, which are in a random order."""
+        few = rows[: max(SEARCH_ROWS_PER_COMPONENT * max(k, 8), 8 * k * self._d)]
+        state = self._fitted(self._start(single, few, k), few, self._steps, prior_rows, factor)
+        return (
+            self._fitted(state, rows, LAST_STEPS, prior_rows, factor)
+            if len(few) < len(rows)
+            else state
+        )
+
     def _start(self, single: Floats, rows: Ints, k: int) -> Floats:
-        """Components on rows that are far apart, and lean towards those rows' categories."""
-        d, codes = self._d, self._codes[rows]
-        values = np.nan_to_num(self._images[rows])
+        """Components that sit on rows far apart, and lean towards those rows' categories."""
+        codes = self._rows.codes[rows]
+        values = np.nan_to_num(self._rows.images[rows])
         # Random coordinates put all the levels of a category about equally far apart.
-        places = self._generator.standard_normal((len(self._shares), 3)) * (EMBED / np.sqrt(3))
+        places = self._generator.standard_normal((len(self._shares), 3)) / np.sqrt(3)
         points = np.hstack([values, places[codes].reshape(len(rows), -1)])
-        (seeds,) = em.kmeans_plus_plus(points, self._weights[rows], 1, k, self._generator)
+        (seeds,) = em.kmeans_plus_plus(points, self._rows.weights[rows], 1, k, self._generator)
         state = single.repeat(k, axis=0)
-        state[:, 0], state[:, 1 : 1 + d] = 1 / k, values[seeds]
-        state[:, 1 + d : 1 + d + d * d] *= START_VARIANCE
-        probabilities = state[:, 1 + d + d * d :]
-        probabilities *= 1 - ONEHOT
-        probabilities[np.arange(k)[:, None], codes[seeds]] += ONEHOT
+        weights, means, covariances, probabilities = self._parts(state)
+        weights[:], means[:] = 1 / k, values[seeds]
+        covariances *= START_VARIANCE
+        probabilities *= 1 - START_PROBABILITY
+        probabilities[np.arange(k)[:, None], codes[seeds]] += START_PROBABILITY
         probabilities[:, 0] = 1
         return state
 
     def _fitted(
         self, state: Floats, rows: Ints, steps: int, prior_rows: float, factor: float
     ) -> Floats:
-        d, states = self._d, state[None].copy()
+        images, weights = self._rows.images.take(rows, axis=0), self._rows.weights[rows]
+        states, least_stds = state[None].copy(), np.full(self._d, LEAST_STD)
         table = em.EMTable(
-            self._codes[rows],
-            self._stops,
-            self._shares,
-            SLOT_ROWS,
-            prior_rows,
-            FADE * (d + 1),
-            factor,
+            self._rows.codes.take(rows, axis=0),
+            slot_stops=np.array([each.stop for each in self._slots], np.int64),
+            slot_shares=self._shares,
+            slot_rows=SLOT_ROWS,
+            covariance_rows=prior_rows,
+            fading_rows=FADING_ROWS_PER_COLUMN * (self._d + 1),
+            correlation_factor=factor,
         )
-        least_stds = np.full(d, LEAST_STD)
-        em.run_em(
-            self._images[rows], self._weights[rows], states, least_stds, "full", steps, 0, table
-        )
+        em.run_em(images, weights, states, least_stds, "full", steps, 0, table)
         return states[0]
 
     def _member(self, name: str, states: list[Floats]) -> Member:
-        d, mixtures, logs = self._d, [], []
-        for state, (rows, _) in zip(states, self._folds, strict=True):
-            gaussian, probabilities = np.hsplit(state, [1 + d + d * d])
-            means, covariances = gaussian[:, 1 : 1 + d].copy(), covariances_of(gaussian, d)
-            probabilities = self._with_rare_outcomes(probabilities, state[:, 0])
-            mixtures.append(
-                Mixture(Components(np.log(state[:, 0]), means, covariances), probabilities)
-            )
-            logs.append(table_sum(*mixtures[-1]).log_density(self._images[rows], self._codes[rows]))
-        return Member(name, mixtures, np.concatenate(logs))
+        mixtures = list(map(self._mixture, states))
+        logs = map(self._rows.log_density, mixtures, (fold.held_out for fold in self._folds))
+        return Member(name, mixtures, np.concatenate(list(logs)))
 
-    def _with_rare_outcomes(self, probabilities: Floats, weights: Floats) -> Floats:
-        """An outcome that a fold's training rows lack keeps half its share of the whole table."""
-        lacking = self._shares / 2 - np.einsum("k,ks->s", weights, probabilities)
-        raised, starts = (
-            probabilities + np.maximum(lacking, 0),
-            np.append(0, np.append(1, self._stops)[:-1]),
-        )
-        sizes = np.diff(starts, append=len(self._shares))
-        return raised / np.add.reduceat(raised, starts, axis=1).repeat(sizes, axis=1)
+    def _mixture(self, state: Floats) -> Mixture:
+        d, (weights, means, _, probabilities) = self._d, self._parts(state)
+        covariances = covariances_of(state[:, : 1 + d + d * d], d)
+        # An outcome that the fold's training rows lack keeps half its share of the whole table.
+        lacking = self._shares / 2 - (weights * probabilities).sum(axis=0)
+        probabilities = probabilities + np.maximum(lacking, 0)
+        for slots in self._slots:
+            probabilities[:, slots] /= probabilities[:, slots].sum(axis=1, keepdims=True)
+        return Mixture(Components(np.log(weights[:, 0]), means.copy(), covariances), probabilities)
+
+    def _parts(self, state: Floats) -> list[Floats]:
+        """Views of the weights, the means, the covariances and the probabilities."""
+        return np.hsplit(state, [1, 1 + self._d, 1 + self._d + self._d**2])
 
     def _score(self, member: Member) -> float:
         """The mean held-out log-density. Other members cover far rows, so their loss is capped."""
-        weights = np.concatenate([self._weights[fold.held_out] for fold in self._folds])
-        floor = np.median(member.held_out) - 10 - 2 * self._d
-        return float(np.average(np.maximum(member.held_out, floor), weights=weights))
+        rows = np.concatenate([fold.held_out for fold in self._folds])
+        log_factors = self._rows.log_factors[rows]
+        logs = member.held_out - log_factors  # on normalised columns, so that units set no cap
+        logs = np.maximum(logs, np.median(logs) - 10 - 2 * self._d)
+        return float(np.average(logs + log_factors, weights=self._rows.weights[rows]))
 
 
 def slot_shares(codes: Ints, weights: Floats, variables: Variables) -> Floats:

@@ -11,7 +11,7 @@ import numpy as np
 from densest._stats.normalisers import Normaliser
 from densest._types import Floats
 
-VIEWS = ("linear", "asinh", "normal scores")
+VIEWS = ("asinh", "linear", "normal scores")
 # "linear" bends at this many spreads, so that no value is too large to square.
 LINEAR_SPREADS = 1e4
 CENTRES = np.array([0, 0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.98, 1])  # as quantiles
@@ -19,13 +19,14 @@ SCALES = 2.0 ** np.arange(-7, 5)  # in spreads
 SEARCH_POINTS = 256  # quantiles on which those are compared
 KNOTS_PER_CUBE_ROOT = 2.5  # of the number of rows
 MOST_KNOTS = 64
-LEAST_ROWS = 0
+KNOT_COST = 2.0  # in nats: twice Akaike's, since the places of the knots are fitted too
+LEAST_ROWS = 10  # between two knots; fewer would make the density spiky
 OUTER_ROWS = 2  # lie beyond each of the outermost knots
 
 
 class FittedNormaliser(NamedTuple):
     normaliser: Normaliser
-    # What its parameters add to the mean log-likelihood of the rows that chose them (Akaike).
+    # What its parameters add to the mean log-likelihood of the rows that chose them.
     optimism: float
 
 
@@ -52,11 +53,11 @@ def fit_normalisers(
     asinh = _standardised(x, weights, *_best_asinh(points, np.interp(CENTRES, ranks, x), spread))
     scores = _normal_scores(asinh, x, ranks, size)
     return [
+        FittedNormaliser(asinh, 1 / size),
         FittedNormaliser(
             _standardised(x, weights, median, min(LINEAR_SPREADS * spread, 1e300)), 0.0
         ),
-        FittedNormaliser(asinh, 1 / size),
-        FittedNormaliser(scores, max(len(scores.knots) - 2, 1) / size),
+        FittedNormaliser(scores, KNOT_COST * max(len(scores.knots) - 2, 1) / size),
     ]
 
 
@@ -80,17 +81,9 @@ def _standardised(x: Floats, weights: Floats, centre: float, scale: float) -> No
 
 
 def _normal_scores(asinh: Normaliser, x: Floats, ranks: Floats, size: float) -> Normaliser:
-    from scipy.special import ndtr, ndtri
+    from scipy.special import ndtr
 
-    count = int(min(KNOTS_PER_CUBE_ROOT * size ** (1 / 3) + 1, size / 4, MOST_KNOTS))
-    if count < 3:
-        return asinh
-    heights = np.linspace(1, -1, count) * ndtri(OUTER_ROWS / size)
-    if LEAST_ROWS:
-        z = np.linspace(1, -1, 257) * ndtri(OUTER_ROWS / size)
-        pieces = np.minimum((count - 1) / 256, np.diff(ndtr(z)) * size / LEAST_ROWS)
-        total = np.append(0, pieces.cumsum())
-        heights = np.interp(np.linspace(0, total[-1], int(total[-1]) + 1), total, z)
+    heights = _knot_heights(size)
     knots = np.interp(ndtr(heights), ranks, _bent(x, asinh.centre, asinh.scale))
     is_distinct = np.diff(knots, prepend=-np.inf) * asinh.slopes > 1e-9
     if is_distinct.sum() < 3:
@@ -99,6 +92,19 @@ def _normal_scores(asinh: Normaliser, x: Floats, ranks: Floats, size: float) -> 
     inverse_secants = np.pad(np.diff(knots) / np.diff(heights), 1, "edge")
     slopes = 2 / (inverse_secants[1:] + inverse_secants[:-1])
     return Normaliser(asinh.centre, asinh.scale, knots, heights, slopes)
+
+
+def _knot_heights(size: float) -> Floats:
+    """Normal scores that are evenly spaced, but further apart where the tails have few rows."""
+    from scipy.special import ndtr, ndtri
+
+    if size < 2 * (OUTER_ROWS + LEAST_ROWS):
+        return np.zeros(1)
+    scores = np.linspace(1, -1, 257) * ndtri(OUTER_ROWS / size)
+    most_pieces = min(KNOTS_PER_CUBE_ROOT * size ** (1 / 3), MOST_KNOTS - 1)
+    pieces = np.minimum(most_pieces / 256, np.diff(ndtr(scores)) * size / LEAST_ROWS)
+    before = np.append(0, pieces.cumsum())
+    return np.interp(np.linspace(0, before[-1], int(before[-1]) + 1), before, scores)
 
 
 def _bent(x: Floats, centre: float, scale: float) -> Floats:

@@ -59,10 +59,10 @@ class WeightedRows(NamedTuple):
         return Samples.of(np.ascontiguousarray(points), self.weights, sampling=self.sampling)
 
 
-def folds_and_size(data: WeightedRows, has_ordered: bool) -> tuple[list[Fold], float]:
+def folds_and_size(data: WeightedRows, has_values: bool) -> tuple[list[Fold], float]:
     """Folds that keep dependent rows together, and the number of independent rows."""
     n, d = data.rows.shape
-    if not has_ordered and not data.sampling.is_serial:
+    if not has_values and not data.sampling.is_serial:
         # Rows of categories alone are equal by chance, and are not repeats of one observation.
         data, d = data._replace(rows=np.arange(float(n))[:, None]), 1
     recording = Recording(data.as_samples(list(range(d))))

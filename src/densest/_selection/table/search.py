@@ -1,13 +1,15 @@
 """The whole fit of a mixed table: describe its columns, fit the members, and blend them."""
 
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from densest._fits.table.blend import Blend
 from densest._fits.table.fit import HeldOut, TableFit
-from densest._fits.table.view import EVERY_FOLD, View, normalised, table_sum
-from densest._selection.table.members import Member, MemberSearch, Mixture, slot_shares
+from densest._fits.table.view import EVERY_FOLD, View, joined, normalised
+from densest._selection.table.members import Member, MemberSearch, Mixture, ViewRows, slot_shares
 from densest._selection.table.normalisers import VIEWS, FittedNormaliser
 from densest._selection.table.rows import ENOUGH_HELD_OUT, WeightedRows, folds_and_size
 from densest._selection.table.variables import describe_category, describe_ordered, empty_category
@@ -17,14 +19,14 @@ from densest._stats.domain import Domain
 from densest._stats.folds import Fold
 from densest._stats.normalisers import Normaliser
 from densest._stats.variables import Variable, Variables
-from densest._types import Floats, Generator
+from densest._types import Floats, Generator, Ints
 from densest._validation.encoding import CategoryEncoding, TableEncoding
 
 MOST_ROWS = 1 << 17  # a longer table is subsampled
-# The broad member, which gives any row a fair density: independent normals in the asinh view. The
+# The broad member, which gives any row a fair density: independent normals in the first view. The
 # wider ones are so light that they are seldom drawn.
 BROAD_STDS, BROAD_WEIGHTS = np.array([1.5, 3, 9]), np.array([0.9899, 0.01, 0.0001])
-BROAD_VIEW = VIEWS.index("asinh")
+BROAD = "broad"
 
 
 class Description(NamedTuple):
@@ -34,10 +36,22 @@ class Description(NamedTuple):
     variables: Variables
     normalisers: list[list[FittedNormaliser]]  # for each ordered column, and each view
 
+    @property
+    def has_values(self) -> bool:
+        """Whether any column has values other than categories and atoms."""
+        return any(each.lattice.step < np.inf for each in self.variables.ordered.values())
+
+    def normalisers_of(self, view: int) -> tuple[Normaliser, ...]:
+        return tuple(each[view].normaliser for each in self.normalisers)
+
 
 class Candidate(NamedTuple):
     view: int
     member: Member
+
+    @property
+    def n_components(self) -> int:
+        return sum(len(each.probabilities) for each in self.member.mixtures)
 
 
 def describe(data: WeightedRows, encoding: TableEncoding, domain: Domain) -> Description:
@@ -60,49 +74,44 @@ def describe(data: WeightedRows, encoding: TableEncoding, domain: Domain) -> Des
 
 
 def fit_table(data: WeightedRows, description: Description, generator: Generator) -> TableFit:
-    data, variables = data.at_most(MOST_ROWS), description.variables
-    has_ordered = any(each.lattice.step < np.inf for each in variables.ordered.values())
-    folds, size = folds_and_size(data, has_ordered)
+    data, encoding = data.at_most(MOST_ROWS), description.encoding
+    folds, size = folds_and_size(data, description.has_values)
     weights = data.weights * (size / data.weights.sum())
-    split = variables.split(data.rows, generator)
-    held = np.concatenate([np.zeros(0, np.int64), *(fold.held_out for fold in folds)])
-
-    broad = _broad_mixture(len(variables.ordered), slot_shares(split.codes, weights, variables))
-    views = [
-        tuple(each[view].normaliser for each in description.normalisers)
-        for view in range(len(VIEWS))
-    ]
-    candidates, scores = [], []
-    for view in sorted(range(len(VIEWS)), key=lambda view: view != BROAD_VIEW)[
-        : None if has_ordered else 1
-    ]:
-        images, log_jacobians = normalised(split.values, views[view])
-        members = []
-        if view == BROAD_VIEW:
-            logs = table_sum(*broad).log_density(images[held], split.codes[held])
-            members.append(Member("broad", [broad], logs))
-        if folds and not variables.is_empty.all():
-            members += MemberSearch(
-                images, split.codes, weights, variables, folds, generator
-            ).members()
-        optimism = sum(each[view].optimism for each in description.normalisers)
-        candidates += [Candidate(view, member) for member in members]
-        scores += [member.held_out + log_jacobians[held] - optimism for member in members]
-
+    candidates = list(_candidates(data.rows, weights, folds, description, generator))
     shares = np.ones(1)
     if len(candidates) > 1:
-        sizes = [
-            sum(len(each.probabilities) for each in member.mixtures) for _, member in candidates
-        ]
-        shares = stack(np.array(scores), weights[held], np.array(sizes), min(1 / size, 0.5))
+        held_out = np.array([each.member.held_out for each in candidates])
+        sizes = np.array([each.n_components for each in candidates])
+        shares = stack(held_out, weights[_held_out_rows(folds)], sizes, min(1 / size, 0.5))
     order = np.argsort(-shares, kind="stable")[: np.count_nonzero(shares)]
     chosen = [candidates[place] for place in order]
-    names = tuple(member.name + f", {VIEWS[view]}" * has_ordered for view, member in chosen)
-    blend = Blend(variables, _views(chosen, shares[order], views))
-    encoding = description.encoding
+    names = tuple(
+        member.name + f", {VIEWS[view]}" * description.has_values for view, member in chosen
+    )
+    blend = Blend(description.variables, _views(chosen, shares[order], description))
     return TableFit(
         encoding.columns, encoding, blend, names, _held_out(data, folds), n_effective=size
     )
+
+
+def _candidates(
+    rows: Floats, weights: Floats, folds: list[Fold], description: Description, generator: Generator
+) -> Iterator[Candidate]:
+    """The broad member, and then those of each view."""
+    variables, best_score = description.variables, -np.inf
+    split = variables.split(rows, generator)
+    for view in range(len(VIEWS) if description.has_values else 1):
+        images, log_jacobians = normalised(split.values, description.normalisers_of(view))
+        optimism = sum(each[view].optimism for each in description.normalisers)
+        view_rows = ViewRows(images, split.codes, weights, log_jacobians - optimism)
+        if view == 0:
+            broad = _broad_mixture(images.shape[1], slot_shares(split.codes, weights, variables))
+            logs = view_rows.log_density(broad, _held_out_rows(folds))
+            yield Candidate(view, Member(BROAD, [broad], logs))
+        if folds and not variables.is_empty.all():
+            search = MemberSearch(view_rows, variables, folds, generator)
+            yield from (Candidate(view, member) for member in search.members(best_score))
+            best_score = max(best_score, search.best_score)
 
 
 def _broad_mixture(d: int, shares: Floats) -> Mixture:
@@ -111,29 +120,31 @@ def _broad_mixture(d: int, shares: Floats) -> Mixture:
     return Mixture(gaussians, np.tile(shares, (len(BROAD_STDS), 1)))
 
 
-def _views(
-    chosen: list[Candidate], shares: Floats, normalisers: list[tuple[Normaliser, ...]]
-) -> tuple[View, ...]:
+def _views(chosen: list[Candidate], shares: Floats, description: Description) -> tuple[View, ...]:
     """The members' components, gathered by view. A member is the mean of its folds' mixtures."""
-    parts: dict[int, list[tuple[np.ndarray, ...]]] = {}
+    parts: dict[int, list[View]] = {}
     for index, ((view, member), share) in enumerate(zip(chosen, shares, strict=True)):
         for fold, (gaussians, probabilities) in enumerate(member.mixtures):
-            log_weights = gaussians.log_weights + np.log(share / len(member.mixtures))
-            labels = np.full(
-                (2, len(log_weights)), [[index], [EVERY_FOLD if member.name == "broad" else fold]]
+            k, log_share = len(probabilities), np.log(share / len(member.mixtures))
+            part = View(
+                description.normalisers_of(view),
+                replace(gaussians, log_weights=gaussians.log_weights + log_share),
+                probabilities,
+                members=np.full(k, index),
+                folds=np.full(k, EVERY_FOLD if member.name == BROAD else fold),
             )
-            arrays = log_weights, gaussians.means, gaussians.covariances, probabilities, *labels
-            parts.setdefault(view, []).append(arrays)
-    joined = {view: [*map(np.concatenate, zip(*own, strict=True))] for view, own in parts.items()}
-    return tuple(
-        View(normalisers[view], Components(*own[:3]), *own[3:]) for view, own in joined.items()
-    )
+            parts.setdefault(view, []).append(part)
+    return tuple(map(joined, parts.values()))
+
+
+def _held_out_rows(folds: list[Fold]) -> Ints:
+    return np.concatenate([np.zeros(0, np.int64), *(fold.held_out for fold in folds)])
 
 
 def _held_out(data: WeightedRows, folds: list[Fold]) -> HeldOut | None:
     if not folds:
         return None
-    rows = np.concatenate([fold.held_out for fold in folds])
+    rows = _held_out_rows(folds)
     labels = np.arange(len(folds)).repeat([len(fold.held_out) for fold in folds])
     kept = np.arange(0, len(rows), 1 + len(rows) // (2 * ENOUGH_HELD_OUT))
     return HeldOut(data.rows[rows[kept]], data.weights[rows[kept]], labels[kept], len(folds))

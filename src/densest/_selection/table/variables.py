@@ -16,9 +16,9 @@ MOST_OUTCOMES = 256  # of a category; the rarer levels share one more
 UNSEEN_ROWS = 0.5  # all unseen values together are as likely as this many rows
 # An atom has this share of its column, and this many times the rows of the values beside it.
 ATOM_SHARE, ATOM_RATIO = 0.03, 4
+HEAP_STEPS = 5  # so many count as beside it, since people round some values more coarsely
 MOST_DECIMALS = 9
-# Of the gap between a bound and the nearest row, so that it holds that fraction of one row's mass.
-FLAT_FRACTION = 1 / 16
+FLAT_ROWS = 1 / 8  # the mass, in rows, beside a bound over which the density is constant
 
 
 def describe_category(column: WeightedRows, n_levels: int) -> Categorical:
@@ -76,8 +76,11 @@ def _is_atom(recording: Recording) -> Flags:
     values, counts = distinct.points, distinct.counts
     if len(values) <= 2:
         return np.full(len(values), len(values) == 1 or counts.sum() > 3)
-    is_next = np.diff(values) <= 1.5 * recording.steps[0]
-    beside = np.maximum(np.append(counts[1:] * is_next, 1), np.append(1, counts[:-1] * is_next))
+    beside = np.ones(len(values))
+    for lag in range(1, HEAP_STEPS + 1):
+        is_near = values[lag:] - values[:-lag] <= (HEAP_STEPS + 0.5) * recording.steps[0]
+        beside[lag:] = np.maximum(beside[lag:], counts[:-lag] * is_near)
+        beside[:-lag] = np.maximum(beside[:-lag], counts[lag:] * is_near)
     # Where all rows are repeated, as in a chain, so is the typical value.
     beside = np.maximum(beside, np.quantile(counts, 0.25, method="lower"))
     is_frequent = distinct.weights >= ATOM_SHARE * distinct.weights.sum()
@@ -114,14 +117,15 @@ def _fitted_support(variable: Ordered, values: Floats, size: float) -> Support:
     if support.cut is not None:
         support = replace(support, cut=_cut(support, values))
     gaps = support.gaps(values)[0]
-    inner = gaps[gaps > 0] if gaps.any() else np.array([min(variable.atom_width, support.width / 2)])
-    nearest = float(inner.min())
+    inner = (
+        gaps[gaps > 0] if gaps.any() else np.array([min(variable.atom_width, support.width / 2)])
+    )
+    nearest = np.sort(inner)[:4]
+    margin, row_gap = float(nearest[0] / 2), float(nearest[-1] / 4)
     if gaps.min() < resolution:  # the fit spreads these values right up to the bound
-        margin, nearest = resolution / 4, resolution / size
-    else:
-        margin = nearest / 2
-    scale = float(np.quantile(inner, 0.25))
-    return replace(support, scale=scale, margin=margin, flat_gap=FLAT_FRACTION * nearest)
+        margin, row_gap = resolution / 4, resolution / size
+    flat_gap, scale = FLAT_ROWS * row_gap, float(np.median(inner))
+    return replace(support, scale=scale, margin=max(margin, flat_gap), flat_gap=flat_gap)
 
 
 def _cut(support: Support, values: Floats) -> float:

@@ -9,6 +9,7 @@ from densest._types import Floats
 
 STEPS = 50  # of EM. Stopping short of the maximum spreads the weight over near equals
 LEAST_WEIGHT = 0.01
+COMPONENT_COST = 1e-5  # the nats a row that a member must earn for each of its components
 MOST_COMPONENTS = 640  # in the whole blend, which bounds the cost of a query
 
 
@@ -19,23 +20,28 @@ def stack(held_out: Floats, row_weights: Floats, sizes: Floats, least_first: flo
     """
     ratios = np.exp(np.maximum(held_out - held_out.max(axis=0), -600))
     row_weights = row_weights / row_weights.sum()
-    weights = _steps(np.full(len(ratios), 1 / len(ratios)), ratios, row_weights, STEPS)
+    weights, steps = np.full(len(ratios), 1 / len(ratios)), STEPS
+    weights[0] = least_first  # it grows at once if some row needs it
     while True:
-        optional = np.flatnonzero(weights[1:]) + 1
-        if (weights[optional] < LEAST_WEIGHT).any():
-            weights[optional[weights[optional] < LEAST_WEIGHT]] = 0
-        elif sizes[optional].sum() > MOST_COMPONENTS:
-            weights[optional[np.argmin(weights[optional] / sizes[optional])]] = 0
-        else:
-            break
-        weights[0] = max(weights[0], least_first)
-        weights = _steps(weights, ratios, row_weights, STEPS // 10)
-    weights[0] = max(weights[0], least_first)
-    return weights / weights.sum()
+        for _ in range(steps):
+            blend = np.einsum("m,mr->r", weights, ratios)
+            weights = weights * np.einsum("mr,r->m", ratios, row_weights / blend)
+        weights[0], steps = max(weights[0], least_first), STEPS // 10
+        weights /= weights.sum()
+        others = np.flatnonzero(weights[1:]) + 1
+        if not len(others):
+            return weights
+        if (weights[others] < LEAST_WEIGHT).any():
+            weights[others[weights[others] < LEAST_WEIGHT]] = 0
+            continue
+        earnings = _losses(weights, ratios, row_weights)[others] / sizes[others]
+        if earnings.min() >= COMPONENT_COST and sizes[others].sum() <= MOST_COMPONENTS:
+            return weights
+        weights[others[earnings.argmin()]] = 0
 
 
-def _steps(weights: Floats, ratios: Floats, row_weights: Floats, count: int) -> Floats:
-    for _ in range(count):
-        blend = np.einsum("m,mr->r", weights, ratios)
-        weights = weights * np.einsum("mr,r->m", ratios, row_weights / blend)
-    return weights
+def _losses(weights: Floats, ratios: Floats, row_weights: Floats) -> Floats:
+    """The fall in mean log-likelihood if each member's weight went to the others."""
+    terms = weights[:, None] * ratios
+    remaining = np.maximum(1 - terms / terms.sum(axis=0), 1e-12)
+    return np.log(np.maximum(1 - weights, 1e-12)) - (np.log(remaining) * row_weights).sum(axis=1)
