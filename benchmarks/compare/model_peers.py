@@ -6,6 +6,7 @@ import boost_histogram as bh
 import numpy as np
 from scipy.stats import gaussian_kde, multivariate_normal, rv_histogram
 from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
+from sklearn.ensemble import HistGradientBoostingRegressor, IsolationForest
 from sklearn.feature_selection import mutual_info_regression
 from sklearn.mixture import GaussianMixture
 from sklearn.model_selection import GridSearchCV
@@ -13,7 +14,7 @@ from sklearn.neighbors import KernelDensity, KNeighborsClassifier
 from statsmodels.nonparametric.kernel_density import KDEMultivariate
 
 from ..suite.workloads.features import with_target
-from ..suite.workloads.models import fitted_attribute, second_class
+from ..suite.workloads.models import SHARES, fitted_attribute, second_class
 from .timing import CORES, Peer
 
 
@@ -46,6 +47,20 @@ def _mixture_by_bic(p):
         fits.append(_mixture(p, len(fits) + 1))
         scores.append(fits[-1].bic(p.X))
     return fits[np.argmin(scores)]
+
+
+def _best_of_ten_mixtures(p):
+    return min((_mixture(p, count) for count in range(1, 11)), key=lambda fit: fit.bic(p.X))
+
+
+def _boosted_quantiles(p):
+    models = [
+        HistGradientBoostingRegressor(loss="quantile", quantile=share, random_state=0)
+        for share in SHARES
+    ]
+    for model in models:
+        model.fit(p.X[:, 1:], p.X[:, 0])
+    return lambda Q: [model.predict(Q[:, 1:]) for model in models][1]
 
 
 def _jobs(p):
@@ -86,6 +101,13 @@ def statsmodels_rule(rule):
 
 BOOST_HISTOGRAM = Peer("boost-histogram", _boost_histogram)
 EM = _fits("scikit-learn", _em, "means_")
+TEN_MIXTURES = _fits("scikit-learn, 1 to 10 components", _best_of_ten_mixtures, "means_")
+ISOLATION_FOREST = Peer(
+    "`IsolationForest`",
+    lambda p: IsolationForest(random_state=0).fit(p.X).score_samples,
+    one_core=True,
+)
+BOOSTED_QUANTILES = Peer("three boosted models", _boosted_quantiles)
 KNN_CLASSIFIER = Peer("scikit-learn", _knn_classifier, by_query=True, is_tree=True)
 MUTUAL_INFO = Peer(
     "scikit-learn",

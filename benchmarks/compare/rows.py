@@ -140,6 +140,12 @@ GROUPS = {
         *(versus(f"histogram-d{d}", 2, model_peers.BOOST_HISTOGRAM) for d in (1, 2, 3)),
         versus("mixture-d2", 10, model_peers.EM),
         versus("mixture-d16", 6, model_peers.EM),
+        versus("mixture-skewed", 3, model_peers.TEN_MIXTURES),
+    ],
+    "tables": [
+        versus("table-fit", 2, model_peers.TEN_MIXTURES),
+        versus("table-logpdf", 1, model_peers.ISOLATION_FOREST),
+        versus("table-quantile", 0.2, model_peers.BOOSTED_QUANTILES),
     ],
     "small": [
         versus("one-query", 4, peers.SCIPY_KDE),

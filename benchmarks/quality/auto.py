@@ -52,24 +52,16 @@ def print_likelihood(buckets, installed, count=40):
 
 def print_bounded(seed, installed, repeats=10):
     fits = {"AutoDensity": lambda x, *ends: fit(x, bounds=ends)}
+    fits |= {"kde1d (R)": peers.kde1d} if "mclust" in installed else {}  # both are R's
     if installed and find_spec("pyvinecopulib"):
         from .table_peers import kde1d
 
-        fits["kde1d"] = kde1d
+        fits["kde1d (port)"] = kde1d
     print(f"\nKL at n = 2,000 with bounds\n{'':16}", *(f"{label:>12}" for label in fits))
     rng = np.random.default_rng(seed)
     for name, (truth, ends) in BOUNDED.items():
-        points = truth.ppf((np.arange(5000) + 0.5) / 5000)
         samples = truth.rvs((1 if is_smoke_run() else repeats, 2000), random_state=rng)
-        errors = [
-            np.median(
-                [
-                    np.mean(truth.logpdf(points) - log_density(own(x, *ends), points))
-                    for x in samples
-                ]
-            )
-            for own in fits.values()
-        ]
+        errors = [np.median([_kl(truth, own(x, *ends)) for x in samples]) for own in fits.values()]
         print(f"{name:16}", *(f"{error:12.4f}" for error in errors))
 
 
@@ -79,8 +71,8 @@ def print_draws(buckets, installed, count=16):
     drawers = {"Gaussian copula": table_peers.gaussian_copula_draws}
     if installed and table_peers.ARF_PYTHON.exists():
         drawers["arfpy"] = table_peers.arf_draws
-    rows = []
-    for name, train, test in _first(_mixed_tables(buckets), count):
+    rows, tables = [], list(_first(_mixed_tables(buckets), count))
+    for name, train, test in tables:
         ours = table_peers.as_numbers(fit(train).sample(len(train), 0))
         test, known = (
             table_peers.as_numbers(test),
@@ -97,7 +89,9 @@ def print_draws(buckets, installed, count=16):
     for label, own in zip(["AutoDensity", *drawers], aucs.T, strict=True):
         print(f"{label:16} mean {np.nanmean(own):.3f}, median {np.nanmedian(own):.3f}", end="")
         print(f", above ours on {np.mean(own > aucs[:, 0]):.0%}" * (label in drawers))
-    print(f"Copies of training rows, beyond new rows' share: at most {copies.max():+.1%}")
+    print(f"Copies of training rows, beyond new rows' share: median {np.median(copies):+.1%}")
+    for (name, *_), excess in zip(tables, copies, strict=True):
+        print(f"  {name}: {excess:+.0%}\n" * bool(excess > 0.05), end="")
 
 
 def print_predictions(buckets, count=30):
@@ -155,6 +149,12 @@ def print_untouched(buckets, count=200):
         print(
             "New rows outside the 90% and 99% levels: {:.1%} and {:.1%}".format(*np.mean(alarms, 0))
         )
+
+
+def _kl(truth, model):
+    """A point costs at most 10 nats, since kde1d's density ends near the last sample."""
+    points = truth.ppf((np.arange(5000) + 0.5) / 5000)
+    return np.minimum(truth.logpdf(points) - log_density(model, points), 10).mean()
 
 
 def _first(items, count):

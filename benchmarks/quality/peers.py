@@ -1,7 +1,7 @@
 """The fits that are compared. Each maps rows to a fitted density, or to None if it does not apply.
 
-R's `ks` and `mclust` need an `Rscript` that has them on the PATH:
-`micromamba create -p build/R -c conda-forge r-ks r-mclust`. That folder is searched too.
+R's `ks`, `mclust` and `kde1d` need an `Rscript` that has them on the PATH:
+`micromamba create -p build/R -c conda-forge r-ks r-mclust r-kde1d`. That folder is searched too.
 """
 
 import logging
@@ -27,6 +27,7 @@ fits <- list(
   ks = function(x) if (ncol(x) == 1) hpi(x[, 1])^2 else Hpi(x),
   mclust = function(x, ...) with(Mclust(x, verbose = FALSE, ...)$parameters, c(
     pro, mean, if (ncol(x) == 1) rep_len(variance$sigmasq, length(pro)) else variance$sigma)),
+  kde1d = function(x) kde1d::dkde1d(x[-(1:3)][-(1:x[3])], kde1d::kde1d(x[3 + 1:x[3]], x[1], x[2])),
   quick_mclust = function(x) fits$mclust(x, control = emControl(itmax = c(500, 50))))
 input <- file("stdin", "r")
 while (length(line <- readLines(input, 1))) {
@@ -79,6 +80,12 @@ def getdist(X):
 
 def ks(X):
     return ds.KDE(_ask_r("ks", X).reshape(X.shape[1], -1)).fit(X)
+
+
+def kde1d(x, low, high):
+    """R is asked for values, so each call fits again."""
+    settings = [np.nan if end is None else end for end in (low, high)] + [len(x)]
+    return SimpleNamespace(pdf=lambda Q: _ask_r("kde1d", np.r_[settings, x, Q][:, None]))
 
 
 def quick_mclust(X):

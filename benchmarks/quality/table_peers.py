@@ -1,7 +1,7 @@
 """The peers of `AutoDensity`.
 
-pyvinecopulib gives the vine copula and kde1d. arfpy needs older libraries, so it runs in an
-environment of its own, if that exists:
+pyvinecopulib gives the vine copula, and a port of kde1d. arfpy needs older libraries, so it runs
+in an environment of its own, if that exists:
 
     python -m venv build/arf
     build/arf/bin/pip install arfpy "numpy<2" "pandas<2.2" "scikit-learn<1.5"

@@ -24,6 +24,10 @@ CODES = {
     "C3": "knn-classifier",
     **{f"D1-d{d}": f"default-d{d}" for d in (1, 2, 3)},
     "D2": "small-default",
+    "D3": "mixture-skewed",
+    "G1": "table-fit",
+    "G2-logpdf": "table-logpdf",
+    "G2-quantile": "table-quantile",
 }
 
 
