@@ -50,6 +50,14 @@ def test_classifier(run):
     assert run("classifier")["accuracy"] > 0.95
 
 
+def test_messy_table(run):
+    found = run("messy_table")
+    assert found["draws"].dtypes.equals(found["penguins"].dtypes)
+    assert not found["filled"].isna().any(axis=None)
+    assert 0.8 < found["share_inside"] < 0.98
+    assert np.median(found["high"] - found["low"]) < 1300  # half the range without the other cells
+
+
 def test_hot_spots(run):
     spots = run("hot_spots")["spots"][["latitude", "longitude"]]
     greece, honshu = (39, 22), (37, 141)
