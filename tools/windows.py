@@ -92,8 +92,9 @@ def wine_python(workspace, prefix):
     run(*COMPILER, *LINK_FLAGS, "-shared", "prng.c", "-o", "bcryptprimitives.dll", cwd=home)
     variables = (
         f"WINEPREFIX={TOOLS}/wine WINEDEBUG=-all WINEPATH=Z:{home}/Library/bin "
-        # NumPy needs functions that only Microsoft's C runtime has.
-        "WINEDLLOVERRIDES='mscoree,mshtml=;ucrtbase=n,b'"
+        # NumPy needs Microsoft's C runtime. After a crash, the debugger would wait for ever.
+        "WINEDLLOVERRIDES='mscoree,mshtml,winedbg.exe=;ucrtbase=n,b' "
+        "MPLBACKEND=agg"  # Tk crashes without a display
     )
     # Python cannot start under Wine if a standard stream is a file.
     command = f'{variables} wine {home}/python.exe "$@" </dev/null 2>&1 | cat'

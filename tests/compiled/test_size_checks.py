@@ -704,7 +704,7 @@ def stub_entry_points():
     for path in Path(_compiled.__file__).parent.glob("*.pyi"):
         if path.stem in ("constants", "runtime"):  # these take no arguments
             continue
-        for node in ast.parse(path.read_text()).body:
+        for node in ast.parse(path.read_text("utf-8")).body:
             if isinstance(node, ast.FunctionDef | ast.ClassDef):
                 yield f"{path.stem}.{node.name}"
             if isinstance(node, ast.ClassDef):

@@ -45,7 +45,7 @@ def test_a_compiler_without_the_instruction_sets_makes_the_baseline_build(tmp_pa
 
 def test_the_docs_upgrade_pip_before_they_use_its_groups():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        before, found, _ = page.read_text().partition("pip install --group")
+        before, found, _ = page.read_text("utf-8").partition("pip install --group")
         assert not found or "pip>=25.1" in before, page
 
 

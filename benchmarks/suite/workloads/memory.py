@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+import sys
 from pathlib import Path
 
 CLEAR_REFS = Path("/proc/self/clear_refs")
@@ -10,7 +11,7 @@ CLEAR_REFS = Path("/proc/self/clear_refs")
 
 def with_extra_memory(call):
     """The call's result, and the rise in peak resident bytes during it (None off Linux)."""
-    if not os.access(CLEAR_REFS, os.W_OK):
+    if sys.platform != "linux" or not os.access(CLEAR_REFS, os.W_OK):
         return call(), None
     # Freed memory that is still resident could be reused unseen, so glibc is asked to return it.
     if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):

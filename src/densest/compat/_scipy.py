@@ -150,8 +150,9 @@ class gaussian_kde(DropIn, stats.gaussian_kde):
         is_supported = (
             points.ndim == 2
             and points.dtype.kind in "iuf"
-            and points.dtype.itemsize <= 8
-            and self.covariance.dtype == np.float64
+            # A long double is known by its code, since on some platforms it has 8 bytes.
+            and points.dtype.char != "g"
+            and self.covariance.dtype.char == "d"
             and all(0 < entry < np.inf for entry in self.cho_cov.diagonal().tolist())
         )
         if not is_supported or not (len(points) == self.d or points.shape == (1, self.d)):
