@@ -12,7 +12,7 @@ import densest as ds
 
 DOCS = Path(__file__).parent
 EXAMPLES = DOCS.parent / "examples"
-WORKED = ["scatter", "anomalies", "posterior", "classifier", "hot_spots", "messy_table"]
+WORKED = ["scatter", "anomalies", "drift", "posterior", "classifier", "hot_spots", "messy_table"]
 
 
 def save(name: str) -> None:

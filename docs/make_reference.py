@@ -12,6 +12,7 @@ SECTIONS = {
     "Nonparametric densities": ["KDE", "ParzenWindow", "KNNDensity", "SphericalKDE", "Histogram"],
     "Parametric densities": ["Gaussian", "NormalPrior", "NormalInverseWishart", "GaussianMixture"],
     "Classifiers": ["BayesClassifier", "KNNClassifier"],
+    "Outliers": ["OutlierDetector"],
     "Information": ["entropy", "mutual_information", "kl_divergence"],
     "Functions": ["plot", "progress", "show_config"],
     "Drop-in classes": ["compat.gaussian_kde", "compat.KernelDensity"],

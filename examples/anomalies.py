@@ -1,4 +1,4 @@
-"""Entry errors in a table of mixed units with duplicate rows, found by leave-one-out density."""
+"""Entry errors in a table of mixed units with duplicate rows, and the cell at fault in each."""
 
 from pathlib import Path
 
@@ -10,15 +10,17 @@ import densest as ds
 # Carats, dollars and millimetres, from ggplot2's diamonds; see data/README.md.
 diamonds = pd.read_csv(Path(__file__).parent / "data/diamonds.csv")
 
-# Duplicates would raise each other's leave-one-out density, so merge them into one weighted row.
-rows = diamonds.value_counts(sort=False).reset_index(name="copies")
-model = ds.KDE().fit(rows[diamonds.columns], sample_weight=rows["copies"], weight_kind="counts")
-rows["log_density"] = model.loo_logpdf()
-suspects = rows.nsmallest(5, "log_density")
-print(suspects.round(2).to_string(index=False))
+detector = ds.OutlierDetector().fit(diamonds)
+p_values = pd.Series(detector.training_p_values_, diamonds.index).nsmallest(8)
+suspects = diamonds.loc[p_values.index]
+at_fault = detector.explain(suspects).idxmax(axis=1)
+print(suspects.assign(p_value=p_values.round(4), at_fault=at_fault).to_string())
 
-ax = ds.plot(model, columns=["length", "depth"], coverage=0.99)
-ax.scatter("length", "depth", data=suspects, s=70, fc="none", ec="C3", label="least likely")
-ax.set(xlim=(-0.5, 10), ylim=(-0.4, 6.5), xlabel="length (mm)", ylabel="depth (mm)")
-ax.legend(frameon=False, loc="upper left")
+_, ax = plt.subplots(figsize=(6.4, 4.2), layout="constrained")
+ax.scatter("length", "depth", data=diamonds, s=4, color="0.5", label=None)
+for column, rows in suspects.groupby(at_fault):
+    (rings,) = ax.plot("length", "depth", "o", data=rows, ms=10, mfc="none", mew=1.5)
+    rings.set_label(column)
+ax.set(xlabel="length (mm)", ylabel="depth (mm)")
+ax.legend(title="most surprising cell", frameon=False, loc="upper left")
 plt.show()

@@ -11,7 +11,8 @@ import densest as ds
 quakes = pd.read_csv(Path(__file__).parent / "data/earthquakes.csv")
 model = ds.SphericalKDE(bandwidth=300).fit(quakes[["latitude", "longitude"]])  # km
 
-spots = pd.DataFrame(model.modes()[:5], columns=["latitude", "longitude"])
+# The peaks whose surroundings hold at least 4% of the earthquakes.
+spots = pd.DataFrame(model.modes(min_share=0.04), columns=["latitude", "longitude"])
 spots["per_million_km2"] = model.pdf(spots) * len(quakes) * 1e6
 print(spots.round(1).to_string(index=False))
 

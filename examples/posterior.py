@@ -1,4 +1,4 @@
-"""A bounded posterior from weighted draws: its density, quantiles, mode and new draws."""
+"""A bounded posterior from weighted draws: its median, shortest interval, mode and new draws."""
 
 from pathlib import Path
 
@@ -21,10 +21,10 @@ misfit = (precision * (effect - mean[:, None]) ** 2).sum(axis=1)
 weight = np.sqrt(precision.prod(axis=1) / precision.sum(axis=1)) * np.exp(-misfit / 2)
 
 posterior = ds.KDE(bounds=(0, 40)).fit(tau, sample_weight=weight)
-low, median, high = posterior.ppf([0.05, 0.5, 0.95])
-mode = posterior.modes()[0, 0]
+median, mode = posterior.ppf(0.5), posterior.modes(min_share=0.05)[0, 0]
+((low, high),) = posterior.hdi(0.9)  # the shortest range that holds 90%
 draws = posterior.sample(1000, random_state=0)  # unweighted, and inside the bounds
-print(f"Median {median:.1f}, 90% between {low:.1f} and {high:.1f}, mode {mode:.1f}")
+print(f"Median {median:.1f}, densest 90% between {low:.1f} and {high:.1f}, mode {mode:.1f}")
 print(f"P(τ > 20) = {posterior.sf(20):.3f}; the least of 1000 draws is {draws.min():.3f}")
 
 ax = ds.plot(posterior, coverage=[0.5, 0.9], show_samples=False)

@@ -18,6 +18,7 @@ dots = ax.scatter(*geyser.to_numpy()[order].T, c=density[order], s=16)
 ax.figure.colorbar(dots, label="density (per min²)")
 ax.set(xlabel="eruption (min)", ylabel="wait for the next (min)")
 
-half, most = model.levels([0.5, 0.9])
-print(f"Contours at densities of {half:.4f} (50%) and {most:.4f} (90%)")
+new = pd.DataFrame({"eruptions": [4.4, 2.0, 2.0], "waiting": [80, 62, 85]})
+coverage = model.coverage(new)  # of the contour through each of these
+print(new.assign(coverage=coverage.round(2)).to_string(index=False))
 plt.show()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from densest._estimators.knn_classifier import KNNClassifier as KNNClassifier
     from densest._estimators.knn_density import KNNDensity as KNNDensity
     from densest._estimators.mixture import GaussianMixture as GaussianMixture
+    from densest._estimators.outlier_detector import OutlierDetector as OutlierDetector
     from densest._estimators.parzen import ParzenWindow as ParzenWindow
     from densest._estimators.priors import NormalInverseWishart as NormalInverseWishart
     from densest._estimators.priors import NormalPrior as NormalPrior
@@ -37,6 +38,7 @@ _MODULES = {
     "KNNDensity": "_estimators.knn_density",
     "NormalInverseWishart": "_estimators.priors",
     "NormalPrior": "_estimators.priors",
+    "OutlierDetector": "_estimators.outlier_detector",
     "ParzenWindow": "_estimators.parzen",
     "SphericalKDE": "_estimators.spherical",
     "entropy": "_estimators.information",

@@ -22,16 +22,22 @@ def run(monkeypatch):
 
 def test_scatter(run):
     found = run("scatter")
-    left_out = np.exp(found["model"].loo_logpdf())
-    fractions = [(left_out >= found[level]).mean() for level in ("half", "most")]
-    assert_allclose(fractions, [0.5, 0.9], atol=0.02)
+    typical, plausible, odd = found["coverage"]
+    assert typical < 0.5 < plausible < 0.9 < 0.99 < odd
 
 
 def test_anomalies(run):
     found = run("anomalies")
-    rows, suspects = found["rows"], found["suspects"]
-    assert set(rows.index[rows["depth"] == 0]) <= set(suspects.index)
-    assert suspects["copies"].max() == 2
+    diamonds, at_fault = found["diamonds"], found["at_fault"]
+    assert set(diamonds.index[diamonds["depth"] == 0]) <= set(at_fault.index)
+    assert found["suspects"].duplicated().any()
+    assert set(at_fault[found["suspects"].query("depth == 0 < length").index]) == {"depth"}
+
+
+def test_drift(run):
+    found = run("drift")
+    assert found["p_values"]["dearer"] < 0.05 < found["p_values"]["steady"]
+    assert found["without"].idxmin() == "price"
 
 
 def test_posterior(run):
@@ -40,7 +46,8 @@ def test_posterior(run):
     tau, mean = np.linspace(0.02, 39.98, 1000), np.linspace(-60, 80, 141)
     spread = np.hypot(found["error"], tau[:, None, None])
     density = stats.norm.pdf(found["effect"], mean[:, None], spread).prod(axis=2).sum(axis=1)
-    exact = np.interp([0.05, 0.5, 0.95], density.cumsum() / density.sum(), tau + 0.02)
+    # It falls from τ = 0, so its densest 90% starts there.
+    exact = np.interp([0, 0.5, 0.9], density.cumsum() / density.sum(), tau + 0.02)
     assert_allclose([found[name] for name in ("low", "median", "high")], exact, atol=0.15)
     assert 0 <= found["mode"] < 1.5  # the exact density is flat to 2% there
     assert found["draws"].min() >= 0

@@ -43,8 +43,8 @@ def routing():
         yield
 
 
-@pytest.mark.filterwarnings("ignore:.*does not inherit from")
-@pytest.mark.parametrize("name", DENSITIES + CLASSIFIERS)
+@pytest.mark.filterwarnings("ignore:.*does not inherit from", "ignore:sample_weight holds whole")
+@pytest.mark.parametrize("name", [*DENSITIES, *CLASSIFIERS, "OutlierDetector"])
 def test_check_estimator(name):
     results = check_estimator(
         getattr(ds, name)(), expected_failed_checks=BY_DESIGN, on_skip=None, on_fail=None

@@ -132,6 +132,13 @@ def _calls(size, rows):
     return {f"{name}-{size}": workload for name, workload in calls.items()}
 
 
+def _detector(call, m):
+    def ours(p):
+        return getattr(ds.OutlierDetector().fit(p.X), call)
+
+    return Workload(f"`OutlierDetector.{call}`", ours, n=2000, m=m, d=5, fitted=True)
+
+
 MODELS = {
     "histogram-d1": _histogram(1, 100),
     "histogram-d2": _histogram(2, 100),
@@ -165,6 +172,15 @@ MODELS = {
         alter=_with_gaps_and_categories,
     ),
     "knn-classifier": _knn_classifier(n=200_000, m=200_000, d=3),
+    "outliers-fit": Workload(
+        "`OutlierDetector().fit`",
+        fitted_attribute(lambda p: ds.OutlierDetector().fit(p.X), "training_p_values_"),
+        n=2000,
+        m=0,
+        d=5,
+    ),
+    "outliers-p-values": _detector("p_values", 10**5),
+    "outliers-explain": _detector("explain", 10**4),
     **_calls("100", 100),
     **_calls("1e6", 10**6),
 }

@@ -1,7 +1,6 @@
 """Bayes' rule on one density for each class."""
 
 import copy
-from inspect import signature
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +28,7 @@ from densest._types import Data, Floats, Ints
 from densest._validation import parameters
 from densest._validation.classes import read_loss, read_priors
 from densest._validation.columns import NamedTable
+from densest._validation.densities import check_density, taken_keywords
 from densest._validation.errors import DataError
 from densest._validation.labels import Labels, encode, read_labels
 
@@ -220,30 +220,14 @@ def _fit_others(density: Any, classes: _Classes) -> _ClassFits:
 def _read_density(density: Any, samples: Samples) -> Any:
     if density is None:
         return KDE(SUPERVISED)
-    if isinstance(density, type):
-        raise TypeError(f"density must be an instance, such as {density.__name__}(), not a class.")
-    if not hasattr(density, "fit") or not hasattr(density, "score_samples"):
-        raise TypeError(
-            f"density must have the methods fit and score_samples, as KDE() has; not {density!r}."
-        )
-    if samples.weights is not None and not any(
-        parameter.name == "sample_weight" or parameter.kind == parameter.VAR_KEYWORD
-        for parameter in signature(density.fit).parameters.values()
-    ):
-        raise TypeError(
-            f"sample_weight was given, but {type(density).__name__}.fit takes none. Use a density "
-            "that does, or weight whole classes through priors."
-        )
+    check_density(density, samples.weights is not None)
     return density
 
 
 def _fit_class(model: Any, samples: Samples, members: Ints, label: object) -> None:
     points, names = samples.points.take(members, axis=0), samples.columns.names
     is_ours = isinstance(model, Density)
-    keywords: dict[str, Any] = samples.sampling.keywords()
-    if keywords:
-        taken = signature(model.fit).parameters
-        keywords = {name: value for name, value in keywords.items() if name in taken}
+    keywords = taken_keywords(model, samples.sampling.keywords())
     if samples.weights is not None or "weight_kind" in keywords:
         weights = np.ones(len(members)) if samples.weights is None else samples.weights[members]
         unit = samples.sampling.largest_weight if samples.sampling.has_counts else 1.0

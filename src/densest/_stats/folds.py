@@ -38,10 +38,10 @@ def held_out_folds(
     ]
 
 
-def serial_folds(n: int, correlated_rows: float) -> list[Fold]:
+def serial_folds(n: int, correlated_rows: float, count: int = FOLDS) -> list[Fold]:
     """Stretches of a chain, each held out with a margin over which the chain forgets it."""
     rows, margin = np.arange(n), min(math.floor(correlated_rows / 2), n // 4)
     return [
         Fold(block, rows[(rows < block[0] - margin) | (rows > block[-1] + margin)])
-        for block in np.array_split(rows, min(FOLDS, n))
+        for block in np.array_split(rows, min(count, n))
     ]

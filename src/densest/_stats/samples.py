@@ -126,6 +126,11 @@ class Samples(Summary):
         """How many consecutive rows are worth one independent row."""
         return autocorrelation_time(self.points) if self.sampling.is_serial and self.n > 3 else 1.0
 
+    def given_weights(self) -> Floats:
+        """Counts as they were given, or else relative weights."""
+        weights = np.ones(self.n) if self.weights is None else self.weights
+        return weights * self.sampling.largest_weight if self.sampling.has_counts else weights
+
     def moments(self) -> Moments:
         return weighted_moments(self.points, self.weights)
 

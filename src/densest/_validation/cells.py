@@ -61,7 +61,8 @@ def read_cells(
     """Sort a 1-D array by what it holds. None, NaN and NaT are missing too."""
     kind = values.dtype.kind
     if kind in "cV":
-        raise ValueError(f"{what} holds {values.dtype}; give each part its own column.")
+        problem = f"{what} holds {values.dtype}; give each part its own column."
+        raise ValueError("Complex data not supported: " * (kind == "c") + problem)
     if kind in "fMm":
         is_null = is_null | np.isnan(values)
     if is_categorical or kind in "bUST":

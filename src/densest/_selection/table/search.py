@@ -74,9 +74,19 @@ def describe(data: WeightedRows, encoding: TableEncoding, domain: Domain) -> Des
 
 
 def fit_table(data: WeightedRows, description: Description, generator: Generator) -> TableFit:
-    data, encoding = data.at_most(MOST_ROWS), description.encoding
-    folds, size = folds_and_size(data, description.has_values)
-    weights = data.weights * (size / data.weights.sum())
+    data = data.at_most(MOST_ROWS)
+    return fit_in_folds(data, description, *folds_and_size(data, description.has_values), generator)
+
+
+def fit_in_folds(
+    data: WeightedRows,
+    description: Description,
+    folds: list[Fold],
+    size: float,
+    generator: Generator,
+) -> TableFit:
+    """`data` comes from `at_most`, and is worth `size` independent rows."""
+    encoding, weights = description.encoding, data.weights * (size / data.weights.sum())
     candidates = list(_candidates(data.rows, weights, folds, description, generator))
     shares = np.ones(1)
     if len(candidates) > 1:

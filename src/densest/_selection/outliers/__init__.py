@@ -1,0 +1,1 @@
+"""Calibrating an outlier detector on held-out rows."""
