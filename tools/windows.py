@@ -29,11 +29,15 @@ __declspec(dllexport) int ProcessPrng(void *buffer, unsigned long long size) {
 }
 """
 
-# Dask's worker processes never start under Wine.
+# Under Wine, a program that hands work to Dask's or joblib's worker processes never gets a reply.
 BEYOND_WINE = [
     "tests/distributed/test_cluster.py",
     "tests/distributed/test_lazy.py::test_the_model_travels_to_each_worker_once",
     "tests/distributed/test_lazy.py::test_workers_give_the_same_answer",
+    "tests/shared/test_scikit_learn.py::test_grid_search_over_nested_parameters_in_two_processes",
+    "tests/shared/test_scikit_learn.py::test_score
+test_score
+test_grid_search_scores_a_density_by_its_likelihood",
 ]
 
 

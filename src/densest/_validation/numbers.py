@@ -35,7 +35,7 @@ def array_as_floats(values: Data, what: str) -> Floats:
         raise ValueError(f"{what} holds {holds} ({array.dtype}); {remedy}")
     if kind == "O":
         floats = _objects_as_floats(array, what)
-    elif array.itemsize > 8:
+    elif array.dtype.char == "g":  # a long double; where it has 8 bytes, only a copy converts it
         with np.errstate(over="ignore"):  # too large a long double is refused as infinite
             floats = array.astype(np.float64, "C")
     else:
