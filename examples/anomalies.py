@@ -11,7 +11,7 @@ import densest as ds
 diamonds = pd.read_csv(Path(__file__).parent / "data/diamonds.csv")
 
 detector = ds.OutlierDetector().fit(diamonds)
-p_values = pd.Series(detector.training_p_values_, diamonds.index).nsmallest(8)
+p_values = pd.Series(detector.training_p_values_, diamonds.index).nsmallest(12)
 suspects = diamonds.loc[p_values.index]
 at_fault = detector.explain(suspects).idxmax(axis=1)
 print(suspects.assign(p_value=p_values.round(4), at_fault=at_fault).to_string())
