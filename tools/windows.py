@@ -35,9 +35,7 @@ BEYOND_WINE = [
     "tests/distributed/test_lazy.py::test_the_model_travels_to_each_worker_once",
     "tests/distributed/test_lazy.py::test_workers_give_the_same_answer",
     "tests/shared/test_scikit_learn.py::test_grid_search_over_nested_parameters_in_two_processes",
-    "tests/shared/test_scikit_learn.py::test_score
-test_score
-test_grid_search_scores_a_density_by_its_likelihood",
+    "tests/shared/test_scikit_learn.py::test_grid_search_scores_a_density_by_its_likelihood",
 ]
 
 
