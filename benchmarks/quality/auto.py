@@ -123,9 +123,10 @@ def print_predictions(buckets, count=30):
 
 
 def print_untouched(buckets, count=200):
-    """Fit half of each table as it comes; score, draw and impute."""
+    """Fit half of each table of up to 200 columns as it comes; score, draw and impute."""
     failures, alarms = [], []
-    for name, table in _first(real.whole_tables(buckets), count):
+    tables = (each for each in real.whole_tables(buckets) if each[1].shape[1] <= 200)
+    for name, table in _first(tables, count):
         train, test = table.iloc[: len(table) // 2], table.iloc[len(table) // 2 :]
         try:
             model = fit(train)

@@ -13,7 +13,7 @@ from libc.stdint cimport int64_t
 
 from checks cimport check_at_least, check_range, integer_matrix_data
 from gaussian_tiles cimport TILE, VECTORS, ComponentLayout, centre, load_tile, log_term
-from lanes cimport LANES, add_to, f64v, load, splat, store, vmax
+from lanes cimport LANES, add_to, f64v, load, splat, store, sum_of, vmax
 from vector_math cimport vlog2
 from workspace cimport Workspace, take, take_bytes
 
@@ -106,6 +106,8 @@ cdef inline f64v invert_lanes(f64v* matrix, Py_ssize_t size, f64v* column) noexc
         inverse = splat(1.0) / pivot
         log_determinant = log_determinant + vlog2(pivot)
         for a in range(size):
+            if sum_of(column[a] * column[a]) == 0.0:  # independent, or never missing in one lane
+                continue
             scaled = column[a] * inverse
             for b in range(a + 1):
                 matrix[a * size + b] = matrix[a * size + b] - scaled * column[b]

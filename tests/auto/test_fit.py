@@ -25,6 +25,7 @@ AWKWARD = {
     "equal columns": NORMAL[:, [0, 0, 1]],
     "a sum of columns": np.column_stack([NORMAL, NORMAL.sum(axis=1)]),
     "two values": (NORMAL > 0) * 1.0,
+    "many columns of two values": np.random.default_rng(0).integers(0, 2, (30, 40)),
     "one value but one": np.column_stack([NORMAL, np.arange(200) == 0]),
     "an outlier": np.vstack([NORMAL, [1e15, 0, 0]]),
     "huge": NORMAL * 1e200,

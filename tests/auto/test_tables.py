@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
+from sklearn.utils import get_tags
 
 import densest as ds
 
@@ -152,6 +153,7 @@ def test_a_clone_on_other_threads_gives_the_same_fit():
     again = clone(model_of()).set_params(n_threads=1).fit(TABLE)
     assert_array_equal(again.logpdf(NEW), model_of().logpdf(NEW))
     assert np.isfinite(cross_val_score(ds.AutoDensity(), known_table(60), cv=2)).all()
+    assert get_tags(again).input_tags.allow_nan
 
 
 def test_dask_queries_are_lazy():

@@ -49,10 +49,12 @@ def references(gaussians, probabilities, values, codes):
     return [np.array([[term[part] for term in row] for row in rows]) for part in range(3)]
 
 
-@pytest.mark.parametrize(("n", "d"), [(1, 1), (70, 2), (131, 5)])
-def test_missing_cells_are_integrated_out(n, d):
+@pytest.mark.parametrize(("n", "d", "alone"), [(1, 1, 0), (70, 2, 0), (131, 5, 0), (70, 5, 2)])
+def test_missing_cells_are_integrated_out(n, d, alone):
     gaussians, probabilities, values, codes = problem(n, d)
-    values[:, -1] = np.nan
+    values[:, -1] = values[:, :alone] = np.nan
+    for axis in range(alone):  # these are independent of all others
+        gaussians.covariances[:, axis] = gaussians.covariances[:, :, axis] = 3 * np.eye(d)[axis]
     terms, means, covariances = references(gaussians, probabilities, values, codes)
     logs, normals = table_sum(gaussians, probabilities).conditionals(values, codes, d - 1)
     assert_allclose(logs, logsumexp(terms, axis=1), atol=1e-9)

@@ -1,5 +1,6 @@
 """A mixture at rows that have categories and missing cells."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from densest._compiled import table_mixture
 from densest._engine import costs
 from densest._engine.threads import threads_for
-from densest._types import Floats, Ints
+from densest._types import Flags, Floats, Ints
 
 
 class NormalMixtures(NamedTuple):
@@ -38,6 +39,10 @@ class TableSum:
         self._k, d = means.shape
         if whitenings.ndim == 2:
             whitenings = whitenings[:, :, None] * np.eye(d)
+        self._given = log_peaks, means, whitenings, log_probabilities
+        is_linked = (whitenings != 0).any(axis=0) & ~np.eye(d, dtype=bool)
+        self._is_independent = ~(is_linked.any(axis=0) | is_linked.any(axis=1))
+        self._last_marginal: tuple[bytes, TableSum] | None = None
         parts = [log_peaks[:, None], means, whitenings.reshape(self._k, d * d), log_probabilities]
         self._parameters = np.ascontiguousarray(np.concatenate(parts, axis=1))
         self._precisions = np.einsum("kmi,kmj->kij", whitenings, whitenings, order="C")
@@ -68,6 +73,12 @@ class TableSum:
         means: Floats | None = None,
         stds: Floats | None = None,
     ) -> Floats:
+        is_unused = self._is_independent & (np.arange(values.shape[1]) != column)
+        is_unused[is_unused] = np.isnan(values[:, is_unused]).all(axis=0)
+        if is_unused.any():  # as for a column of atoms alone; it would cost each row a large matrix
+            column -= int(is_unused[: max(column, 0)].sum())
+            kept = values.compress(~is_unused, axis=1)
+            return self._without(is_unused)._evaluate(kept, codes, fractions, column, means, stds)
         model, threads = (
             (self._parameters, self._precisions),
             threads_for(len(values) * self._ns_per_row),
@@ -75,3 +86,20 @@ class TableSum:
         return table_mixture.evaluate(
             *model, values, codes, threads, fractions, column, means, stds
         )
+
+    def _without(self, is_dropped: Flags) -> "TableSum":
+        """The marginal that lacks some independent axes."""
+        last = self._last_marginal
+        if last is None or last[0] != is_dropped.tobytes():
+            (log_peaks, means, whitenings, log_probabilities), kept = self._given, ~is_dropped
+            peaks = whitenings.diagonal(0, 1, 2)[:, is_dropped] / math.sqrt(2 * math.pi)
+            gaussians = (
+                log_peaks - np.log(peaks).sum(axis=1),
+                means[:, kept],
+                whitenings[:, kept][:, :, kept],
+            )
+            last = self._last_marginal = (
+                is_dropped.tobytes(),
+                TableSum(*gaussians, log_probabilities),
+            )
+        return last[1]

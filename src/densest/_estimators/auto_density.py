@@ -179,6 +179,11 @@ class AutoDensity(Density[TableFit]):
             fit.ordered(column, "grid")
         return methods.grid(self, points, limits)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.categorical = tags.input_tags.string = True
+        return tags
+
     def _as_numbers(self, x: Data) -> Data:
         fit = fit_of(self)
         if fit.columns.count > 1 or fit.encoding.of_columns[0].kind == "continuous":

@@ -16,7 +16,7 @@ from densest._types import Floats, Generator, Ints
 # A *pooled* mixture has its covariances drawn firmly towards their mean, and a free one hardly.
 FREE_SIZES, POOLED_SIZES = (2, 4, 8, 16, 32, 64), (3, 6, 12, 32, 64)
 ROWS_PER_COMPONENT = 4  # at least
-MOST_PARAMETERS = 1 << 18  # in the Gaussians of one mixture, which bounds the cost of a wide table
+MOST_OPERATIONS = 1 << 18  # for one mixture at one row, which bounds the cost of a wide table
 PATIENCE = 3  # sizes in a row that may fail to raise the held-out likelihood
 CATCH_UP = 0.25  # in a view that trails another, a size must also close this much of the gap
 
@@ -65,7 +65,13 @@ class MemberSearch:
     def __init__(
         self, rows: ViewRows, variables: Variables, folds: list[Fold], generator: Generator
     ) -> None:
-        self._rows, self._d, self._generator = rows, rows.images.shape[1], generator
+        # A column of atoms alone has no values to fit, so EM leaves its axis out.
+        self._axes, self._n_axes = (
+            np.flatnonzero(~np.isnan(rows.images).all(axis=0)),
+            rows.images.shape[1],
+        )
+        self._rows = rows._replace(images=rows.images.take(self._axes, axis=1))
+        self._d, self._generator = len(self._axes), generator
         self._folds = [Fold(each.held_out, generator.permutation(each.training)) for each in folds]
         self._slots = list(variables.slots.values())
         self._shares = slot_shares(rows.codes, rows.weights, variables)
@@ -76,10 +82,10 @@ class MemberSearch:
         """In order of size. `rival_score` is the `best_score` of the other views so far."""
         member, singles, factor = self._single_component()
         yield member
-        failures, d = 0, self._d
+        failures, d, cost = 0, self._d, self._component_cost()
         sizes = sorted([(k, True) for k in FREE_SIZES] + [(k, False) for k in POOLED_SIZES])
         for k, is_free in sizes:
-            if k * ROWS_PER_COMPONENT > self._rows.weights.sum() or k * d**2 > MOST_PARAMETERS:
+            if k * ROWS_PER_COMPONENT > self._rows.weights.sum() or k * cost > MOST_OPERATIONS:
                 return
             prior_rows = FREE_ROWS if is_free else POOLED_ROWS_PER_COLUMN * (d + 1)
             states = [
@@ -95,6 +101,11 @@ class MemberSearch:
             self.best_score += max(gain, 0)
             if failures == PATIENCE:
                 return
+
+    def _component_cost(self) -> float:
+        """For one row, whose gaps need a matrix inverted."""
+        gaps = np.isnan(self._rows.images).sum(axis=1)
+        return self._d**2 + float(np.mean(gaps**3)) / 8
 
     def _single_component(self) -> tuple[Member, list[Floats], float]:
         """The member, its state in each fold, and the factor on correlations that suits it best."""
@@ -164,7 +175,15 @@ class MemberSearch:
     def _member(self, name: str, states: list[Floats]) -> Member:
         mixtures = list(map(self._mixture, states))
         logs = map(self._rows.log_density, mixtures, (fold.held_out for fold in self._folds))
-        return Member(name, mixtures, np.concatenate(list(logs)))
+        return Member(name, list(map(self._on_all_axes, mixtures)), np.concatenate(list(logs)))
+
+    def _on_all_axes(self, mixture: Mixture) -> Mixture:
+        """Those that EM left out are independent standard normals."""
+        (fitted, probabilities), axes, d = mixture, self._axes, self._n_axes
+        means = np.zeros((len(probabilities), d))
+        covariances = np.tile(np.eye(d), (len(probabilities), 1, 1))
+        means[:, axes], covariances[:, axes[:, None], axes] = fitted.means, fitted.covariances
+        return Mixture(Components(fitted.log_weights, means, covariances), probabilities)
 
     def _mixture(self, state: Floats) -> Mixture:
         d, (weights, means, _, probabilities) = self._d, self._parts(state)
