@@ -29,13 +29,17 @@ __declspec(dllexport) int ProcessPrng(void *buffer, unsigned long long size) {
 }
 """
 
-# Under Wine, a program that hands work to Dask's or joblib's worker processes never gets a reply.
 BEYOND_WINE = [
+    # A program that hands work to Dask's or joblib's worker processes never gets a reply.
     "tests/distributed/test_cluster.py",
     "tests/distributed/test_lazy.py::test_the_model_travels_to_each_worker_once",
     "tests/distributed/test_lazy.py::test_workers_give_the_same_answer",
     "tests/shared/test_scikit_learn.py::test_grid_search_over_nested_parameters_in_two_processes",
     "tests/shared/test_scikit_learn.py::test_grid_search_scores_a_density_by_its_likelihood",
+    # PyArrow cannot load the system's time zones.
+    "tests/tables/test_mixed.py::test_dates_with_a_time_zone_are_read_as_instants",
+    "tests/tables/test_mixed.py::test_a_column_is_read_by_its_type_and_written_back_as_it_was"
+    "[dates-column18]",
 ]
 
 
