@@ -42,14 +42,14 @@ endif
 # Modules with hot loops are built for each instruction set; the portable ones only once.
 portable = files('common/constants.pyx', 'common/runtime.pyx')
 hot = files(
-  'common/moments.pyx', 'common/row_hashes.pyx', 'common/tables.pyx',
-  'tree/tree.pyx',
+  'common/moments.pyx', 'common/row_hashes.pyx', 'common/sorting.pyx', 'common/tables.pyx',
+  'tree/packing.pyx', 'tree/tree.pyx',
   'sums/tree_sum.pyx',
   'sums/grid/convolution.pyx', 'sums/grid/gather.pyx', 'sums/grid/ranges.pyx',
   'sums/grid/spread.pyx', 'sums/grid/variable_width.pyx',
   'sums/boundary/images.pyx', 'sums/boundary/product_sum.pyx',
   'neighbours/balls.pyx', 'neighbours/nearest.pyx', 'neighbours/ranks.pyx',
-  'neighbours/radius_counts.pyx', 'neighbours/votes.pyx', 'neighbours/windows.pyx',
+  'neighbours/radius_counts.pyx', 'neighbours/votes.pyx', 'neighbours/wavelet.pyx', 'neighbours/windows.pyx',
   'mixture/em.pyx', 'mixture/gaussians.pyx', 'mixture/seeding.pyx',
   'mixture/table_mixture.pyx',
   'histogram/binning.pyx',

@@ -24,6 +24,12 @@ cpdef enum ExpansionKind:  # how all samples of a node are added to a sum at onc
     END_SUMS  # the exponential in one column, from its sums at the node's two ends
 
 
+cpdef enum Precision:  # of packed samples
+    DOUBLES
+    FLOATS
+    INTEGERS  # of 16 bits
+
+
 cpdef enum Metric:
     EUCLIDEAN
     CHEBYSHEV

@@ -76,6 +76,7 @@ SHIM f64v add_where_le(f64v a, f64v b, f64v total, f64v term) {
 SHIM f64v compress(f64v a, unsigned bits) { return _mm512_mask_compress_pd(a, bits, a); }
 SHIM double sum_of(f64v a) { return _mm512_reduce_add_pd(a); }
 SHIM float sum_of32(f32v a) { return _mm512_reduce_add_ps(a); }
+SHIM float min_of32(f32v a) { return _mm512_reduce_min_ps(a); }
 SHIM double min_of(f64v a) { return _mm512_reduce_min_pd(a); }
 SHIM double max_of(f64v a) { return _mm512_reduce_max_pd(a); }
 #else
@@ -118,7 +119,18 @@ SHIM f64v compress(f64v a, unsigned bits) {
 #endif
 }
 SHIM double sum_of(f64v a) { double s = a[0]; EACH(LANES - 1) s += a[i + 1]; return s; }
-SHIM float sum_of32(f32v a) { float s = 0; EACH(LANES) s += a[i] + a[i + LANES]; return s; }
+#if LANES == 4
+/* Combines the halves, then the pairs, then neighbours. */
+#define REDUCE32(operation, a) \
+    __m128 b = operation(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1)); \
+    b = operation(b, _mm_movehl_ps(b, b)); \
+    return operation(b, _mm_movehdup_ps(b))[0]
+SHIM float sum_of32(f32v a) { REDUCE32(_mm_add_ps, a); }
+SHIM float min_of32(f32v a) { REDUCE32(_mm_min_ps, a); }
+#else
+SHIM float sum_of32(f32v a) { return (a[0] + a[2]) + (a[1] + a[3]); }
+SHIM float min_of32(f32v a) { float s = a[0]; EACH(4) s = a[i] < s ? a[i] : s; return s; }
+#endif
 SHIM double min_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] < s ? a[i] : s; return s; }
 SHIM double max_of(f64v a) { double s = a[0]; EACH(LANES) s = a[i] > s ? a[i] : s; return s; }
 #endif

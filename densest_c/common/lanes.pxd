@@ -45,6 +45,7 @@ cdef extern from "lanes.h" nogil:
     f32v vmax32(f32v a, f32v b)
     unsigned bits_le32(f32v a, f32v b)
     float sum_of32(f32v a)
+    float min_of32(f32v a)
 
     int count_bits "__builtin_popcountll"(uint64_t bits)
     int lowest_bit "__builtin_ctzll"(uint64_t bits)  # its index; `bits` must not be 0

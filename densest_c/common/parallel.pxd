@@ -41,6 +41,14 @@ cdef inline int report_progress(double fraction_done) except -1:
     return 0
 
 
+cdef inline int report_parallel_time(double elapsed) except -1:
+    from densest._compiled import parallel_times
+    times = parallel_times.get()
+    if times is not None:
+        times.append(elapsed)
+    return 0
+
+
 cdef struct TaskQueue:
     task_t task
     void* job
@@ -92,10 +100,12 @@ cdef inline int run_tasks(task_t task, void* job, Py_ssize_t n_tasks, int n_thre
     check_at_least("n_threads", n_threads, 1)
     queue.task, queue.job, queue.n_tasks, queue.n_threads = task, job, n_tasks, n_threads
     queue.next_task, queue.last_report, queue.interrupted = 0, seconds(), False
-    with nogil:
-        if n_threads > 1 and n_tasks > 1:
-            with parallel(num_threads=n_threads):
-                take_tasks(shared, threadid())
-        else:
+    cdef double start = queue.last_report
+    if n_threads > 1 and n_tasks > 1:
+        with nogil, parallel(num_threads=n_threads):
+            take_tasks(shared, threadid())
+        report_parallel_time(seconds() - start)
+    else:
+        with nogil:
             take_tasks(shared, 0)
     return PyErr_CheckSignals()

@@ -1,5 +1,5 @@
 """Single passes over a row-major table: checking, copying and finding the range."""
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 
 from checks cimport ANY, check_at_least, matrix_data, optional_matrix_data
 from lanes cimport LANES, add_to, f64v, load, splat, store, vmax, vmin
@@ -110,3 +110,22 @@ def all_finite(const double[:, ::1] table):
     for i in range(table.shape[0] * table.shape[1]):
         bad |= values[i] - values[i] != 0.0
     return not bad
+
+
+def count_short_steps(const double[:, ::1] table, Py_ssize_t stride):
+    """In every `stride`-th row, the cells nearer to the next row's than to that of a distant row.
+
+    Also gives the number of those that are farther.
+    """
+    cdef const double* values = matrix_data("table", table, ANY, ANY)
+    cdef Py_ssize_t n = table.shape[0], d = table.shape[1], row = 1, shorter = 0, longer = 0, j
+    cdef double half, step, jump
+    check_at_least("stride", stride, 1)
+    while row < n - 1:
+        for j in range(d):
+            half = 0.5 * values[row * d + j]  # differences of halves do not overflow
+            step = fabs(0.5 * values[(row + 1) * d + j] - half)
+            jump = fabs(0.5 * values[(row + n - n // 2) % n * d + j] - half)
+            shorter, longer = shorter + (step < jump), longer + (step > jump)
+        row += stride
+    return shorter, longer

@@ -3,7 +3,7 @@ from libc.stdint cimport uint64_t
 
 from lanes cimport (
     LANES, f32v, f64v, fraction, fraction32, fraction_of_sixteenth, lookup16, scale_by_floor,
-    scale_by_floor32, splat, splat32, u32v, u64v, vmax, vmax32, vmin, vmin32, where_le,
+    scale_by_floor32, splat, splat32, u32v, u64v, vmax, vmax32, vmin, where_le,
 )
 
 
@@ -65,26 +65,21 @@ cdef inline f64v fast_exp2(f64v t, int degree) noexcept nogil:
     return power * scale_by_floor(root, whole)
 
 
-cdef inline f32v fast_exp2_32(f32v t, int degree) noexcept nogil:
-    """`fast_exp2` in floats, for t up to ±100 and a degree of 3 or 5."""
+cdef inline f32v add_exp2_32(f32v total, f32v t) noexcept nogil:
+    """total + 2**t in floats, for t up to 100, by the polynomial of degree 5."""
     cdef f32v rounded, f, power
+    t = vmax32(t, splat32(-100.0))  # subnormal results would be common, and are slow
     if LANES < 8:
-        t = vmin32(vmax32(t, splat32(-100.0)), splat32(100.0))
-        rounded = t + splat32(12582912.0)  # 1.5 * 2**23
-        f = t - (rounded - splat32(12582912.0))
+        rounded = t + splat32(12583039.0)  # 1.5 * 2**23, and the bias of an exponent
+        f = t - (rounded - splat32(12583039.0))
     else:
-        t = vmax32(t, splat32(-100.0))  # subnormal results would be common, and are slow
         f = fraction32(t)
-    if degree == 3:
-        power = f * splat32(0.05583828295) + splat32(0.2426394785)
-        power = (power * f + splat32(0.6931367339)) * f + splat32(0.9999245570)
-    else:
-        power = f * splat32(0.001339086336) + splat32(0.009676031918)
-        power = (power * f + splat32(0.05550357114)) * f + splat32(0.2402210749)
-        power = (power * f + splat32(0.6931471880)) * f + splat32(1.0000000755)
+    power = f * splat32(0.001339086336) + splat32(0.009676031918)
+    power = (power * f + splat32(0.05550357114)) * f + splat32(0.2402210749)
+    power = (power * f + splat32(0.6931471880)) * f + splat32(1.0000000755)
     if LANES < 8:
-        return <f32v>(<u32v>power + (<u32v>rounded << 23))
-    return scale_by_floor32(power, t - f)
+        return total + power * <f32v>(<u32v>rounded << 23)
+    return total + scale_by_floor32(power, t - f)
 
 
 cdef inline f64v floor_log2(f64v x) noexcept nogil:

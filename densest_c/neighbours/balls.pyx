@@ -13,7 +13,6 @@ from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, s
 from nodes cimport size_of, view_of, weight_without
 from parallel cimport task_t
 from search_state cimport SearchJob, SearchState, distances_to_node, tied_above, tied_below
-from walk cimport walk
 from workspace cimport empty_workspace
 
 import numpy as np
@@ -126,7 +125,7 @@ cdef void tally(BallState* state, uint64_t active) noexcept nogil:
             search.cutoff[query] = tied_above(search, query, search.radius[query])
             for column in range(N_MEASURES):
                 state.measures[query][column] = 0.0
-    walk(&search.block, 0, active, test_tally, tally_leaf, False)
+    visit_samples(search, active, test_tally, tally_leaf, False, tally_row, tally_duplicates)
 
 
 cdef void note_spacing(SearchState* search, uint64_t active) noexcept nogil:

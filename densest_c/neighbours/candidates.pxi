@@ -32,6 +32,9 @@ cdef void shrink_cutoff(SearchState* search, int query) noexcept nogil:
     """Lower a query's cutoff to its k-th candidate so far, and drop the candidates beyond it."""
     cdef Py_ssize_t needed = still_needed(search, query), count, i
     cdef double* values = candidates_of(search, query)
+    if needed < 1:  # the guessed inner cutoff already holds k samples
+        search.cutoff[query], search.n_candidates[query] = -1.0, 0
+        return
     cdef double kth = nth_candidate(search, query, needed)
     search.cutoff[query] = tied_above(search, query, from_reduced(search, kth))
     count = keep_at_most(values, search.n_candidates[query], search.cutoff[query])
@@ -53,10 +56,11 @@ cdef inline void collect_row(
     cdef f64v part
     cdef Py_ssize_t n_held = search.n_candidates[query], n_inside = 0, v, half
     cdef unsigned inside, bits
+    cdef bint has_inside = search.inner_cutoff[query] >= 0.0
     for v in range((count + PAIR - 1) // PAIR):
         for half in range(2):
             part = load(row + v * PAIR + half * LANES)
-            inside = bits_le(part, inner_cutoff)
+            inside = bits_le(part, inner_cutoff) if has_inside else 0
             bits = bits_le(part, cutoff) & ~inside
             store(values + n_held, compress(part, bits))
             n_held += count_lanes(bits)
@@ -77,7 +81,7 @@ cdef inline void collect_duplicates(
     if reduced <= search.inner_cutoff[query]:
         search.n_inside[query] += n_duplicates
         return
-    n_duplicates = min(n_duplicates, still_needed(search, query) + 1)
+    n_duplicates = min(n_duplicates, max(still_needed(search, query), 0) + 1)
     for i in range(n_duplicates):
         values[i] = reduced
     search.n_candidates[query] += n_duplicates

@@ -8,7 +8,6 @@ from constants cimport BLOCK, EUCLIDEAN
 from lanes cimport LANES, bits_le, count_lanes, f64v, load, lowest_bit, splat, store
 from nodes cimport Node, TreeView, view_of
 from search_state cimport SearchJob, SearchState, from_reduced, tied_above
-from walk cimport walk
 from workspace cimport empty_workspace
 
 include "search.pxi"
@@ -168,7 +167,7 @@ cdef void finish_lists(SearchState* search, uint64_t active) noexcept nogil:
         search.cutoff[query] = tied_above(search, query, search.radius[query])
         if active >> query & 1:  # pads the last vector
             store(candidates_of(search, query) + k, splat(NAN))
-    walk(&search.block, 0, active, test_cutoff, list_leaf, False)
+    visit_samples(search, active, test_cutoff, list_leaf, False, list_row, list_duplicates)
     while active:
         query = lowest_bit(active)
         active &= active - 1

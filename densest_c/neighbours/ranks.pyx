@@ -7,7 +7,8 @@ from libc.math cimport INFINITY, NAN, fabs, nextafter
 from libc.stdint cimport int64_t
 
 from checks cimport (
-    ANY, check_at_least, check_equal, check_given, integer_data, matrix_data, vector_data,
+    ANY, check_at_least, check_equal, check_given, check_range, integer_data, integer_matrix_data,
+    matrix_data, vector_data,
 )
 from lanes cimport LANES, bits_le, count_lanes, f64v, load, prefetch, splat
 from parallel cimport run_tasks
@@ -26,7 +27,11 @@ cdef struct RankJob:
     const double* levels[MAX_LEVELS]  # from the root down; each is padded with NaN
     int n_levels
     const double* queries
-    Py_ssize_t m
+    Py_ssize_t m, stride
+    # For ranks:
+    const double* limits
+    Py_ssize_t n_limits
+    int64_t* ranks  # (m, n_limits)
     # For counts:
     double half_width
     int64_t* counts
@@ -50,7 +55,7 @@ cdef inline void find_ranks(
     for level in range(job.n_levels):
         values, next_level = job.levels[level], job.levels[min(level + 1, job.n_levels - 1)]
         for i in range(count):
-            rank, query = ranks[i] * FAN_OUT, splat(queries[i])
+            rank, query = ranks[i] * FAN_OUT, splat(queries[i * job.stride])
             for v in range(FAN_OUT // LANES):
                 rank += count_lanes(
                     bits_le(load(values + ranks[i] * FAN_OUT + v * LANES) - query, splat(limit)))
@@ -58,6 +63,20 @@ cdef inline void find_ranks(
             if values != next_level:
                 prefetch(next_level + rank * FAN_OUT)
                 prefetch(next_level + rank * FAN_OUT + 8)
+
+
+cdef void rank_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef const RankJob* job = <const RankJob*>pointer
+    cdef Py_ssize_t start = task * TASK_QUERIES, stop = min(start + TASK_QUERIES, job.m)
+    cdef Py_ssize_t count, limit, i
+    cdef int64_t[BATCH] ranks
+    while start < stop:
+        count = min(<Py_ssize_t>BATCH, stop - start)
+        for limit in range(job.n_limits):
+            find_ranks(job, job.queries + start * job.stride, count, job.limits[limit], ranks)
+            for i in range(count):
+                job.ranks[(start + i) * job.n_limits + limit] = ranks[i]
+        start += count
 
 
 cdef void count_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
@@ -120,9 +139,25 @@ cdef class Ranks:
             memory[:len(entries)], memory[len(entries):] = entries, NAN
             self.levels.insert(0, level)
             entries = entries[FAN_OUT - 1::FAN_OUT]
-        self.job.n_levels = len(self.levels)
+        self.job.n_levels, self.job.stride = len(self.levels), 1
         for index, level in enumerate(self.levels):
             self.job.levels[index] = &level[0]
+
+    def ranks(
+        self, const double[:, ::1] queries, Py_ssize_t column, const double[::1] limits,
+        int n_threads,
+    ):
+        """`(m, len(limits))`: the values with `value - query <= limit`, for a column of queries."""
+        cdef RankJob job = self.job
+        job.queries = matrix_data("queries", queries, ANY, ANY)
+        job.m, job.stride = queries.shape[0], queries.shape[1]
+        check_range("column", column, 0, job.stride - 1)
+        job.queries += column if job.m else 0
+        job.limits, job.n_limits = vector_data("limits", limits, ANY), limits.shape[0]
+        result = np.empty((job.m, job.n_limits), np.int64)
+        job.ranks = integer_matrix_data("result", result, job.m, job.n_limits)
+        run_tasks(rank_task, &job, (job.m + TASK_QUERIES - 1) // TASK_QUERIES, n_threads)
+        return result
 
     def count(self, const double[:, ::1] queries, double half_width, int n_threads):
         """The number of values with `abs(query - value) <= half_width`, at `queries` `(m, 1)`."""

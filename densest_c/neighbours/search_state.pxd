@@ -10,8 +10,9 @@ from libc.stdint cimport uint64_t
 from blocks cimport Block, BlockJob
 from constants cimport BLOCK, CHEBYSHEV, EUCLIDEAN, MANHATTAN, Metric
 from distances cimport distances_to_box
-from dot_products cimport DotProducts
 from lanes cimport cache_line
+from packed cimport PackedView
+from products cimport Products
 from tile cimport CHUNK, GROUP, PAIR, Tile
 
 
@@ -27,8 +28,16 @@ cdef struct SearchJob:
     Py_ssize_t k
     Py_ssize_t list_capacity  # of each query's list of candidates
     double guess_factor  # a ball this much wider than nearby radii nearly always holds k; or 0
+    const PackedView* screen  # the samples in floats or integers; NULL for no shortlists
+    const double* samples  # (n, d): the rows from which shortlists are measured
+    Py_ssize_t shortlist_capacity
     bint overflowed  # some radius is infinite at every scale
     double[2 * CHUNK + PAIR] zeros_then_inf  # masks the unused end of a tile; see tile.pxd
+
+
+cdef struct Shortlisted:
+    double distance  # a lower bound, until the shortlist is measured
+    Py_ssize_t position  # of a sample; or -1 - node, for a leaf of duplicates
 
 
 cdef struct SearchState:
@@ -41,12 +50,14 @@ cdef struct SearchState:
     Tile tile
     bint skip_duplicates  # find the nearest sample that differs from the query, not the k-th
     uint64_t tied  # the queries with several samples at their radius
-    uint64_t has_inner_cutoff  # the queries whose radius has a known lower bound
+    uint64_t guessed  # the queries whose cutoffs are guesses, which may prove wrong
+    uint64_t has_inner_cutoff  # those of them with a lower limit too
     cache_line aligned  # not data: it starts the next member on a cache line
     double[GROUP * CHUNK] rows  # the tile's distances
     # For each query:
     double[BLOCK] inner_cutoff  # samples up to here are only counted, in `n_inside`
     double[BLOCK] cutoff  # samples beyond here cannot matter; those in between are candidates
+    double[BLOCK] guessed_cutoff
     double[BLOCK] radius  # the result
     double[BLOCK] tie_tolerance  # how far the last bits of its coordinates can move a distance
     Py_ssize_t[BLOCK] n_inside, n_candidates
@@ -54,9 +65,12 @@ cdef struct SearchState:
     double* radius_guess  # one number, left by the thread's previous block; 0 for none
     double* candidates  # one list for each query
     double* selection_scratch[2]  # two more lists
-    bint is_centred  # `dots` holds the block's queries
-    DotProducts dots
-    Tile float_tile  # the same samples as `tile`, for screening in floats
+    double* columns  # a copy of a chunk's coordinates: d columns of CHUNK
+    # For `shortlists.pxi`:
+    uint64_t shortlisted  # the queries that have a shortlist
+    Shortlisted* shortlists  # one for each query
+    Py_ssize_t[BLOCK] n_shortlisted
+    Products screen
 
 
 cdef inline double from_reduced(const SearchState* search, double reduced) noexcept nogil:

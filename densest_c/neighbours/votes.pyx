@@ -7,12 +7,11 @@ from libc.math cimport INFINITY, log
 from libc.stdint cimport int64_t, uint64_t
 
 from blocks cimport Block
-from checks cimport ANY, check_at_least, check_given, index_data, integer_data, matrix_data
+from checks cimport ANY, check_at_least, index_data, integer_data, matrix_data
 from constants cimport BLOCK
 from lanes cimport lowest_bit
 from nodes cimport DUPLICATES, Node, TreeView, position_data, view_of
 from search_state cimport SearchJob, SearchState, from_reduced, tied_above
-from walk cimport walk
 from workspace cimport Workspace, empty_workspace, take, take_bytes
 
 import numpy as np
@@ -236,7 +235,7 @@ cdef void finish_votes(SearchState* search, uint64_t active) noexcept nogil:
                     search, query, from_reduced(search, nth_candidate(search, query, job.ks[i])))
             if job.by_distance:
                 state.nearest[query] = from_reduced(search, nth_candidate(search, query, 1))
-    walk(&search.block, 0, active, test_cutoff, vote_leaf, False)
+    visit_samples(search, active, test_cutoff, vote_leaf, False, vote_row, vote_duplicates)
     while active:
         if job.wanted:
             write_fractions(state, lowest_bit(active))
@@ -255,23 +254,22 @@ cdef void vote_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
 cdef class Voters:
     """The samples of a tree, with `labels` `(n,)` from 0 to n_classes - 1, in the order of rows.
 
-    `metric` is a `SearchMetric`, and its weights multiply the votes. With `by_distance`, a vote is
-    also multiplied by the nearest sample's distance over its own.
+    `sample_weights` are those of the `SearchMetric` that the calls get, and multiply the votes.
+    With `by_distance`, a vote is also multiplied by the nearest sample's distance over its own.
     """
 
     cdef const TreeView* tree
     cdef ClassTables classes
     cdef bint by_distance
-    cdef object metric
     cdef object owned  # keeps alive all that the pointers point to
 
     def __cinit__(
-        self, tree, metric, const int64_t[::1] labels, Py_ssize_t n_classes, bint by_distance
+        self, tree, const double[::1] sample_weights, const int64_t[::1] labels,
+        Py_ssize_t n_classes, bint by_distance,
     ):
         cdef const TreeView* view = view_of(tree)
-        check_given("metric", metric is not None)
         index_data("labels", labels, view.n, 0, n_classes - 1)
-        cdef const double* weights = position_data("weights", metric.weights, view)
+        cdef const double* weights = position_data("sample_weights", sample_weights, view)
         cdef int64_t[::1] ordered = np.empty(view.n, np.int64)
         cdef int64_t[::1] starts = np.zeros(view.n_nodes + 1, np.int64)
         cdef Py_ssize_t count = 0, node, i
@@ -292,14 +290,15 @@ cdef class Voters:
                         count += 1
                     leaf_weights[last_entries[ordered[i]]] += weights[i] if weights else 1.0
             starts[node + 1] = count
-        self.tree, self.metric, self.by_distance = view, metric, by_distance
+        self.tree, self.by_distance = view, by_distance
         self.classes = ClassTables(
             n_classes, &ordered[0], &starts[0], &leaf_labels[0], &leaf_weights[0])
         self.owned = tree, ordered, starts, leaf_labels, leaf_weights
 
     def vote(
-        self, const double[:, ::1] queries, blocks, int64_t k, double tie, int64_t[::1] winners,
-        double[:, ::1] posterior=None, double smoothing=0.0, bint as_log=False,
+        self, metric, const double[:, ::1] queries, blocks, int64_t k, double tie,
+        int64_t[::1] winners, double[:, ::1] posterior=None, double smoothing=0.0,
+        bint as_log=False,
     ):
         """Write the class that wins at each of `queries` `(m, d)` to `winners` `(m,)`.
 
@@ -313,10 +312,10 @@ cdef class Voters:
         job.winners = integer_data("winners", winners, m)
         if posterior is not None:
             job.posterior = matrix_data("posterior", posterior, m, self.classes.n_classes)
-        self.run(&job, queries, blocks)
+        self.run(&job, metric, queries, blocks)
 
     def fractions(
-        self, const double[:, ::1] queries, blocks, const int64_t[::1] ks,
+        self, metric, const double[:, ::1] queries, blocks, const int64_t[::1] ks,
         const int64_t[::1] wanted, double[:, ::1] out,
     ):
         """Write the fraction of the vote for each query's class in `wanted` `(m,)` to `out`.
@@ -331,11 +330,11 @@ cdef class Voters:
             check_at_least("A step between ks", ks[i] - ks[i - 1], 0)
         job.wanted = integer_data("wanted", wanted, m)
         job.fractions = matrix_data("out", out, m, job.n_ks)
-        self.run(&job, queries, blocks)
+        self.run(&job, metric, queries, blocks)
 
-    cdef int run(self, VoteJob* job, const double[:, ::1] queries, blocks) except -1:
+    cdef int run(self, VoteJob* job, metric, const double[:, ::1] queries, blocks) except -1:
         job.classes, job.by_distance = self.classes, self.by_distance
-        read_search(&job.search, self.tree, self.metric, queries, blocks, job.ks[job.n_ks - 1])
+        read_search(&job.search, self.tree, metric, queries, blocks, job.ks[job.n_ks - 1])
         cdef VoteState state
         cdef Workspace measured = empty_workspace()
         take_votes(&state, &measured, job)

@@ -3,24 +3,32 @@
 A window has 2d *sides*, each an upper limit: side j on -x[j], and side d + j on x[j]. Rounded
 subtraction is monotone, so `abs(query - x) <= half_width` is exactly equivalent to two comparisons
 with suitable limits. A side *crosses* a node if it cuts through the node's box, and a leaf's
-samples are compared only with those sides.
+samples are compared only with those sides. Counts compare keys first; see `window_keys.pxd`.
 """
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int16_t, int64_t, uint64_t
 from libc.string cimport memcpy
 
 from blocks cimport (
     Block, BlockJob, bits_at, load_block, queries_leaving_out, read_blocks, run_blocks,
 )
-from checks cimport vector_data
+from checks cimport check_axis, vector_data
 from constants cimport BLOCK
 from coordinates cimport range_and_mean
 from lanes cimport (
-    LANES, add_to, add_where_le, bits_le, cache_line, f64v, load, lowest_bit, splat, store, sum_of,
-    vmax, where_bits,
+    LANES, add_to, add_where_le, bits_le, cache_line, f64v, load, lowest_bit, round_up, splat,
+    store, sum_of, vmax, where_bits,
 )
+from narrow_lanes cimport splat_i32
 from nodes cimport DUPLICATES, TreeView, box_of, position_data, size_of, view_of, weight_without
+from parallel cimport run_tasks
 from walk cimport walk
+from window_keys cimport (
+    KEY_LANES, KEY_STRIP, KEY_VECTORS, OUTSIDE, KeyComparison, copy_keys, count_strip, counted,
+    write_keys,
+)
 from workspace cimport Workspace, empty_workspace, take, take_bytes
+
+import numpy as np
 
 
 cdef enum:
@@ -33,6 +41,7 @@ cdef struct WindowJob:
     const double* half_widths  # (d,)
     const double* weights  # by position, padded; NULL to count
     const double* node_weights  # by node: the sum of its weights
+    const int16_t* keys  # (d, n + KEY_LANES), by position; NULL to compare the numbers
     double* out  # (m,)
 
 
@@ -50,6 +59,7 @@ cdef struct WindowState:
     double[STRIP] weights  # of the strip, and 0 past its end
     double[BLOCK] totals  # for each query, of the other nodes that are wholly inside
     double[BLOCK * LANES] partial  # for each query, a vector of sums over single samples
+    KeyComparison keys
 
 
 cdef inline double next_up(double x) noexcept nogil:
@@ -189,20 +199,17 @@ cdef inline void add_duplicates(
             job.blocks.tree, node, job.weights, mass, <Py_ssize_t>state.block.leave_out[query])
 
 
-cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
-    cdef WindowState* state = <WindowState*>block
+cdef void compare_numbers(
+    WindowState* state, uint64_t active, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """Add the samples at these positions, which are in the node last tested."""
+    cdef Block* block = &state.block
     cdef const double* weights = state.job.weights
     cdef const TreeView* tree = block.tree
-    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, d = tree.d
-    cdef Py_ssize_t i, v, side, count, left_out
+    cdef Py_ssize_t d = tree.d, i, v, side, count, left_out
     cdef const double* coordinates
     cdef double kept
     cdef uint64_t leaving_out
-    if tree.nodes[node].axis == DUPLICATES:
-        add_duplicates(state, node, active)
-        return
-    if not state.n_crossing:  # the leaf is wholly inside, but holds a row to leave out
-        state.n_crossing, state.crossing[0] = 1, 0
     while start < stop:
         count = min(<Py_ssize_t>STRIP, stop - start)
         for i in range(state.n_crossing):
@@ -227,12 +234,62 @@ cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogi
         start += STRIP
 
 
+cdef inline void compare_keys(WindowState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
+    """Count a leaf's samples by their keys, and by their numbers where that leaves a doubt."""
+    cdef const TreeView* tree = state.block.tree
+    cdef KeyComparison* keys = &state.keys
+    cdef const double* box = box_of(tree, node)
+    cdef Py_ssize_t start = tree.nodes[node].start, stop = tree.nodes[node].stop, d = tree.d
+    cdef Py_ssize_t n_sides = state.n_crossing, i, j, side, count
+    cdef uint64_t undecided
+    for i in range(n_sides):
+        side = state.crossing[i]
+        j = side if side < d else side - d
+        write_keys(
+            state.limits + side * BLOCK, state.block.size, -1.0 if side < d else 1.0, box[j],
+            box[d + j], keys.limits + i * BLOCK)
+        copy_keys(keys.limits + i * BLOCK, BLOCK, side < d, keys.limits + i * BLOCK)
+    while start < stop:
+        count = min(<Py_ssize_t>KEY_STRIP, stop - start)
+        for i in range(n_sides):
+            side = state.crossing[i]
+            j = side if side < d else side - d
+            copy_keys(
+                state.job.keys + j * (tree.n + KEY_LANES) + start, count, side < d,
+                keys.samples + i * KEY_STRIP)
+        for i in range(count, round_up(count, KEY_VECTORS * KEY_LANES)):
+            keys.samples[i] = OUTSIDE
+        if n_sides == 1:
+            undecided = count_strip(keys, active, count, 1)
+        elif n_sides == 2:
+            undecided = count_strip(keys, active, count, 2)
+        else:
+            undecided = count_strip(keys, active, count, n_sides)
+        if undecided:
+            compare_numbers(state, undecided, start, start + count)
+        start += count
+
+
+cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
+    cdef WindowState* state = <WindowState*>block
+    if block.tree.nodes[node].axis == DUPLICATES:
+        add_duplicates(state, node, active)
+    elif state.job.keys:
+        compare_keys(state, node, active)
+    else:
+        if not state.n_crossing:  # the leaf is wholly inside, but holds a row to leave out
+            state.n_crossing, state.crossing[0] = 1, 0
+        compare_numbers(state, active, block.tree.nodes[node].start, block.tree.nodes[node].stop)
+
+
 cdef inline void take_window(WindowState* state, Workspace* workspace, Py_ssize_t d) noexcept nogil:
     state.limits = take(workspace, 2 * d * BLOCK + LANES)  # `range_and_mean` reads past the end
     state.min_limits = take(workspace, 2 * d)
     state.max_limits = take(workspace, 2 * d)
     state.crossing = <int64_t*>take_bytes(workspace, 2 * d * sizeof(int64_t))
     state.columns = take(workspace, 2 * d * STRIP)
+    state.keys.samples = <int16_t*>take_bytes(workspace, 2 * d * KEY_STRIP * sizeof(int16_t))
+    state.keys.limits = <int16_t*>take_bytes(workspace, 2 * d * BLOCK * sizeof(int16_t))
 
 
 cdef void window_task(void* pointer, Py_ssize_t index, int thread) noexcept nogil:
@@ -257,20 +314,56 @@ cdef void window_task(void* pointer, Py_ssize_t index, int thread) noexcept nogi
         state.totals[query] = 0.0
     for query in range(block.size):
         store(state.partial + query * LANES, splat(0.0))
+        state.keys.counts[query] = splat_i32(0)
     walk(block, 0, block.active, test_node, add_leaf, False)
     for query in range(block.size):
         job.out[block.rows[query]] = (
-            state.common_total + state.totals[query] + sum_of(load(state.partial + query * LANES)))
+            state.common_total + state.totals[query] + sum_of(load(state.partial + query * LANES))
+            + counted(&state.keys, query))
+
+
+cdef struct KeyJob:
+    const TreeView* tree
+    const int64_t* leaves
+    int16_t* keys
+
+
+cdef void key_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef KeyJob* job = <KeyJob*>pointer
+    cdef const TreeView* tree = job.tree
+    cdef Py_ssize_t node = job.leaves[task], start = tree.nodes[node].start, count, j
+    cdef const double* box = box_of(tree, node)
+    cdef int16_t[KEY_STRIP] keys  # whole vectors would overwrite the next leaf's
+    while start < tree.nodes[node].stop:
+        count = min(<Py_ssize_t>KEY_STRIP, tree.nodes[node].stop - start)
+        for j in range(tree.d):
+            write_keys(
+                tree.coordinates + j * tree.stride + start, count, 1.0, box[j], box[tree.d + j],
+                keys)
+            memcpy(job.keys + j * (tree.n + KEY_LANES) + start, keys, count * sizeof(int16_t))
+        start += count
+
+
+def sample_keys(tree, int n_threads):
+    """The keys of a tree's samples, for `window_sums`."""
+    cdef const TreeView* view = view_of(tree)
+    cdef const int64_t[::1] leaves = tree.leaves().nodes
+    result = np.zeros((view.d, view.n + KEY_LANES), np.int16)
+    cdef int16_t[:, ::1] keys = result
+    cdef KeyJob job = KeyJob(view, &leaves[0], &keys[0, 0])
+    run_tasks(key_task, &job, leaves.shape[0], n_threads)
+    return result
 
 
 def window_sums(
     tree, const double[::1] half_widths, const double[::1] weights, const double[::1] node_weights,
-    const double[:, ::1] queries, blocks, double[::1] out,
+    const int16_t[:, ::1] keys, const double[:, ::1] queries, blocks, double[::1] out,
 ):
     """Write the weight in the window around each of `queries` `(m, d)` to `out` `(m,)`.
 
     `half_widths` is `(d,)`. `weights` are by position and padded, and `node_weights` are their
-    sums by node; both are None to count the samples.
+    sums by node; both are None to count the samples. `keys` speed up a count that leaves nothing
+    out, and may be None.
     """
     cdef const TreeView* view = view_of(tree)
     cdef WindowJob job
@@ -280,6 +373,12 @@ def window_sums(
     job.weights = position_data("weights", weights, view)
     if job.weights:
         job.node_weights = vector_data("node_weights", node_weights, view.n_nodes)
+    job.keys = NULL
+    if keys is not None:
+        check_axis("keys", 0, keys.shape[0], view.d)
+        check_axis("keys", 1, keys.shape[1], view.n + KEY_LANES)
+        if not (job.weights or job.blocks.any_left_out):
+            job.keys = &keys[0, 0]
     cdef WindowState state
     cdef Workspace measured = empty_workspace()
     take_window(&state, &measured, view.d)

@@ -58,7 +58,7 @@ cdef inline void add_duplicates(SumState* state, Py_ssize_t node, uint64_t activ
         model.inverse_sq_scales[start] if model.inverse_sq_scales else 1.0)
     cdef uint64_t remaining = (
         active & queries_leaving_out(&state.block, start, tree.nodes[node].stop))
-    cdef const double* queries = state.dots.queries if state.box_margins else state.block.points
+    cdef const double* queries = state.local_queries if state.box_margins else state.block.points
     cdef const double* sample = tree.coordinates + start
     cdef Py_ssize_t stride = tree.stride
     cdef double[BLOCK] masses
@@ -72,7 +72,7 @@ cdef inline void add_duplicates(SumState* state, Py_ssize_t node, uint64_t activ
             tree, node, model.amplitudes, model.masses[node], <Py_ssize_t>state.block.leave_out[j])
     if state.box_margins:
         whiten_from_origin(state, start, 1)
-        sample, stride = state.dots.columns, CHUNK
+        sample, stride = state.local_columns, CHUNK
 
     remaining = active
     while remaining:

@@ -4,23 +4,17 @@
 from libc.math cimport INFINITY, exp2
 from libc.stdint cimport uint64_t
 
-from constants cimport BLOCK, EUCLIDEAN, EXPONENTIAL, GAUSSIAN, QUADRATIC
+from blocks cimport left_out_index
+from constants cimport BLOCK, EXPONENTIAL, GAUSSIAN, QUADRATIC
 from coordinates cimport gather_columns, whiten
-from dot_products cimport DotProducts, centre_samples, use_floats
 from lanes cimport (
-    LANES, add_to, f32v, f64v, first_lanes, load, min_of, round_up, splat, splat32, store, sum_of,
-    sum_of32, vmax, vmin, vsqrt, where_bits, where_le,
+    LANES, f64v, first_lanes, load, min_of, round_up, splat, store, sum_of, vmax, vmin, vsqrt,
+    where_bits, where_le,
 )
 from nodes cimport TreeView
 from sum_state cimport SumModel, SumState
-from tile cimport CHUNK, PAIR, Tile, fill_group, fill_squares, take_group
-from vector_math cimport fast_exp2, fast_exp2_32, vexp2
-
-
-cdef enum Arithmetic:  # how a tile's squared distances are computed, from slowest to fastest
-    DIFFERENCES
-    DOTS
-    FLOAT_DOTS
+from tile cimport CHUNK, PAIR, Tile, fill_squares, take_group
+from vector_math cimport fast_exp2, vexp2
 
 
 cdef inline f64v horner(const SumModel* model, f64v x) noexcept nogil:
@@ -62,50 +56,23 @@ cdef inline f64v profile(const SumModel* model, f64v square) noexcept nogil:
 cdef inline void whiten_from_origin(
     SumState* state, Py_ssize_t start, Py_ssize_t count
 ) noexcept nogil:
-    """Fill `dots.columns` with A (sample - origin), from the samples' original rows."""
+    """Fill `local_columns` with A (sample - origin), from the samples' original rows."""
     cdef const TreeView* tree = state.block.tree
-    cdef double* columns = state.dots.columns
+    cdef double* columns = state.local_columns
     gather_columns(state.model.samples, tree.order + start, count, tree.d, columns, CHUNK)
-    whiten(state.model.whitening, state.dots.origin, columns, columns, count, tree.d, CHUNK)
+    whiten(state.model.whitening, state.origin, columns, columns, count, tree.d, CHUNK)
 
 
-cdef inline Arithmetic prepare_dots(
-    SumState* state, Py_ssize_t start, Py_ssize_t count
-) noexcept nogil:
-    """Centre a chunk, and return the fastest arithmetic whose error bound meets the tolerance.
-
-    Unless that is DIFFERENCES, the tile is set up for it.
-    """
-    cdef const SumModel* model = state.model
-    cdef DotProducts* dots = &state.dots
-    cdef Py_ssize_t v
-    cdef double size = (
-        centre_samples(dots, state.block.tree, start, count, NULL) + model.dot_size_offset)
-    if not size <= model.double_dot_limit:
-        return DIFFERENCES
-    if model.neg_log2_weights:
-        for v in range((count + LANES - 1) // LANES):
-            add_to(dots.base + v * LANES, load(model.neg_log2_weights + start + v * LANES))
-    if size <= model.float_dot_limit:
-        use_floats(dots, &state.tile)
-        return FLOAT_DOTS
-    state.tile.columns, state.tile.stride = dots.columns, CHUNK
-    state.tile.base, state.tile.queries = dots.base, dots.minus_twice
-    return DOTS
-
-
-cdef inline void prepare_differences(
-    SumState* state, Py_ssize_t start, Py_ssize_t count, bint is_centred
-) noexcept nogil:
-    """Set up the tile for plain differences. `is_centred` says that `prepare_dots` has run."""
+cdef inline void prepare_tile(SumState* state, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+    """Point the tile at the `count` samples from position `start`."""
     cdef const TreeView* tree = state.block.tree
     cdef const SumModel* model = state.model
     cdef Py_ssize_t v
+    state.tile.count = count
     if state.box_margins:
         whiten_from_origin(state, start, count)
-    if state.box_margins or is_centred:
-        state.tile.columns, state.tile.stride = state.dots.columns, CHUNK
-        state.tile.queries = state.dots.queries
+        state.tile.columns, state.tile.stride = state.local_columns, CHUNK
+        state.tile.queries = state.local_queries
     else:
         state.tile.columns, state.tile.stride = tree.coordinates + start, tree.stride
         state.tile.queries = state.block.points
@@ -115,10 +82,10 @@ cdef inline void prepare_differences(
         and not model.inverse_sq_scales
     ):
         for v in range(round_up(count, PAIR) // LANES):
-            store(state.dots.base + v * LANES, where_bits(
+            store(state.base + v * LANES, where_bits(
                 first_lanes(count - v * LANES), load(model.neg_log2_weights + start + v * LANES),
                 splat(INFINITY)))
-        state.tile.base = state.dots.base
+        state.tile.base = state.base
 
 
 cdef inline void move_shift(SumState* state, int query, double shift) noexcept nogil:
@@ -129,59 +96,48 @@ cdef inline void move_shift(SumState* state, int query, double shift) noexcept n
     state.total[query] *= factor
     state.floor[query] *= factor
     state.budget_used[query] *= factor
+    state.weak_error[query] *= factor
     if state.mean_shift:
         for j in range(state.tile.d):
             state.mean_shift[j * BLOCK + query] *= factor
 
 
 cdef inline double sum_powers(
-    const void* row, Py_ssize_t count, double offset, int degree, bint floats
+    const double* row, Py_ssize_t count, double offset, int degree
 ) noexcept nogil:
-    """Σ 2^(offset - row[i]), over a row of doubles or of floats."""
+    """Σ 2^(offset - row[i])."""
     cdef f64v even = splat(0.0), odd = splat(0.0)
-    cdef f32v even32 = splat32(0.0), odd32 = splat32(0.0), offset32 = splat32(offset)
     cdef Py_ssize_t pair
-    if floats:
-        for pair in range((count + 2 * PAIR - 1) // (2 * PAIR)):
-            even32 = even32 + fast_exp2_32(offset32 - (<const f32v*>row)[2 * pair], degree)
-            odd32 = odd32 + fast_exp2_32(offset32 - (<const f32v*>row)[2 * pair + 1], degree)
-        return sum_of32(even32 + odd32)
     for pair in range((count + PAIR - 1) // PAIR):
-        even = even + fast_exp2(offset - (<const f64v*>row)[2 * pair], degree)
-        odd = odd + fast_exp2(offset - (<const f64v*>row)[2 * pair + 1], degree)
+        even = even + fast_exp2(offset - load(row + pair * PAIR), degree)
+        odd = odd + fast_exp2(offset - load(row + pair * PAIR + LANES), degree)
     return sum_of(even + odd)
 
 
-cdef inline double min_of_row(const void* row, Py_ssize_t count, bint floats) noexcept nogil:
+cdef inline double min_of_row(const double* row, Py_ssize_t count) noexcept nogil:
     cdef f64v least = splat(INFINITY)
-    cdef double least32 = INFINITY
-    cdef Py_ssize_t i
-    if floats:
-        for i in range(count):
-            least32 = min(least32, <double>(<const float*>row)[i])
-        return least32
-    for i in range((count + LANES - 1) // LANES):
-        least = vmin(least, (<const f64v*>row)[i])
+    cdef Py_ssize_t v
+    for v in range((count + LANES - 1) // LANES):
+        least = vmin(least, load(row + v * LANES))
     return min_of(least)
 
 
 cdef inline void add_exponents(
-    SumState* state, int query, const void* row, double query_term, int degree, bint floats
+    SumState* state, int query, const double* row, Py_ssize_t count, double query_term, int degree
 ) noexcept nogil:
     """Add Σ 2^-(row[i] + query_term) to a query's total.
 
     The shift moves only if the row's sum exceeds about 2^40 in the current units. It then becomes
     the least exponent in the row, and the row is summed again.
     """
-    cdef Py_ssize_t count = state.tile.count
     cdef double part = INFINITY, least
     while True:
         if state.shift[query] < INFINITY:
-            part = sum_powers(row, count, state.shift[query] - query_term, degree, floats)
+            part = sum_powers(row, count, state.shift[query] - query_term, degree)
         if part < 1e12:
             state.total[query] += part
             return
-        least = min_of_row(row, count, floats) + query_term
+        least = min_of_row(row, count) + query_term
         if not least < state.shift[query]:
             return
         move_shift(state, query, least)
@@ -205,8 +161,8 @@ cdef inline void add_mean_shift(
         total = splat(0.0)
         for v in range(n_vectors):
             total = where_le(terms[v], splat(0.0), total, total + terms[v] * (
-                load(<const double*>tile.columns + j * tile.stride + v * LANES)
-                - (<const double*>tile.queries)[j * BLOCK + query]))
+                load(tile.columns + j * tile.stride + v * LANES)
+                - tile.queries[j * BLOCK + query]))
         state.mean_shift[j * BLOCK + query] += sum_of(total)
 
 
@@ -230,12 +186,12 @@ cdef inline double sum_profile(SumState* state, int query, const double* row) no
         if model.power == 1:
             return sum_quadratic(row, state.amplitudes, tile.count, 1)
         return sum_quadratic(row, state.amplitudes, tile.count, model.power)
-    cdef f64v total = splat(0.0), term, point = splat((<const double*>tile.queries)[query])
+    cdef f64v total = splat(0.0), term, point = splat(tile.queries[query])
     cdef Py_ssize_t v
     for v in range((tile.count + LANES - 1) // LANES):
         term = profile(model, load(row + v * LANES))
         if model.cumulative:
-            term = where_le(load(<const double*>tile.columns + v * LANES), point, 1.0 - term, term)
+            term = where_le(load(tile.columns + v * LANES), point, 1.0 - term, term)
         total = total + term * load(state.amplitudes + v * LANES)
     return sum_of(total)
 
@@ -261,9 +217,9 @@ cdef inline void add_row(SumState* state, int query, double* row, Py_ssize_t sta
     if not model.uses_shift:
         state.total[query] += sum_profile(state, query, row)
     elif model.exp2_degree == 9:
-        add_exponents(state, query, row, 0.0, 9, False)
+        add_exponents(state, query, row, state.tile.count, 0.0, 9)
     else:
-        add_exponents(state, query, row, 0.0, 5, False)
+        add_exponents(state, query, row, state.tile.count, 0.0, 5)
     if state.mean_shift:
         add_mean_shift(state, query, row, start)
 
@@ -274,18 +230,10 @@ cdef inline void add_chunk(
     """Add the `count` samples from position `start` to the sums of the active queries."""
     cdef const SumModel* model = state.model
     cdef Tile* tile = &state.tile
-    cdef Arithmetic arithmetic = DIFFERENCES
     cdef Py_ssize_t v, left_out
     cdef int member, query
     cdef double* row
-    cdef uint64_t later = active & (active - 1)  # all but the first
-    tile.count = count
-    # Centring the chunk pays from three queries on.
-    cdef bint is_centred = state.uses_dots and later & (later - 1) != 0
-    if is_centred:
-        arithmetic = prepare_dots(state, start, count)
-    if arithmetic == DIFFERENCES:
-        prepare_differences(state, start, count, is_centred)
+    prepare_tile(state, start, count)
     if not model.uses_shift:
         for v in range(round_up(count, PAIR) // LANES):
             store(state.amplitudes + v * LANES, where_bits(
@@ -295,30 +243,10 @@ cdef inline void add_chunk(
 
     while active:
         active = take_group(tile, active)
-        if arithmetic == DIFFERENCES:
-            fill_squares(tile)
-        elif arithmetic == DOTS:
-            fill_group(tile, <f64v*>tile.rows, tile.d, EUCLIDEAN, True, False)
-        else:
-            fill_group(tile, <f32v*>tile.rows, tile.d, EUCLIDEAN, True, False)
+        fill_squares(tile)
         for member in range(tile.size):
-            query = tile.members[member]
-            row = state.rows + member * (CHUNK // 2 if arithmetic == FLOAT_DOTS else CHUNK)
-            left_out = (
-                <Py_ssize_t>state.block.leave_out[query] - start if state.block.has_leave_out
-                else -1)
+            query, row = tile.members[member], state.rows + member * CHUNK
+            left_out = left_out_index(&state.block, query, start)
             if 0 <= left_out < count:
-                if arithmetic == FLOAT_DOTS:
-                    (<float*>row)[left_out] = INFINITY
-                else:
-                    row[left_out] = INFINITY
-            if arithmetic == DIFFERENCES:
-                add_row(state, query, row, start)
-            elif arithmetic == FLOAT_DOTS and model.exp2_degree == 3:
-                add_exponents(state, query, row, state.dots.query_sq_norms[query], 3, True)
-            elif arithmetic == FLOAT_DOTS:
-                add_exponents(state, query, row, state.dots.query_sq_norms[query], 5, True)
-            elif model.exp2_degree == 9:
-                add_exponents(state, query, row, state.dots.query_sq_norms[query], 9, False)
-            else:
-                add_exponents(state, query, row, state.dots.query_sq_norms[query], 5, False)
+                row[left_out] = INFINITY
+            add_row(state, query, row, start)

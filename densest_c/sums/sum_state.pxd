@@ -15,8 +15,9 @@ from libc.stdint cimport int64_t
 from blocks cimport Block, BlockJob
 from constants cimport BLOCK, ExpansionKind, Form
 from coordinates cimport Whitening
-from dot_products cimport DotProducts
 from lanes cimport cache_line
+from packed cimport PackedView
+from products cimport Products
 from tile cimport CHUNK, GROUP, PAIR, Tile
 
 
@@ -52,9 +53,10 @@ cdef struct SumModel:
     int exp2_degree  # of the polynomial for 2^t
     double max_coordinate  # a larger whitened coordinate is too coarsely rounded to subtract
     double coordinate_error  # the rounding error of a coordinate of that size
-    # Dot products are accurate enough where R² + dot_size_offset is at most their limit.
-    double float_dot_limit, double_dot_limit
-    double dot_size_offset  # covers the weights and the shift, which are in the same exponent
+    # For `gaussian_leaves.pxi`:
+    double negligible_rtol, weak_rtol  # the relative errors of all negligible rows, and all weak
+    double max_dot_norms  # dot products in doubles are accurate enough while |q| + |x| is within it
+    Py_ssize_t max_large_terms  # of one row, that are computed apart
     double max_cancellation  # how much larger an expansion's parts may be than its least term
 
     double[2 * CHUNK + PAIR] zeros_then_inf  # see tile.pxd
@@ -63,6 +65,8 @@ cdef struct SumModel:
 cdef struct SumJob:
     BlockJob blocks
     const SumModel* model
+    const PackedView* packed  # the samples in doubles, or NULL
+    const PackedView* screen  # the samples in floats or integers; NULL if `packed` is
     # For each query, or NULL: the error is at most rtol * max(sum, floor).
     const double* log_floors
     double log_unit  # the log of the true sum over the one that is computed here
@@ -80,15 +84,22 @@ cdef struct SumState:
     cache_line aligned
     double[GROUP * CHUNK] rows  # the tile's distances
     double[CHUNK] amplitudes  # the chunk's, and 0 past its end
-    # For each query. `total`, `floor` and `budget_used` are in units of 2^-shift.
+    double[CHUNK] base  # the tile's, where there are weights
+    # For each query. `total`, `floor` and the two errors are in units of 2^-shift.
     double[BLOCK] total, shift, floor
     double[BLOCK] budget_used  # of the error budget for pruned nodes
+    double[BLOCK] weak_error  # of the weak rows so far
     double[BLOCK] cutoff  # DBL_MAX: nodes at a distance that overflows are dropped
     # NULL, except for queries beyond `max_coordinate`. Then it bounds the error of each column's
-    # coordinates, and differences are taken from the original rows, relative to `dots.origin`.
+    # coordinates, and differences are taken from the original rows, relative to `origin`.
     double* box_margins
     double* margin_memory  # (d,): where `box_margins` points when it is not NULL
+    double* origin  # (d,), in the data's units
+    double* local_queries  # whitened from the origin: d columns of BLOCK
+    double* local_columns  # likewise a chunk's samples: d columns of CHUNK
     double* raw_queries  # in the data's units: d columns of BLOCK
     double* mean_shift  # its numerator so far: d columns of BLOCK; or NULL
-    bint uses_dots
-    DotProducts dots
+    # For `gaussian_leaves.pxi`:
+    Products screen, products
+    double budget_share  # the fraction of the remaining budget that one sample may use
+    int pause, next_pause  # chunks to leave unscreened: now, and after the next failure

@@ -3,7 +3,7 @@
 As in Gray and Moore (2003), "Nonparametric density estimation: toward computational tractability",
 a node's bounding box bounds its contribution, and a node that cannot matter is pruned. Any other
 node is added at once (`expansions.pxd`) or opened, and leaves are added term by term
-(`leaf_sums.pxd`). `sum_state.pxd` defines the sum and its data.
+(`leaf_sums.pxd`, `gaussian_leaves.pxi`). `sum_state.pxd` defines the sum and its data.
 """
 from libc.float cimport DBL_EPSILON, DBL_MAX
 from libc.math cimport INFINITY, M_LN2, M_LOG2E, NAN, exp, fabs
@@ -19,20 +19,21 @@ from checks cimport (
     optional_matrix_data, optional_vector_data, vector_data,
 )
 from constants cimport (
-    BLOCK, END_SUMS, EUCLIDEAN, EXPONENTIAL, GAUSSIAN, MAX_MOMENTS, MAX_POWER, NO_EXPANSION,
-    POWER_MOMENTS, PRODUCT_MOMENTS, QUADRATIC, RADIAL, ExpansionKind, Form,
+    BLOCK, DOUBLES, END_SUMS, EUCLIDEAN, EXPONENTIAL, FLOATS, GAUSSIAN, INTEGERS, MAX_MOMENTS,
+    MAX_POWER, NO_EXPANSION, POWER_MOMENTS, PRODUCT_MOMENTS, QUADRATIC, RADIAL, ExpansionKind,
+    Form,
 )
 from coordinates cimport entry, first_column, whiten, whitening_of
 from distances cimport distances_to_box
-from dot_products cimport centre_queries, take_dots
 from expansions cimport add_duplicates, add_expansion, find_moments
 from lanes cimport (
     LANES, add_to, bits_le, f64v, load, lowest_bit, splat, store, vabs, vmax, vsqrt, where_bits,
     where_le,
 )
-from leaf_sums cimport add_chunk
 from nodes cimport DUPLICATES, TreeView, box_of, position_data, view_of
+from packed cimport packed_view_of
 from parallel cimport run_tasks
+from products cimport take_products
 from sum_state cimport SumJob, SumModel, SumState
 from tile cimport CHUNK, fill_zeros_then_inf
 from vector_math cimport vexp2, vlog2
@@ -40,6 +41,8 @@ from walk cimport walk, walk_local_subtrees
 from workspace cimport Workspace, empty_workspace, take
 
 import numpy as np
+
+include "gaussian_leaves.pxi"
 
 
 cdef inline void add_mass(SumState* state, Py_ssize_t node, uint64_t active) noexcept nogil:
@@ -143,8 +146,11 @@ cdef void add_leaf(Block* block, Py_ssize_t node, uint64_t active) noexcept nogi
     ):
         add_duplicates(state, node, active)
         return
+    if state.job.packed and not state.box_margins:
+        add_packed_leaf(state, node, active)
+        return
     while start < stop:
-        add_chunk(state, active, start, min(<Py_ssize_t>CHUNK, stop - start))
+        add_differences(state, active, start, min(<Py_ssize_t>CHUNK, stop - start))
         start += CHUNK
 
 
@@ -162,7 +168,7 @@ cdef inline void largest_coordinates(
 
 
 cdef inline void widen_boxes(SumState* state) noexcept nogil:
-    """Set `box_margins` to a bound on each column's rounding error near `dots.origin`."""
+    """Set `box_margins` to a bound on each column's rounding error near `origin`."""
     cdef const SumModel* model = state.model
     cdef Py_ssize_t d = state.tile.d, j, k
     cdef double size
@@ -171,7 +177,7 @@ cdef inline void widen_boxes(SumState* state) noexcept nogil:
         size = 0.0
         for k in range(first_column(model.whitening, j), j + 1):
             size += fabs(entry(model.whitening, j, k)) * min(
-                fabs(state.dots.origin[k] - model.centre[k]), 1e308)
+                fabs(state.origin[k] - model.centre[k]), 1e308)
         state.box_margins[j] = 2 * (d + 2) * DBL_EPSILON * min(size, 1e308) + model.coordinate_error
 
 
@@ -190,7 +196,11 @@ cdef void sum_queries(SumState* state, uint64_t active) noexcept nogil:
 
 cdef inline void take_sum(SumState* state, Workspace* workspace, const SumJob* job) noexcept nogil:
     cdef Py_ssize_t d = job.blocks.tree.d
-    take_dots(&state.dots, workspace, d)
+    take_products(&state.products, workspace, job.packed)
+    take_products(&state.screen, workspace, job.screen)
+    state.origin = take(workspace, d)
+    state.local_queries = take(workspace, d * BLOCK)
+    state.local_columns = take(workspace, d * CHUNK)
     state.raw_queries = take(workspace, d * BLOCK)
     state.margin_memory = take(workspace, d)
     state.mean_shift = take(workspace, d * BLOCK) if job.mean_shift else NULL
@@ -202,9 +212,11 @@ cdef inline void start_sum(SumState* state, const SumJob* job) noexcept nogil:
     cdef Py_ssize_t d = job.blocks.tree.d, query, j
     state.job, state.model, state.box_margins = job, model, NULL
     state.tile.d, state.tile.multipliers, state.tile.rows = d, NULL, state.rows
-    state.uses_dots = False
+    state.budget_share = <double>BUDGET_SHARES / job.blocks.tree.n
+    state.pause = state.next_pause = 0
     for query in range((state.block.size + LANES - 1) // LANES * LANES):
-        state.total[query] = state.budget_used[query] = state.floor[query] = 0.0
+        state.total[query] = state.floor[query] = 0.0
+        state.budget_used[query] = state.weak_error[query] = 0.0
         state.shift[query] = INFINITY if model.uses_shift else 0.0
         state.cutoff[query] = DBL_MAX
         if job.mean_shift:
@@ -258,22 +270,18 @@ cdef void sum_task(void* job, Py_ssize_t index, int thread) noexcept nogil:
     cdef uint64_t active = block.active & queries_at_most(block, sizes, model.max_coordinate)
     cdef uint64_t distant = block.active & ~active
     if active:
-        if model.double_dot_limit > 0.0 and not state.mean_shift and block.size > 2:
-            state.uses_dots = True
-            centre_queries(&state.dots, block, active, NULL)
         sum_queries(&state, active)
-        state.uses_dots = False
     # Far from the centre, whitened coordinates are too coarsely rounded to subtract, and only guide
     # the walk. One query becomes the origin for itself and those near it, and differences from the
     # origin are taken before whitening.
     while distant:
         reference = lowest_bit(distant)
         for j in range(d):
-            state.dots.origin[j] = state.raw_queries[j * BLOCK + reference]
+            state.origin[j] = state.raw_queries[j * BLOCK + reference]
         whiten(
-            model.whitening, state.dots.origin, state.raw_queries, state.dots.queries, block.size,
+            model.whitening, state.origin, state.raw_queries, state.local_queries, block.size,
             d, BLOCK)
-        largest_coordinates(&state, state.dots.queries, local_sizes)
+        largest_coordinates(&state, state.local_queries, local_sizes)
         active = distant & queries_at_most(block, local_sizes, model.max_coordinate)
         widen_boxes(&state)
         sum_queries(&state, active)
@@ -367,9 +375,10 @@ cdef int read_limits(SumModel* model, limits) except -1:
     model.exp2_degree = limits.exp2_degree
     model.max_coordinate = limits.max_coordinate
     model.coordinate_error = limits.coordinate_error
-    model.float_dot_limit = limits.float_dot_limit
-    model.double_dot_limit = limits.double_dot_limit
-    model.dot_size_offset = limits.dot_size_offset
+    model.negligible_rtol = limits.negligible_rtol
+    model.weak_rtol = limits.weak_rtol
+    model.max_dot_norms = limits.max_dot_norms
+    model.max_large_terms = limits.max_large_terms if model.whitening.stride == 0 else 0
     model.max_cancellation = limits.max_cancellation
     return 0
 
@@ -411,12 +420,13 @@ cdef class TreeSum:
     def evaluate(
         self, const double[:, ::1] queries, blocks, double[::1] out, bint log=False,
         double log_unit=0.0, double log_scale=0.0, const double[::1] log_floors=None,
-        double[:, ::1] mean_shift=None,
+        double[:, ::1] mean_shift=None, packed=None, screen=None,
     ):
         """Write the sums at `queries` `(m, d)`, times exp(log_unit + log_scale), to `out` `(m,)`.
 
         With `log`, write their logarithms. A cumulative sum ignores those three arguments.
-        `log_floors` `(m,)` and the output `mean_shift` `(m, d)` are as in `SumJob`.
+        `log_floors` `(m,)` and the output `mean_shift` `(m, d)` are as in `SumJob`, and so are
+        the `PackedSamples` `packed` and `screen`, which serve only a Gaussian sum of one bandwidth.
         """
         cdef SumJob job
         read_blocks(&job.blocks, self.tree, queries, blocks)
@@ -424,6 +434,12 @@ cdef class TreeSum:
         job.out = vector_data("out", out, job.blocks.m)
         job.log_floors = optional_vector_data("log_floors", log_floors, job.blocks.m)
         job.mean_shift = optional_matrix_data("mean_shift", mean_shift, job.blocks.m, self.tree.d)
+        job.packed = packed_view_of(packed, self.tree)
+        job.screen = packed_view_of(screen, self.tree)
+        if job.packed:
+            check_equal("The precision of packed", job.packed.precision, DOUBLES)
+            check_given("screen", screen is not None)
+            check_range("The precision of screen", job.screen.precision, FLOATS, INTEGERS)
         cdef SumState state
         cdef Workspace measured = empty_workspace()
         take_sum(&state, &measured, &job)

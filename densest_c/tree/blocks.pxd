@@ -160,6 +160,13 @@ cdef inline uint64_t queries_at_most(
     return chosen
 
 
+cdef inline Py_ssize_t left_out_index(
+    const Block* block, int query, Py_ssize_t start
+) noexcept nogil:
+    """The position of the sample that a query leaves out, less `start`; negative for none."""
+    return <Py_ssize_t>block.leave_out[query] - start if block.has_leave_out else -1
+
+
 cdef inline uint64_t queries_leaving_out(
     const Block* block, Py_ssize_t start, Py_ssize_t stop
 ) noexcept nogil:

@@ -1,7 +1,8 @@
 """Builds the k-d tree that `nodes.pxd` describes.
 
 A node is split at the mean of its widest column. Unlike a split at the median, that needs no
-selection and never separates equal values.
+selection and never separates equal values. A wide table is split only on its most widely spread
+columns, and the others are put in order once, at the end.
 """
 from cpython.pycapsule cimport PyCapsule_New
 from libc.math cimport INFINITY
@@ -27,6 +28,7 @@ cdef enum:
     STRIP = 256  # rows that are transposed and whitened at a time
     TASK_ROWS = 32 * STRIP  # the most that one task loads
     TASK_PRODUCTS = 1 << 24  # about the most multiplications that it makes
+    MAX_SPLIT_COLUMNS = 32
     MIN_DUPLICATES = 8  # fewer equal rows are as quick to visit one by one
     MAX_SUBTREE_VALUES = 1 << 21  # one task builds a subtree of at most this many numbers
 
@@ -36,6 +38,8 @@ cdef struct BuildJob:
     const double* points  # (n, d), in the data's units
     const double* centre
     Whitening whitening
+    const int64_t* columns  # first those that nodes may be split on, then the others; or NULL
+    Py_ssize_t n_split_columns
     Py_ssize_t task_rows  # of `load_coordinates`; whole vectors
     const double* multipliers  # multiply the columns' widths before they are compared; may be NULL
     double leaf_width  # a node that is no wider than this is a leaf
@@ -94,13 +98,13 @@ cdef inline Py_ssize_t partition(
 
 
 cdef bint same_rows(const BuildJob* build, const Node* node) noexcept nogil:
-    """Whether a node's original rows are equal, given that their coordinates are.
+    """Whether a node's original rows are equal, given that their split coordinates are.
 
     Whitening can round different rows to the same coordinates.
     """
     cdef Py_ssize_t d = build.tree.d, i, j
     cdef const int64_t* order = build.tree.order
-    if not build.whitening.matrix:
+    if not build.whitening.matrix and build.n_split_columns == d:
         return True
     for i in range(node.start + 1, node.stop):
         for j in range(d):
@@ -115,12 +119,13 @@ cdef bint split(
     """Give a node its box, and children if it needs them; return whether it got any."""
     cdef TreeView* tree = build.tree
     cdef Node* node = tree.nodes + index
-    cdef Py_ssize_t size = node.stop - node.start, axis = -1, j, v
+    cdef Py_ssize_t size = node.stop - node.start, axis = -1, i, j, v
     cdef double* low = tree.boxes + 2 * tree.d * index
     cdef double* high = low + tree.d
     cdef double* coordinates = tree.coordinates + node.start
     cdef double widest = -1.0, cut = 0.0, width, mean
-    for j in range(tree.d):
+    for i in range(build.n_split_columns):
+        j = build.columns[i] if build.columns else i
         mean = range_and_mean(coordinates + j * tree.stride, size, low + j, high + j)
         width = (high[j] - low[j]) * (build.multipliers[j] if build.multipliers else 1.0)
         if high[j] > low[j] and width > widest:
@@ -140,7 +145,8 @@ cdef bint split(
     cdef const double* column = coordinates + axis * tree.stride
     for v in range(size // LANES + 1):
         goes_left[v] = bits_le(load(column + v * LANES), splat(cut))
-    for j in range(tree.d):
+    for i in range(build.n_split_columns):
+        j = build.columns[i] if build.columns else i
         partition(coordinates + j * tree.stride, size, goes_left, scratch)
     cdef Py_ssize_t middle = node.start + partition(
         <double*>(tree.order + node.start), size, goes_left, scratch)
@@ -175,13 +181,45 @@ cdef void grow_task(void* job, Py_ssize_t task, int thread) noexcept nogil:
         grow(build, node, build.scratch + offset, build.goes_left + offset // LANES)
 
 
+cdef void order_column(void* job, Py_ssize_t task, int thread) noexcept nogil:
+    """Put a column that no node is split on in the order of the positions, and find its boxes."""
+    cdef BuildJob* build = <BuildJob*>job
+    cdef TreeView tree = build.tree[0]
+    cdef Py_ssize_t j = build.columns[build.n_split_columns + task], d = tree.d, index, i
+    cdef double* column = tree.coordinates + j * tree.stride
+    cdef double* by_row = build.scratch + thread * tree.n
+    cdef double* low
+    cdef const double* left
+    cdef Node node
+    memcpy(by_row, column, tree.n * sizeof(double))
+    for i in range(tree.n):
+        column[i] = by_row[tree.order[i]]
+    for index in range(tree.n_nodes - 1, -1, -1):
+        node, low = tree.nodes[index], tree.boxes + 2 * d * index + j
+        if node.axis < 0:
+            range_and_mean(column + node.start, node.stop - node.start, low, low + d)
+        else:
+            left = tree.boxes + 2 * d * node.left + j
+            low[0], low[d] = min(left[0], left[2 * d]), max(left[d], left[3 * d])
+
+
+cdef columns_by_spread(coordinates, multipliers):
+    """The indices of the rows of `coordinates`, from the most widely spread to the least."""
+    with np.errstate(all="ignore"):
+        few = coordinates[:, ::1 + coordinates.shape[1] // 128]
+        spreads = abs(few - few.mean(axis=1, keepdims=True)).mean(axis=1)
+        spreads *= 1.0 if multipliers is None else multipliers
+    return np.argsort(-spreads, kind="stable").astype(np.int64)
+
+
 cdef class Tree:
     """A k-d tree over the rows of `points` `(n, d)`, or over `whitening` (row - `centre`).
 
     A node is a leaf once it has at most `leaf_size` points, or is at most `leaf_width` wide. The
     columns' widths are multiplied by `multipliers` `(d,)`, if given. `order` `(n,)` is the row at
-    each position. The tree depends on the arguments alone; only its nodes' numbers depend on the
-    threads.
+    each position. With a `run_size` below `leaf_size`, a leaf's points are ordered as if it had
+    been split down to that size. The tree depends on the arguments alone; only its nodes' numbers
+    depend on the threads.
     """
 
     cdef TreeView tree
@@ -193,13 +231,14 @@ cdef class Tree:
         self, const double[:, ::1] points, Py_ssize_t leaf_size, int n_threads,
         const double[::1] multipliers=None,
         const double[::1] centre=None, const double[:, ::1] whitening=None,
-        double leaf_width=-1.0,
+        double leaf_width=-1.0, Py_ssize_t run_size=0,
     ):
         cdef TreeView* tree = &self.tree
         cdef Py_ssize_t n = points.shape[0], d = points.shape[1], j, i
         cdef BuildJob build
         build.tree, build.points = tree, table_data("points", points)
-        build.leaf_size, build.leaf_width = leaf_size, leaf_width
+        build.leaf_size = run_size if 0 < run_size < leaf_size < n else leaf_size
+        build.leaf_width = leaf_width
         check_at_least("leaf_size", leaf_size, 1)
         build.multipliers = optional_vector_data("multipliers", multipliers, d)
         build.whitening.matrix = NULL
@@ -222,15 +261,28 @@ cdef class Tree:
         build.task_rows = min(<Py_ssize_t>TASK_ROWS, round_up(1 + TASK_PRODUCTS // row_products, 8))
         run_tasks(load_coordinates, &build, (n - 1) // build.task_rows + 1, n_threads)
 
-        build.capacity = 0
+        cdef int64_t[::1] columns
+        build.n_split_columns = d if n <= leaf_size else min(d, <Py_ssize_t>MAX_SPLIT_COLUMNS)
+        build.columns, build.capacity = NULL, 0
+        if build.n_split_columns < d:
+            columns = columns_by_spread(np.asarray(self.columns)[:, :n], multipliers)
+            build.columns = &columns[0]
         # The capacity is odd, as nodes but the root come in pairs.
-        self.reserve(&build, 1 if n <= leaf_size else 6 * (n // leaf_size) + 17)
+        self.reserve(&build, 1 if n <= leaf_size else 6 * (n // build.leaf_size) + 17)
         tree.nodes[0] = Node(0, n, 0, UNSPLIT, 0.0)
         build.n_nodes = tree.n_nodes = 1
         if n <= leaf_size:
             split(&build, 0, NULL, NULL)
         else:
             self.grow_all(&build, n_threads)
+        for i in range(tree.n_nodes):  # the nodes below such a new leaf are never reached
+            if tree.nodes[i].axis >= 0 and size_of(tree, i) <= leaf_size:
+                tree.nodes[i].axis = LEAF
+        cdef double[::1] scratch
+        if build.n_split_columns < d:
+            scratch = np.empty(n_threads * n)
+            build.scratch = &scratch[0]
+            run_tasks(order_column, &build, d - build.n_split_columns, n_threads)
         self.view = PyCapsule_New(tree, "TreeView", NULL)
 
     cdef reserve(self, BuildJob* build, Py_ssize_t capacity):

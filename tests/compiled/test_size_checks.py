@@ -26,6 +26,7 @@ from densest._compiled import (
     images,
     moments,
     nearest,
+    packing,
     pair_lags,
     product_sum,
     radius_counts,
@@ -34,6 +35,7 @@ from densest._compiled import (
     records,
     row_hashes,
     seeding,
+    sorting,
     spread,
     table_mixture,
     tables,
@@ -41,6 +43,7 @@ from densest._compiled import (
     tree_sum,
     variable_width,
     votes,
+    wavelet,
     windows,
 )
 from densest._compiled.constants import (
@@ -53,6 +56,7 @@ from densest._compiled.constants import (
     ExpansionKind,
     Form,
     Metric,
+    Precision,
 )
 
 N, M, D, K, CLASSES = 40, 6, 2, 3, 4
@@ -134,9 +138,18 @@ BAD_BLOCKS = [
     *each("blocks.cuts", ints(), ints(1, 2, M), ints(0, M), ints(0, 4, 2, M), ints(0, 4, M + 1)),
     *each("blocks.block_size", 0, BLOCK + 1),
 ]
-METRIC = records.SearchMetric(
-    Metric.EUCLIDEAN, np.ones(D), np.ones(D), True, 1.0, BY_POSITION, BY_NODE
+PACKED, SCREEN, OTHER_SCREEN = (
+    packing.PackedSamples(each_tree, precision, np.ones(D), None, 1)
+    for each_tree, precision in [
+        (TREE, Precision.DOUBLES),
+        (TREE, Precision.FLOATS),
+        (tree.Tree(QUERIES, 8, 1), Precision.FLOATS),
+    ]
 )
+METRIC = records.SearchMetric(
+    Metric.EUCLIDEAN, np.ones(D), np.ones(D), True, 1.0, BY_POSITION, BY_NODE, SCREEN, SAMPLES
+)
+OPTIONAL_SEARCH = f"{OPTIONAL_BLOCKS} metric.weights metric.screen"
 INTERVALS = records.Intervals(low=np.zeros(D), high=np.ones(D), period=np.zeros(D))
 
 
@@ -162,6 +175,18 @@ def common_calls():
             {"table": SAMPLES, "copy": np.empty((N, D)), "n_threads": 1},
             optional="copy",
             bad=[{"table": np.ones((N, 0)), "copy": None}],
+        ),
+        "sorting.sorted_column": Call(
+            sorting.sorted_column,
+            {"table": SAMPLES, "column": 0, "depth": 2, "n_threads": 1},
+            free="table:0 table:1",
+            bad=[*each("column", -1, D), *each("depth", 0, 9)],
+        ),
+        "tables.count_short_steps": Call(
+            tables.count_short_steps,
+            {"table": SAMPLES, "stride": 2},
+            free="table:0 table:1",
+            bad=each("stride", 0),
         ),
         "tables.all_finite": Call(tables.all_finite, {"table": SAMPLES}, free="table:0 table:1"),
         "row_hashes.row_hashes": Call(
@@ -196,7 +221,7 @@ def tree_calls():
         ),
         "by_position": records.SampleTerms(BY_POSITION, 0 * BY_POSITION, BY_POSITION),
         "by_node": records.NodeTerms(BY_NODE, np.log2(BY_NODE), BY_NODE**0, BY_NODE**0),
-        "limits": records.SumLimits(1e-6, 9, 256.0, 0.0, 0.0, 0.0, 0.0, 2.0),
+        "limits": records.SumLimits(1e-6, 9, 256.0, 0.0, 0.0, 0.0, 0.0, 0, 2.0),
         "n_threads": 1,
     }
     line = SAMPLES[:, :1].copy()
@@ -251,9 +276,23 @@ def tree_calls():
                 "out": np.empty(M),
                 "log_floors": np.zeros(M),
                 "mean_shift": np.empty((M, D)),
+                "packed": PACKED,
+                "screen": SCREEN,
             },
-            optional=f"{OPTIONAL_BLOCKS} log_floors mean_shift",
-            bad=BAD_BLOCKS,
+            optional=f"{OPTIONAL_BLOCKS} log_floors mean_shift packed",
+            bad=[*BAD_BLOCKS, {"packed": SCREEN}, *each("screen", PACKED, OTHER_SCREEN)],
+        ),
+        "packing.PackedSamples": Call(
+            packing.PackedSamples,
+            {
+                "tree": TREE,
+                "precision": Precision.INTEGERS,
+                "multipliers": np.ones(D),
+                "offsets": BY_POSITION,
+                "n_threads": 1,
+            },
+            optional="offsets",
+            bad=each("precision", -1, len(Precision)),
         ),
     }
 
@@ -301,6 +340,17 @@ def grid_calls():
             free="grids:0",
             bad=[*bad_geometry, {"grids": np.zeros((0, cells))}],
         ),
+        "spread.is_in_cells": Call(
+            spread.is_in_cells,
+            {
+                "geometry": geometry,
+                "samples": SAMPLES,
+                "is_chosen": np.ones(cells, np.uint8),
+                "n_threads": 1,
+            },
+            free="samples:0",
+            bad=bad_geometry,
+        ),
         "convolution.convolve": Call(
             convolution.convolve,
             {
@@ -333,8 +383,9 @@ def grid_calls():
                 "own_terms": np.zeros(M),
                 "log_floors": np.zeros(M),
                 "n_threads": 1,
+                "errors": np.zeros(M),
             },
-            optional="own_terms log_floors",
+            optional="own_terms log_floors errors",
         ),
         "variable_width.spread_variable_width": Call(
             variable_width.spread_variable_width,
@@ -436,7 +487,7 @@ def search_call(function, bad=(), **arguments):
     return Call(
         function,
         {"tree": TREE, "metric": METRIC, "queries": QUERIES, "blocks": BLOCKS, **arguments},
-        optional=f"{OPTIONAL_BLOCKS} metric.weights",
+        optional=OPTIONAL_SEARCH,
         bad=[*BAD_BLOCKS, *each("metric.kind", -1, len(Metric)), *bad],
     )
 
@@ -445,6 +496,8 @@ def neighbour_calls():
     bad_k = [*each("k", 0, N), {"k": N + 1, "blocks.leave_out": None}]
     labels = np.arange(N) % CLASSES
     voters = {"tree": TREE, "labels": labels, "n_classes": CLASSES, "by_distance": True}
+    voters["sample_weights"] = BY_POSITION
+    ranked = {"first": np.arange(N), "second": np.arange(N), "n_threads": 1}
     line = np.sort(uniform(N))
     midpoints = ranks.Ranks((line[:-K] + line[K:]) / 2)
     return {
@@ -458,16 +511,16 @@ def neighbour_calls():
             distances=np.empty((M, K)),
             indices=np.empty((M, K), np.int64),
         ),
-        # The rest of the metric is read, and checked, at each vote.
         "votes.Voters": Call(
-            lambda weights, **rest: votes.Voters(metric=METRIC._replace(weights=weights), **rest),
-            {**voters, "weights": BY_POSITION},
-            optional="weights",
+            votes.Voters,
+            voters,
+            optional="sample_weights",
             bad=[*each("n_classes", 0, CLASSES - 1), {"labels": labels - 1}],
         ),
         "votes.Voters.vote": Call(
-            votes.Voters(metric=METRIC, **voters).vote,
+            votes.Voters(**voters).vote,
             {
+                "metric": METRIC,
                 "queries": QUERIES,
                 "blocks": BLOCKS,
                 "k": K,
@@ -475,21 +528,38 @@ def neighbour_calls():
                 "winners": np.empty(M, np.int64),
                 "posterior": np.empty((M, CLASSES)),
             },
-            optional=f"{OPTIONAL_BLOCKS} posterior",
+            optional=f"{OPTIONAL_SEARCH} posterior",
             bad=[*BAD_BLOCKS, *bad_k],
         ),
         "votes.Voters.fractions": Call(
-            votes.Voters(metric=METRIC, **voters).fractions,
+            votes.Voters(**voters).fractions,
             {
+                "metric": METRIC,
                 "queries": QUERIES,
                 "blocks": BLOCKS,
                 "ks": ints(1, K),
                 "wanted": labels[:M],
                 "out": np.empty((M, 2)),
             },
-            optional=OPTIONAL_BLOCKS,
+            optional=OPTIONAL_SEARCH,
             bad=[*BAD_BLOCKS, *each("ks", ints(), ints(0, K), ints(K, 1), ints(1, N))],
         ),
+        "wavelet.WaveletMatrix": Call(
+            wavelet.WaveletMatrix,
+            ranked,
+            bad=[*each("first", np.full(N, 1), np.arange(N) + 1), {"second": np.arange(N) - 1}],
+        ),
+        "wavelet.WaveletMatrix.count": Call(
+            wavelet.WaveletMatrix(**ranked).count,
+            {"first_ranges": ints([0, N]), "second_ranges": ints([1, 5]), "n_threads": 1},
+        ),
+        "ranks.Ranks.ranks": Call(
+            midpoints.ranks,
+            {"queries": QUERIES, "column": 0, "limits": np.zeros(2), "n_threads": 1},
+            free="queries:0 queries:1 limits:0",
+            bad=each("column", -1, D),
+        ),
+        "windows.sample_keys": Call(windows.sample_keys, {"tree": TREE, "n_threads": 1}),
         "radius_counts.count_within": Call(
             radius_counts.count_within,
             {"values": line, "queries": uniform(M), "radii": np.ones(M), "n_threads": 1},
@@ -515,11 +585,12 @@ def neighbour_calls():
                 "half_widths": np.ones(D),
                 "weights": BY_POSITION,
                 "node_weights": BY_NODE,
+                "keys": windows.sample_keys(TREE, 1),
                 "queries": QUERIES,
                 "blocks": BLOCKS,
                 "out": np.empty(M),
             },
-            optional=f"{OPTIONAL_BLOCKS} weights",
+            optional=f"{OPTIONAL_BLOCKS} weights keys",
             bad=BAD_BLOCKS,
         ),
     }

@@ -15,6 +15,7 @@ from awkward_data import SHAPES, draw, queries_for, uneven_weights
 from engine_setup import grid_small_inputs
 
 import densest as ds
+from densest._compiled.constants import Precision
 from densest._engine import costs, threads
 from densest._engine.sums.planner import trace_routes
 
@@ -30,9 +31,22 @@ def shrink_sizes(rng, monkeypatch):
     leaf_size, block_size = pick(rng, 1, 5, 24, 130, 10**6), pick(rng, 1, 3, 17, 64)
     for name in ("sum_leaf_size", "window_leaf_size", "search_leaf_size"):
         monkeypatch.setattr(costs, name, lambda *_: leaf_size)
+    monkeypatch.setattr(costs, "SMALLEST_SEARCH_TREE", 0)
     monkeypatch.setattr(costs, "OCTAVE_LEAF_SIZE", leaf_size)
     monkeypatch.setattr(costs, "block_size", lambda *_: block_size)
     monkeypatch.setattr(costs, "FEW_BALLS", pick(rng, 0, 1000))
+    for name in ("shortlists_pay", "ranks_beat_tree"):
+        pays = rng.random() < 0.6
+        monkeypatch.setattr(costs, name, lambda *_, pays=pays: pays)
+    packing_queries = pick(rng, 0, 0, math.inf)
+    monkeypatch.setattr(costs, "packing_queries", lambda *_: packing_queries)
+    precision, large_terms = pick(rng, Precision.FLOATS, Precision.INTEGERS), pick(rng, 0, 16)
+    monkeypatch.setattr(costs, "screen_precision", lambda _: precision)
+    monkeypatch.setattr(costs, "large_terms", lambda _: large_terms)
+    monkeypatch.setattr(costs, "RUN_SIZE", pick(rng, 3, 64))
+    monkeypatch.setattr(costs, "slice_is_dense", lambda m, n: n > 3)
+    monkeypatch.setattr(costs, "CORE_DEPTH", pick(rng, 2, 6))
+    monkeypatch.setattr(costs, "most_outer_centres", lambda n: n)
     monkeypatch.setattr(costs, "SMALLEST_CLUSTER", 2)
     monkeypatch.setattr(threads, "THREAD_START_NS", pick(rng, 1, 10**9))
     grid_small_inputs(monkeypatch, 300_000)
@@ -40,9 +54,9 @@ def shrink_sizes(rng, monkeypatch):
 
 def pick_routes(rng):
     """Some routes to force, and the exact one that finishes what they leave."""
-    names = ["split", "adaptive_grid", "grid", "underflow", "product"]
+    names = ["split", "adaptive_grid", "grid", "slices", "underflow", "outer", "product"]
     forced = [name for name in names if rng.random() < 0.5]
-    return [*forced, *pick(rng, ["direct"], ["tree"], ["tree"], ["tilted_grid", "tree"])]
+    return [*forced, *pick(rng, ["direct"], ["tree"], *[["tilted_grid", "tree"]] * 2)]
 
 
 def laid_out(array, rng):

@@ -3,7 +3,9 @@ import pytest
 from awkward_data import SHAPES, draw, queries_for, uneven_weights
 from engine_setup import threads
 
+from densest._engine import costs
 from densest._engine.neighbours.windows import WindowSum
+from densest._engine.sorting import sorted_column
 
 
 def inside(samples, queries, widths):
@@ -44,3 +46,32 @@ def test_differences_that_overflow():
     samples = np.array([[1e308], [-1e308], [0.0]] * 50)
     counts = WindowSum(samples, np.array([1e308])).count(samples[:3])
     np.testing.assert_array_equal(counts, [50, 50, 50])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("n", [1, 31, 32, 4096, 70_000])
+def test_counts_from_ranks_in_two_columns(shape, n, monkeypatch):
+    monkeypatch.setattr(costs, "ranks_beat_tree", lambda m, n: True)
+    rng = np.random.default_rng(n)
+    samples, widths = draw(shape, n, 2, rng), rng.choice([0.5, 2.0, 1e300], 2)
+    queries = queries_for(samples, 70, rng)
+    with threads(2):
+        counts = WindowSum(samples, widths).count(queries)
+    np.testing.assert_array_equal(counts, inside(samples, queries, widths).sum(axis=1))
+
+
+@pytest.mark.parametrize("scale", [5e-324, 1e-300, 1e-9, 1e307])
+def test_keys_leave_close_calls_to_the_numbers(scale):
+    rng = np.random.default_rng(0)
+    samples = rng.integers(-8, 9, (3000, 3)) * scale
+    samples[::2] = np.nextafter(samples[::2], rng.choice([-np.inf, np.inf], (1500, 3)))
+    queries, widths = samples[:200], np.full(3, 6 * scale)
+    expected = inside(samples, queries, widths).sum(axis=1)
+    np.testing.assert_array_equal(WindowSum(samples, widths).count(queries), expected)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_long_column_is_sorted_as_numpy_sorts_it(shape):
+    table = draw(shape, costs.LONG_SORT + 1, 2, np.random.default_rng(0))
+    with threads(2):
+        np.testing.assert_array_equal(sorted_column(table, 1), np.sort(table[:, 1]))

@@ -54,6 +54,7 @@ cdef struct GatherJob:
     double log_scale  # the log of a further factor, which the floors do not include
     bint log  # whether `out` gets logarithms
     double* out  # (m,)
+    double* errors  # (m,), or NULL: a query beyond the tolerance gets its value, and its error here
     Py_ssize_t n_unresolved
     const LocatedPoints* located  # one for each thread
 
@@ -97,6 +98,9 @@ cdef double certify(
     cdef double error = upper - value + grid.relative_rounding * upper + grid.absolute_error
     value = max(value - job.own_terms[query], 0.0) if job.own_terms else max(value, 0.0)
     if error <= grid.tolerance * (value - error):
+        return value
+    if job.errors:
+        job.errors[query] = error
         return value
     if not job.log_floors:
         return -1.0
@@ -215,11 +219,12 @@ cdef class Interpolator:
     def evaluate(
         self, const double[:, ::1] queries, double[::1] out, bint log, double log_unit,
         double log_scale, const double[::1] own_terms, const double[::1] log_floors, int n_threads,
+        double[::1] errors=None,
     ):
         """Write the sums at `queries` `(m, d)`, times exp(log_unit + log_scale), to `out` `(m,)`.
 
-        With `log`, write their logarithms. `own_terms` and `log_floors` are `(m,)` or None, as in
-        `GatherJob`. An unresolved query gets NaN, and the result is the number of those.
+        With `log`, write their logarithms. `own_terms`, `log_floors` and `errors` are `(m,)` or
+        None, as in `GatherJob`. An unresolved query gets NaN, and the result is their number.
         """
         cdef const GridGeometry* geometry = &self.grid.geometry
         cdef GatherJob job
@@ -228,6 +233,7 @@ cdef class Interpolator:
         job.out = vector_data("out", out, job.m)
         job.own_terms = optional_vector_data("own_terms", own_terms, job.m)
         job.log_floors = optional_vector_data("log_floors", log_floors, job.m)
+        job.errors = optional_vector_data("errors", errors, job.m)
         job.log, job.log_unit, job.log_scale, job.n_unresolved = log, log_unit, log_scale, 0
         check_at_least("n_threads", n_threads, 1)
         if job.m == 0:

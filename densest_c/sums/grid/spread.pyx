@@ -4,8 +4,9 @@ Threads would collide on one grid, so each task has a *copy* of the grid and a f
 samples. The convolution adds the copies up.
 """
 from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t
 
-from checks cimport ANY, check_at_least, matrix_data, optional_vector_data
+from checks cimport ANY, check_at_least, check_axis, check_given, matrix_data, optional_vector_data
 from constants cimport SPLINE_ORDER
 from grid_geometry cimport (
     SPLINE_VECTORS, GridGeometry, LocatedPoints, SplineWeights, find_spline_weights, locate,
@@ -136,3 +137,45 @@ def spread(
             boxes[0, 0, j] = min(boxes[0, 0, j], boxes[copy, 0, j])
             boxes[0, 1, j] = max(boxes[0, 1, j], boxes[copy, 1, j])
     return box_array[0]
+
+
+cdef struct CellJob:
+    GridGeometry geometry
+    const double* samples
+    const uint8_t* is_chosen  # by cell
+    uint8_t* out
+    Py_ssize_t n
+    Workspaces workspaces
+
+
+cdef void cell_task(void* pointer, Py_ssize_t task, int thread) noexcept nogil:
+    cdef CellJob* job = <CellJob*>pointer
+    cdef Py_ssize_t start = task * job.geometry.batch_size, d = job.geometry.d, i
+    cdef Py_ssize_t count = min(job.geometry.batch_size, job.n - start)
+    cdef Workspace workspace = workspace_at(&job.workspaces, thread)
+    cdef LocatedPoints located = take_located(&workspace, &job.geometry, job.n)
+    cdef const uint8_t* is_chosen = job.is_chosen
+    cdef uint8_t* out = job.out + start
+    locate(&job.geometry, &located, job.samples + start * d, count, d)
+    for i in range(count):
+        out[i] = located.cells[i] >= 0 and is_chosen[located.cells[i]]
+
+
+def is_in_cells(
+    geometry, const double[:, ::1] samples, const uint8_t[::1] is_chosen, int n_threads
+):
+    """Whether each of `samples` `(n, d)` is in one of the chosen cells of a `GridGeometry`."""
+    cdef CellJob job
+    read_geometry(&job.geometry, geometry)
+    job.geometry.n_tiles = 0  # the samples need no sorting
+    job.samples, job.n = matrix_data("samples", samples, ANY, job.geometry.d), samples.shape[0]
+    check_given("is_chosen", is_chosen is not None)
+    check_axis("is_chosen", 0, is_chosen.shape[0], job.geometry.n_cells)
+    result = np.empty(job.n + 1, np.uint8)
+    cdef uint8_t[::1] out = result
+    job.is_chosen, job.out = &is_chosen[0], &out[0]
+    cdef Workspace measured = empty_workspace()
+    take_located(&measured, &job.geometry, job.n)
+    _memory = allocate(&job.workspaces, measured, n_threads, False)
+    run_tasks(cell_task, &job, (job.n - 1) // job.geometry.batch_size + (job.n > 0), n_threads)
+    return result[:job.n].view(bool)

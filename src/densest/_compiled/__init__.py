@@ -17,6 +17,8 @@ from densest._compiled import runtime as runtime
 progress_listener: ContextVar[Callable[[float], None] | None] = ContextVar(
     "progress_listener", default=None
 )
+# For benchmarks: each parallel region adds its length in seconds to this list.
+parallel_times: ContextVar[list[float] | None] = ContextVar("parallel_times", default=None)
 
 
 def usable_instruction_sets() -> list[str]:

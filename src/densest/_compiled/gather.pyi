@@ -23,6 +23,7 @@ class Interpolator:
         own_terms: Floats | None,
         log_floors: Floats | None,
         n_threads: int,
+        errors: Floats | None = None,
     ) -> int: ...
 
 def certify_nodes(

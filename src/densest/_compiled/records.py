@@ -73,14 +73,14 @@ class SumLimits(NamedTuple):
     """What the tolerance allows a sum over a tree to do."""
 
     pruning_rtol: float  # the relative error that all pruned nodes may add up to
-    exp2_degree: int  # of the polynomial for 2^t: 3, 5 or 9
+    exp2_degree: int  # of the polynomial for 2^t: 5 or 9
     max_coordinate: float  # a larger whitened coordinate is too coarsely rounded to subtract
     coordinate_error: float  # the rounding error of a coordinate of that size
-    # With R the sum of the norms of a centred query and a centred sample, dot products may replace
-    # differences where R² + dot_size_offset is at most the limit for their precision.
-    float_dot_limit: float
-    double_dot_limit: float
-    dot_size_offset: float
+    # For packed samples; `gaussian_leaves.pxi` defines the kinds of row.
+    negligible_rtol: float  # the relative error that all negligible rows may add up to
+    weak_rtol: float  # likewise, all weak rows
+    max_dot_norms: float  # dot products in doubles may replace differences up to this |q| + |x|
+    max_large_terms: int  # the most terms of a row that are computed apart
     max_cancellation: float  # how much larger an expansion's terms may be than its result
 
 
@@ -155,7 +155,9 @@ class ImageBatch(NamedTuple):
     hit_limit: bool  # that query has more images than the limit for one
 
 
-# Nearest neighbours.
+# Windows and nearest neighbours.
+
+Keys = NDArray[np.int16]  # `window_keys.pxd` defines them
 
 
 class SearchMetric(NamedTuple):
@@ -168,6 +170,8 @@ class SearchMetric(NamedTuple):
     unit: float  # what the multipliers were divided by, and the distances must be multiplied by
     weights: Floats | None  # by position
     node_weights: Floats | None  # their sum over each node
+    screen: Any = None  # `PackedSamples` with those multipliers, to make shortlists from
+    samples: Floats | None = None  # (n, d): with a screen, the rows that the tree was built from
 
 
 class Balls(NamedTuple):

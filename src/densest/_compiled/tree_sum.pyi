@@ -1,3 +1,4 @@
+from densest._compiled.packing import PackedSamples
 from densest._compiled.records import (
     KernelExpansion,
     NodeTerms,
@@ -31,4 +32,6 @@ class TreeSum:
         log_scale: float = 0.0,
         log_floors: Floats | None = None,
         mean_shift: Floats | None = None,
+        packed: PackedSamples | None = None,
+        screen: PackedSamples | None = None,
     ) -> None: ...

@@ -4,10 +4,16 @@ from densest._types import Floats, Ints
 
 class Voters:
     def __init__(
-        self, tree: Tree, metric: SearchMetric, labels: Ints, n_classes: int, by_distance: bool
+        self,
+        tree: Tree,
+        sample_weights: Floats | None,
+        labels: Ints,
+        n_classes: int,
+        by_distance: bool,
     ) -> None: ...
     def vote(
         self,
+        metric: SearchMetric,
         queries: Floats,
         blocks: QueryBlocks,
         k: int,
@@ -18,5 +24,11 @@ class Voters:
         as_log: bool = False,
     ) -> None: ...
     def fractions(
-        self, queries: Floats, blocks: QueryBlocks, ks: Ints, wanted: Ints, out: Floats
+        self,
+        metric: SearchMetric,
+        queries: Floats,
+        blocks: QueryBlocks,
+        ks: Ints,
+        wanted: Ints,
+        out: Floats,
     ) -> None: ...

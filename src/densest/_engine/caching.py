@@ -6,6 +6,17 @@ from threading import Lock
 from typing import Any, Generic, TypeVar
 
 Value = TypeVar("Value")
+_lock_suffix = " lock"
+
+
+def _rename_locks() -> None:
+    """A forked child needs new locks: a thread that held one of the parent's is not there."""
+    global _lock_suffix
+    _lock_suffix += "'"
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_rename_locks)
 
 
 class cached(Generic[Value]):
@@ -22,13 +33,12 @@ class cached(Generic[Value]):
     def __get__(self, instance: object, owner: type | None = None) -> Value:
         if instance is None:
             return self  # type: ignore[return-value]
-        attributes = vars(instance)
-        # A forked child needs a new lock: the thread that held the parent's does not exist there.
-        lock_name = f"{self._name} lock {os.getpid()}"
+        attributes, name = instance.__dict__, self._name
+        lock_name = name + _lock_suffix
         try:
             with attributes.setdefault(lock_name, Lock()):
-                if self._name not in attributes:
-                    attributes[self._name] = self._build(instance)
+                if name not in attributes:
+                    attributes[name] = self._build(instance)
         finally:
             attributes.pop(lock_name, None)
-        return attributes[self._name]
+        return attributes[name]

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from densest._compiled.constants import BLOCK
+from densest._compiled.constants import BLOCK, Precision
 from densest._types import Floats
 
 Amount = TypeVar("Amount", float, Floats)
@@ -25,10 +25,20 @@ MULTIPLICATION_NS = 0.015
 BIN_NS = 1.0  # finding one value's bin
 
 
+# Sorting.
+
+LONG_SORT = 200_000  # from this many values, a sort uses threads
+SORT_BUCKET = 50_000
+SORT_NS = 8
+
+
 # The tree.
 
 SMALLEST_TREE = 512  # fewer samples are summed directly
+SMALLEST_SEARCH_TREE = 128
 WALK_NS = 60  # the tree's cost for each point, before any pair
+PACKING_NS = 1.0  # one number, for dot products
+RUN_SIZE = 32  # packed samples are ordered into compact runs of up to this many
 FEW_BALLS = 2000  # up to this many balls are measured in one pass, tied or not
 RANK_NS = 20  # one query in a sorted column
 
@@ -49,7 +59,7 @@ def tree_ns(n: int, d: int) -> float:
 
 
 def sum_leaf_size(d: int, is_compact: bool) -> int:
-    return 64 if is_compact and d <= 3 else 128 if d <= 4 else 512
+    return 64 if is_compact and d <= 3 else 128 if d <= 3 else 2048
 
 
 def tree_can_prune(diameter: float) -> bool:
@@ -57,9 +67,24 @@ def tree_can_prune(diameter: float) -> bool:
     return diameter >= 12
 
 
-def dot_products_pay(d: int, tolerance: float) -> bool:
-    """Whether distances from dot products, in float32 where allowed, beat plain differences."""
-    return d >= 4 or tolerance >= 1e-4
+def packing_queries(n: int, d: int, tolerance: float, is_one_leaf: bool) -> float:
+    """The queries from which a Gaussian sum is quicker from packed samples than by differences.
+
+    Packing costs less than building a tree, so only a sum without one needs many.
+    """
+    if d < 4 and tolerance < 1e-4:
+        return math.inf
+    return max(16, 50_000 / n) if is_one_leaf else 0
+
+
+def screen_precision(d: int) -> Precision:
+    """Integers multiply twice as fast as floats, but their bounds are looser."""
+    return Precision.INTEGERS if d >= 20 else Precision.FLOATS
+
+
+def large_terms(d: int) -> int:
+    """Up to this many terms of a chunk are quicker to compute one by one than the whole chunk."""
+    return 16 if d >= 20 else 0
 
 
 def direct_beats_tree(m: int, n: int, d: int) -> bool:
@@ -72,6 +97,11 @@ def block_size(m: int, n: int, query_ns: float) -> int:
     return max(1, min(BLOCK, max(m // 8, 50_000 // n), int(6e7 / query_ns)))
 
 
+def ranks_beat_tree(m: int, n: int) -> bool:
+    """For counts in two columns. Ranking the samples costs more than a tree, and a query less."""
+    return n >= 4096 and m >= n // 16
+
+
 def window_leaf_size(d: int) -> int:
     return 64 if d == 1 else 256
 
@@ -82,7 +112,12 @@ def window_ns(n: int, d: int) -> float:
 
 
 def search_leaf_size(d: int) -> int:
-    return 80 if d <= 3 else 128
+    return 96 if d <= 3 else 256 if d < 20 else 512
+
+
+def shortlists_pay(n: int, d: int, k: int) -> bool:
+    """Whether a Euclidean search gains by screening. Each neighbour then costs more."""
+    return d >= 6 and k <= d * d and n >= 16 * k + 256
 
 
 def search_ns(n: int, d: int, k: int) -> float:
@@ -91,8 +126,8 @@ def search_ns(n: int, d: int, k: int) -> float:
 
 
 def search_block_size(k: int, n_classes: int) -> int:
-    """A query holds about 3 k distances and 4 numbers for each class; a thread at most 24 MB."""
-    return max(1, min(BLOCK, 3_000_000 // (3 * k + 4 * n_classes)))
+    """A query holds up to 7 k numbers, and 4 for each class; a thread at most 24 MB."""
+    return max(1, min(BLOCK, 3_000_000 // (7 * k + 4 * n_classes)))
 
 
 # The grid. Tuples have one entry for each of d = 1, 2 and 3.
@@ -117,9 +152,14 @@ def lifetime_queries(n: int) -> int:
     return max(n, MANY_QUERIES)
 
 
+def too_few_for_a_grid(n: int, d: int) -> float:
+    """Up to this many queries, all pairs cost less than planning a grid."""
+    most = math.inf if n < SMALLEST_GRID_MODEL else 2 * LOCAL_GRID_NS / (n * pair_ns(d))
+    return most if amortised_queries(0, n) <= most else -1
+
+
 def grid_is_worth_planning(m: int, n: int, d: int) -> bool:
-    all_pairs_ns = amortised_queries(m, n) * n * pair_ns(d)
-    return n >= SMALLEST_GRID_MODEL and all_pairs_ns > 2 * LOCAL_GRID_NS
+    return m > too_few_for_a_grid(n, d)
 
 
 def gradient_pays_on_grids(m: int, n: int, d: int) -> bool:
@@ -150,12 +190,42 @@ def grid_copies(cells: int, n: int) -> int:
 
 def visited_width(d: int, tolerance: float) -> float:
     """The edge, in bandwidths, of a cube that holds the samples the tree visits for a query."""
-    return (2.0, 1.9, 1.8)[d - 1] * math.sqrt(2 * (3 - math.log(tolerance)))
+    return (2.0, 1.9, 1.8, 1.7)[d - 1] * math.sqrt(2 * (3 - math.log(tolerance)))
 
 
 def grid_saving_ns(d: int, neighbours: Floats) -> Floats:
     """What a grid saves over the tree at queries with this many samples in that cube."""
     return 2 * WALK_NS + neighbours * pair_ns(d) * (1 + d / 2)
+
+
+# The centres outside a grid's core.
+
+CORE_BLOCK = 4  # cells
+CORE_DEPTH = 12  # in bandwidths, from the nearest cell with unresolved queries
+
+
+def outer_tree_pays(m: int, n: int) -> bool:
+    """Finding the core takes a pass over the centres, and each query a search for it."""
+    return n >= 50_000 and 8 <= m <= n / 8
+
+
+def most_outer_centres(n: int) -> float:
+    return n / 2
+
+
+# Slices.
+
+# The tree's real time over `grid_saving_ns`, by d. In four columns it screens its leaves.
+SLICES_MARGIN = {3: 0.8, 4: 0.3}
+
+
+def slice_point_ns(d: int, n_slices: float) -> float:
+    """One sample or query, which is in this many slices."""
+    return 100 + n_slices * (grid_point_ns(d - 1) + 10)
+
+
+def slice_is_dense(m: int, n: int) -> bool:
+    return min(m, n) >= SMALLEST_GRID_MODEL
 
 
 # Tilted grids.

@@ -35,6 +35,8 @@ def product(rows: Floats, matrix: Floats, use_blas: bool = False) -> Floats:
     `use_blas` is for callers that run no compiled loop next, and so can take BLAS at any width.
     """
     is_narrow = len(matrix) < _BLAS_COLUMNS and not use_blas
+    if is_narrow and len(rows) * matrix.size <= _BATCH_PRODUCTS / 8:
+        return np.einsum("ij,jk->ik", rows, matrix, order="C")
     step = math.ceil(_BATCH_PRODUCTS / (8 if is_narrow else 1) / matrix.size)
     result = np.empty((len(rows), matrix.shape[1]))
     for start in range(0, len(rows), step):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from densest._types import Floats, Ints
+from densest._types import Flags, Floats, Ints
 
 EPSILON = 2.0**-52
 LOG_UNDERFLOW = -746.0  # the exponential of anything smaller rounds to 0
@@ -18,6 +18,14 @@ def box_of(points: Floats) -> Floats:
     """`(2, d)`: each column's lowest and highest value."""
     # NumPy reduces one column at a time faster than it reduces along the rows.
     return np.array([[column.min() for column in points.T], [column.max() for column in points.T]])
+
+
+def is_beyond(points: Floats, box: Floats) -> Flags:
+    """For each point, whether it lies outside a `(2, d)` box."""
+    flags = np.zeros(len(points), bool)
+    for column, low, high in zip(points.T, *box, strict=True):
+        flags |= (column < low) | (column > high)
+    return flags
 
 
 def rough_median(points: Floats) -> Floats:

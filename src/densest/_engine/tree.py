@@ -2,13 +2,16 @@
 
 import numpy as np
 
+from densest._compiled import packing
 from densest._compiled import tree as compiled
-from densest._compiled.constants import BLOCK, PADDING
+from densest._compiled.constants import BLOCK, PADDING, Precision
 from densest._compiled.records import QueryBlocks
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
+
+_ONE_QUERY = QueryBlocks(order=None, cuts=None, leave_out=None, block_size=1, n_threads=1)
 
 
 class SampleTree:
@@ -29,18 +32,27 @@ class SampleTree:
         centre: Floats | None = None,
         whitening: Floats | None = None,
         leaf_width: float = -1.0,
+        run_size: int = 0,
     ) -> None:
         self.n, self.d = samples.shape
         self.is_one_leaf = leaf_size >= self.n
         self._scales, self._centre, self._whitening = scales, centre, whitening
-        self.nodes = self.tree_of(samples, leaf_size, leaf_width)
+        self.nodes = self.tree_of(samples, leaf_size, leaf_width, run_size)
 
-    def tree_of(self, points: Floats, leaf_size: int, leaf_width: float = -1.0) -> compiled.Tree:
+    def tree_of(
+        self, points: Floats, leaf_size: int, leaf_width: float = -1.0, run_size: int = 0
+    ) -> compiled.Tree:
         """A tree of any points, in the coordinates of this one."""
         threads = threads_for(costs.tree_ns(*points.shape))
-        return compiled.Tree(
-            points, leaf_size, threads, self._scales, self._centre, self._whitening, leaf_width
-        )
+        coordinates = self._scales, self._centre, self._whitening
+        return compiled.Tree(points, leaf_size, threads, *coordinates, leaf_width, run_size)
+
+    def packed(
+        self, precision: Precision, multipliers: Floats, offsets: Floats | None = None
+    ) -> packing.PackedSamples:
+        """The samples in the form for dot products. `offsets` are by position."""
+        threads = threads_for(self.n * self.d * costs.PACKING_NS)
+        return packing.PackedSamples(self.nodes, precision, multipliers, offsets, threads)
 
     def by_position(self, values: Floats, padding: float = 0.0) -> Floats:
         """One value for each sample, in the tree's order."""
@@ -58,19 +70,15 @@ class SampleTree:
     ) -> QueryBlocks:
         """Group nearby queries. The blocks, and so the results, do not depend on the threads."""
         m = len(queries)
+        if m == 1 and leave_out is None:
+            return _ONE_QUERY
         size = min(costs.block_size(m, self.n, query_ns), largest_block)
         order = cuts = None
         if m > size and not self.is_one_leaf:
             query_tree = self.tree_of(queries, size)
             order, cuts = query_tree.order, query_tree.cuts(size)
         positions = None if leave_out is None else self._positions[leave_out]
-        return QueryBlocks(
-            order=order,
-            cuts=cuts,
-            leave_out=positions,
-            block_size=size,
-            n_threads=threads_for(m * query_ns),
-        )
+        return QueryBlocks(order, cuts, positions, size, threads_for(m * query_ns))
 
     @cached
     def _positions(self) -> Ints:

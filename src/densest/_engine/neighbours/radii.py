@@ -5,6 +5,7 @@ import numpy as np
 from densest._compiled import radius_counts
 from densest._engine import costs
 from densest._engine.neighbours.search import NeighbourSearch
+from densest._engine.sorting import sorted_column
 from densest._engine.threads import threads_for
 from densest._types import Floats, Ints
 
@@ -18,7 +19,7 @@ def count_closer(samples: Floats, queries: Floats, radii: Floats, metric: str) -
     """The samples strictly within each query's radius. A query's equals count at any radius."""
     if samples.shape[1] == 1:
         threads = threads_for(2 * len(queries) * costs.RANK_NS)
-        ordered, limits = np.sort(samples[:, 0]), np.nextafter(radii, 0)
+        ordered, limits = sorted_column(samples), np.nextafter(radii, 0)
         return radius_counts.count_within(ordered, queries.ravel(), limits, threads)
     balls = NeighbourSearch(samples, metric).balls_of_radii(queries, radii)
     return np.where(balls.inside, balls.inside, balls.surface).astype(np.int64)

@@ -12,6 +12,7 @@ from densest._compiled.records import Balls as Balls
 from densest._compiled.records import QueryBlocks, SearchMetric, Spacing
 from densest._engine import costs
 from densest._engine.caching import cached
+from densest._engine.sorting import sorted_column
 from densest._engine.threads import threads_for
 from densest._engine.tree import SampleTree
 from densest._types import Floats, Ints
@@ -110,7 +111,7 @@ class NeighbourSearch:
     @cached
     def _sorted_column(self) -> Floats | None:
         """None if duplicates would tie most balls, so that ranks would save nothing."""
-        ordered = np.sort(self._samples[:, 0])
+        ordered = sorted_column(self._samples)
         step = 1 + len(ordered) // 64
         is_duplicate = ordered[:-1:step] == ordered[1::step]
         return None if 2 * np.count_nonzero(is_duplicate) > len(is_duplicate) else ordered
@@ -124,7 +125,12 @@ class NeighbourSearch:
         self, queries: Floats, k: int, leave_out: Ints | None
     ) -> tuple[compiled_tree.Tree, SearchMetric, Floats, QueryBlocks]:
         """The arguments with which every compiled search begins."""
-        return self._tree.nodes, self._metric, queries, self._blocks(queries, k, leave_out)
+        return self._tree.nodes, self._metric_for(k), queries, self._blocks(queries, k, leave_out)
+
+    def _metric_for(self, k: int) -> SearchMetric:
+        n, d = self._samples.shape
+        is_screened = self._metric_name == "euclidean" and costs.shortlists_pay(n, d, k)
+        return self._screened_metric if is_screened else self._metric
 
     def _blocks(
         self, queries: Floats, k: int, leave_out: Ints | None, n_classes: int = 0
@@ -141,8 +147,14 @@ class NeighbourSearch:
 
     @cached
     def _tree(self) -> SampleTree:
-        leaf_size = costs.search_leaf_size(self._samples.shape[1])
+        n, d = self._samples.shape
+        leaf_size = n if n <= costs.SMALLEST_SEARCH_TREE else costs.search_leaf_size(d)
         return SampleTree(self._samples, leaf_size, scales=self._multipliers)
+
+    @cached
+    def _screened_metric(self) -> SearchMetric:
+        screen = self._tree.packed(costs.screen_precision(self._tree.d), self._metric.multipliers)
+        return self._metric._replace(screen=screen, samples=self._samples)
 
     @cached
     def _metric(self) -> SearchMetric:
@@ -168,9 +180,9 @@ class NeighbourSearch:
 
 def _max_tie_tolerances(half_extents: Floats) -> Floats:
     """The rounding of a column with a huge offset must not tie distances in the other columns."""
-    widest = half_extents.argmax()
-    limits = np.minimum(half_extents, 5e-7 * half_extents[widest])
-    others = np.delete(half_extents, widest).max(initial=0)
-    is_alone = others <= 1e-15 * half_extents[widest]
-    limits[widest] = min(half_extents[widest], math.inf if is_alone else 5e-7 * others)
-    return 4 * np.minimum(limits, 1e300)
+    extents = half_extents.tolist()
+    *_, others, widest = sorted([0.0, *extents])
+    limits = [min(extent, 5e-7 * widest) for extent in extents]
+    is_alone = others <= 1e-15 * widest
+    limits[extents.index(widest)] = widest if is_alone else min(widest, 5e-7 * others)
+    return np.array([4 * min(limit, 1e300) for limit in limits])

@@ -51,7 +51,8 @@ class NeighbourVotes(NeighbourSearch):
         """
         queries, fractions = self._samples.take(rows, axis=0), np.empty((len(rows), len(ks)))
         blocks = self._blocks(queries, int(ks[-1]), rows)
-        self._voters.fractions(queries, blocks, ks, self._labels.take(rows), fractions)
+        metric, labels = self._metric_for(int(ks[-1])), self._labels.take(rows)
+        self._voters.fractions(metric, queries, blocks, ks, labels, fractions)
         return fractions
 
     def _vote(
@@ -65,11 +66,12 @@ class NeighbourVotes(NeighbourSearch):
         winners = np.empty(len(queries), np.int64)
         if len(queries):
             blocks = self._blocks(queries, k, None, self._n_classes)
-            self._voters.vote(queries, blocks, k, TIE, winners, posterior, smoothing, log)
+            metric = self._metric_for(k)
+            self._voters.vote(metric, queries, blocks, k, TIE, winners, posterior, smoothing, log)
         return winners
 
     @cached
     def _voters(self) -> compiled.Voters:
         return compiled.Voters(
-            self._tree.nodes, self._metric, self._labels, self._n_classes, self._by_distance
+            self._tree.nodes, self._metric.weights, self._labels, self._n_classes, self._by_distance
         )

@@ -81,6 +81,7 @@ class Route(ABC):
     """
 
     name: ClassVar[str]
+    is_grid: ClassVar[bool] = False  # its time at a query does not depend on a floor
 
     def __init__(self, mixture: KernelMixture, rtol: float) -> None:
         self.mixture, self.tolerance = mixture, max(rtol, ROUNDING_ONLY)

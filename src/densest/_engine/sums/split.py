@@ -1,7 +1,6 @@
 """A mixture in which few kernels are widened, as one sum of a single bandwidth and a small rest."""
 
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from densest._engine.caching import cached
 from densest._engine.sums.adaptive import AdaptiveGridRoute
 from densest._engine.sums.gradient import gradient_routes
 from densest._engine.sums.grid.routes import grid_routes
-from densest._engine.sums.planner import KernelSum
+from densest._engine.sums.planner import KernelSum, PartOfSum
 from densest._engine.sums.route import (
     ROUNDING_ONLY,
     Answer,
@@ -19,16 +18,7 @@ from densest._engine.sums.route import (
     Route,
     combined_gradient,
 )
-from densest._types import Flags, Floats, Ints
-
-
-class _Part(NamedTuple):
-    sum: KernelSum
-    rows: Ints  # for each row of the whole, and last for -1: its row in this part, or -1
-
-    def answer(self, request: Request, log_floor: Floats | None) -> Answer:
-        leave_out = None if request.leave_out is None else self.rows[request.leave_out]
-        return self.sum.answer(request._replace(leave_out=leave_out, log_floor=log_floor))
+from densest._types import Floats
 
 
 class SplitRoute(Route):
@@ -55,22 +45,28 @@ class SplitRoute(Route):
         if request.quantity == Quantity.GRADIENT:
             return combined_gradient(plain.answer(request, None), widened.answer(request, None))
         in_logs = request._replace(log=True, log_scale=0.0)
-        logs = widened.answer(in_logs, request.log_floor).values
-        log_floor = logs if request.log_floor is None else np.maximum(logs, request.log_floor)
-        return Answer(
-            request.values_from(np.logaddexp(logs, plain.answer(in_logs, log_floor).values))
-        )
+        # Where a grid gives the plain part, that is the other's floor, and elsewhere the reverse.
+        logs, rest, _ = plain.quick_answer(in_logs)
+        logs[rest] = -np.inf
+        widened_logs = widened.answer(in_logs, _higher(logs, request.log_floor)).values
+        if len(rest):
+            remainder = in_logs if len(rest) == len(logs) else in_logs.remainder(rest)
+            logs[rest] = plain.answer(
+                remainder, _higher(widened_logs[rest], remainder.log_floor)
+            ).values
+        return Answer(request.values_from(np.logaddexp(logs, widened_logs)))
 
     @cached
-    def _parts(self) -> tuple[_Part, _Part]:
+    def _parts(self) -> tuple[PartOfSum, PartOfSum]:
         assert self.mixture.factors is not None
         is_plain, rtol = self.mixture.factors == 1, self.tolerance / 3
-        plain = replace(self.mixture.of_rows(np.flatnonzero(is_plain)), factors=None)
-        widened = self.mixture.of_rows(np.flatnonzero(~is_plain))
+        plain_rows, widened_rows = np.flatnonzero(is_plain), np.flatnonzero(~is_plain)
+        plain = replace(self.mixture.of_rows(plain_rows), factors=None)
+        widened = self.mixture.of_rows(widened_rows)
         plain_sum = KernelSum([*gradient_routes(plain, rtol), *grid_routes(plain, rtol)])
         widened_sum = KernelSum([AdaptiveGridRoute(widened, rtol), *grid_routes(widened, rtol)])
-        return _Part(plain_sum, _rows_among(is_plain)), _Part(widened_sum, _rows_among(~is_plain))
+        return PartOfSum(plain_sum, plain_rows), PartOfSum(widened_sum, widened_rows)
 
 
-def _rows_among(is_member: Flags) -> Ints:
-    return np.append(np.where(is_member, np.cumsum(is_member) - 1, -1), -1)
+def _higher(logs: Floats, log_floor: Floats | None) -> Floats:
+    return logs if log_floor is None else np.maximum(logs, log_floor)

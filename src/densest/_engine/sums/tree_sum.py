@@ -7,9 +7,12 @@ import math
 
 import numpy as np
 
+from densest._compiled import packing
 from densest._compiled import tree_sum as compiled
+from densest._compiled.constants import Precision
 from densest._compiled.records import NodeTerms, SampleTerms, SumLimits
 from densest._engine import costs
+from densest._engine.caching import cached
 from densest._engine.numbers import EPSILON, rough_median
 from densest._engine.sums.expansion import cancellation_limit, expansion_of
 from densest._engine.sums.mixture import KernelMixture
@@ -33,14 +36,20 @@ class TreeSum:
         self._bandwidth, self._radius = mixture.bandwidth, mixture.kernel.radius(d)
         whitening = self._bandwidth.packed / self._radius
         self.centre = rough_median(mixture.centres)
+        can_pack = mixture.is_gaussian and not cumulative and mixture.factors is None
+        run_size = costs.RUN_SIZE if can_pack and d > 3 else 0
         self.tree = tree = SampleTree(
-            mixture.centres, leaf_size, centre=self.centre, whitening=whitening
+            mixture.centres, leaf_size, centre=self.centre, whitening=whitening, run_size=run_size
+        )
+        self._packing_queries = (
+            costs.packing_queries(n, d, tolerance, tree.is_one_leaf) if can_pack else math.inf
         )
         self._query_ns = n * costs.pair_ns(d) + costs.whitening_ns(whitening)
+        self._is_cumulative = cumulative
         self.log_unit = 0.0 if cumulative else mixture.log_peak
 
         amplitudes = neg_log2_weights = inverse_sq_scales = widest = narrowest = None
-        log2_weight_range, least_factor = 0.0, 1.0
+        least_factor = 1.0
         if mixture.factors is not None:
             inverse_sq_scales = tree.by_position(mixture.factors**-2.0, 1.0)
             widest = tree.nodes.reduce(inverse_sq_scales, True)
@@ -49,16 +58,15 @@ class TreeSum:
         if mixture.weights is not None or (mixture.factors is not None and not cumulative):
             amplitudes, neg_log2_weights, log_largest = _amplitudes(mixture, tree, cumulative)
             self.log_unit += log_largest
-            log2_weight_range = float(neg_log2_weights.max())
         self.node_masses, self.neg_log2_weights = tree.nodes.reduce(amplitudes), neg_log2_weights
 
         may_expand = mixture.factors is None and not tree.is_one_leaf
         expansion = expansion_of(mixture.kernel, d, cumulative, may_expand)
-        # A dot product of d terms, its two squared lengths and the shift round d + 5 times.
-        dot_limit = tolerance / 2 / (math.log(2) * (d + 5) * EPSILON / 2)
-        has_one_width = mixture.is_gaussian and not cumulative and mixture.factors is None
-        if not (has_one_width and costs.dot_products_pay(d, tolerance)):
-            dot_limit = 0.0
+        # Three kinds of error share half of the tolerance. Doubles seldom need a large part.
+        negligible_rtol, dot_rtol = tolerance / 16, min(3 * tolerance / 8, 1e-10)
+        # A dot product of d terms, its two squared lengths and the shift round d + 5 times. Two of
+        # those roundings are of a shift that may lag by 41.
+        dot_limit = (dot_rtol / (math.log(2) * EPSILON / 2) - 82) / (d + 5)
         gain = mixture.bandwidth.rounding_gain
         # Beyond this, a query's coordinates are too coarsely rounded to take differences of.
         self.largest_coordinate = least_factor * max(
@@ -66,13 +74,13 @@ class TreeSum:
         )
         limits = SumLimits(
             pruning_rtol=tolerance / 4,
-            exp2_degree=3 if tolerance >= 1e-3 else 5 if tolerance >= 1e-6 else 9,
+            exp2_degree=5 if tolerance >= 8.8e-7 else 9,
             max_coordinate=self.largest_coordinate,
             coordinate_error=4 * (d + 2) * EPSILON * gain * self.largest_coordinate,
-            float_dot_limit=dot_limit * 2.0**-29 if tolerance >= 2e-5 else 0.0,
-            double_dot_limit=dot_limit,
-            # Two roundings are of a shift that may lag by 41.
-            dot_size_offset=log2_weight_range + 82 / (d + 5),
+            negligible_rtol=negligible_rtol,
+            weak_rtol=tolerance / 2 - negligible_rtol - dot_rtol,
+            max_dot_norms=math.sqrt(dot_limit),
+            max_large_terms=costs.large_terms(d),
             max_cancellation=cancellation_limit(expansion, tolerance / 2),
         )
         self._compiled = compiled.TreeSum(
@@ -100,6 +108,7 @@ class TreeSum:
         queries = request.queries
         values = np.empty(len(queries))
         mean_shifts = np.empty_like(queries) if request.quantity == Quantity.GRADIENT else None
+        is_packed = len(queries) >= self._packing_queries and mean_shifts is None
         self._compiled.evaluate(
             queries,
             self.tree.blocks(queries, request.leave_out, self._query_ns),
@@ -109,13 +118,21 @@ class TreeSum:
             request.log_scale,
             request.log_floor,
             mean_shifts,
+            *(self._packed if is_packed else (None, None)),
         )
         if mean_shifts is not None:
             mean_shifts *= 2 * math.log(2) / self._radius
             return Answer(values, gradients=self._bandwidth.unwhiten_gradients(mean_shifts))
-        if request.quantity == Quantity.CDF:  # the compiled sum leaves it in units of the largest
+        if self._is_cumulative:  # the compiled sum leaves it in units of the largest
             values *= math.exp(self.log_unit)
         return Answer(values)
+
+    @cached
+    def _packed(self) -> tuple[packing.PackedSamples, packing.PackedSamples]:
+        """The samples in doubles, and the screen."""
+        tree, ones, offsets = self.tree, np.ones(self.tree.d), self.neg_log2_weights
+        screen = tree.packed(costs.screen_precision(tree.d), ones, offsets)
+        return tree.packed(Precision.DOUBLES, ones, offsets), screen
 
 
 def _amplitudes(

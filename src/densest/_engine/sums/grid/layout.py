@@ -23,12 +23,26 @@ _TRIMS = (0, 0.001, 0.003, 0.01, 0.03, 0.1, 0.2)  # fractions of a group to leav
 _SMALLEST_GROUP = 0.03  # the fraction of the centres that may have a region of their own
 
 
-class _Probes(NamedTuple):
+class Probes(NamedTuple):
     """A subsample of the centres, which stands in for the queries."""
 
     centres: Floats
     whitened: Floats
     saved_ns: Floats  # each one's part of what a grid saves at the average query
+
+
+def probe(mixture: KernelMixture, origin: Floats, tolerance: float) -> Probes:
+    n, d = mixture.centres.shape
+    centres = mixture.centres[:: n // min(costs.LAYOUT_SAMPLES, 128 + n // 128) | 1]
+    with np.errstate(all="ignore"):
+        whitened = mixture.bandwidth.whiten(centres - origin)
+    is_precise = (np.abs(whitened) < 1e14).all(axis=1)
+    centres, whitened = centres[is_precise], whitened[is_precise]
+    if not len(whitened):
+        return Probes(centres, whitened, np.zeros(0))
+    window = np.full(d, costs.visited_width(d, tolerance))
+    neighbours = (WindowSum(whitened, window).count(whitened) - 1) * n / len(whitened)
+    return Probes(centres, whitened, costs.grid_saving_ns(d, neighbours) / len(whitened))
 
 
 class _DenseRegions(NamedTuple):
@@ -67,6 +81,12 @@ class Layout:
             and m * self._dense_regions.saved_ns > self._dense_regions.build_ns
         )
 
+    def total_ns(self, m: int) -> float:
+        if self._single_region:
+            return (self._n + m) * costs.grid_point_ns(self._d)
+        left_ns = self._probes.saved_ns.sum() - self._dense_regions.saved_ns
+        return self._dense_regions.build_ns + m * left_ns
+
     def _cheap_single_region(self) -> GridRegion | None:
         """A region around all centres, if it costs less than a tree would whatever their shape.
 
@@ -88,18 +108,8 @@ class Layout:
         return None
 
     @cached
-    def _probes(self) -> _Probes:
-        n, d, whitening = self._n, self._d, self._mixture.bandwidth.whitening
-        centres = self._mixture.centres[:: n // min(costs.LAYOUT_SAMPLES, 128 + n // 128) | 1]
-        with np.errstate(all="ignore"):
-            whitened = np.einsum("nk,jk->nj", centres - self._origin, whitening, order="C")
-        is_precise = (np.abs(whitened) < 1e14).all(axis=1)
-        centres, whitened = centres[is_precise], whitened[is_precise]
-        if not len(whitened):
-            return _Probes(centres, whitened, np.zeros(0))
-        window = np.full(d, costs.visited_width(d, self._tolerance))
-        neighbours = (WindowSum(whitened, window).count(whitened) - 1) * n / len(whitened)
-        return _Probes(centres, whitened, costs.grid_saving_ns(d, neighbours) / len(whitened))
+    def _probes(self) -> Probes:
+        return probe(self._mixture, self._origin, self._tolerance)
 
     @cached
     def _dense_regions(self) -> _DenseRegions:

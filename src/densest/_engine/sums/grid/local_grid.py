@@ -18,7 +18,7 @@ from densest._engine.sums.grid.stencil import Stencil, spline_basis
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.route import Request
 from densest._engine.threads import CORES, threads_for
-from densest._types import Floats
+from densest._types import Flags, Floats
 
 # In a certified cell, a left-out term may be up to this fraction of the sum.
 _LEFT_OUT_FRACTION = 0.125
@@ -30,6 +30,15 @@ class GridRegion(NamedTuple):
     origin: Floats  # in the data's units
     box: Floats  # (2, d), in whitened coordinates about the origin
     stencil: Stencil
+
+
+class Core(NamedTuple):
+    """Blocks of a grid's cells that lie deep within those where every query is resolved."""
+
+    origin: Floats  # in the data's units
+    blocks: Floats  # (k, d): their middles, in whitened coordinates about the origin
+    block_radius: float
+    holds: Flags  # for each centre, whether it is in one of them
 
 
 class LocalGrid:
@@ -101,6 +110,7 @@ class LocalGrid:
             for nodes in (1, 2, 4):
                 step = nodes * math.prod(shape[axis + 1 :])
                 is_certified[:-step] &= is_certified[step:]
+        self._region, self._geometry, self._is_certified = region, geometry, is_certified
         bound = GridErrorBound(
             tolerance=tolerance,
             max_own_fraction=_LEFT_OUT_FRACTION,
@@ -131,6 +141,35 @@ class LocalGrid:
             threads_for(len(queries) * self._query_ns),
         )
         return values, n_unresolved
+
+    def core(self, centres: Floats) -> Core:
+        geometry, d, size = self._geometry, centres.shape[1], costs.CORE_BLOCK
+        width = size * self._region.stencil.spacing
+        is_core = self._is_certified.reshape(geometry.shape)[(slice(None, None, size),) * d] != 0
+        is_core = np.pad(is_core, (1, SPLINE_ORDER))
+        for axis in np.repeat(range(d), math.ceil(costs.CORE_DEPTH / width)):
+            is_core &= np.roll(is_core, 1, axis) & np.roll(is_core, -1, axis)
+        coarse = geometry._replace(
+            shape=is_core.shape,
+            to_cells=geometry.to_cells / size,
+            origin_in_cells=geometry.origin_in_cells / size + 1,
+            low=np.zeros(d),
+            high=np.subtract(is_core.shape, float(SPLINE_ORDER)),
+        )
+        holds = spread.is_in_cells(
+            coarse, centres, is_core.ravel().view(np.uint8), threads_for(centres.size)
+        )
+        blocks = (np.argwhere(is_core) - coarse.origin_in_cells) * width
+        return Core(
+            geometry.origin, np.ascontiguousarray(blocks), 0.501 * width * math.sqrt(d), holds
+        )
+
+    def values_and_errors(self, queries: Floats) -> tuple[Floats, Floats]:
+        """The sums, or NaN outside the region, and their errors where they exceed the tolerance."""
+        values, errors = np.empty(len(queries)), np.zeros(len(queries))
+        threads = threads_for(len(queries) * self._query_ns)
+        self._interpolator.evaluate(queries, values, False, 0.0, 0.0, None, None, threads, errors)
+        return values, errors
 
 
 def _padded_shape(box: Floats, spacing: float) -> tuple[int, ...]:

@@ -8,10 +8,11 @@ from densest._compiled.constants import MAX_AXES
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.sums.grid.layout import Layout
-from densest._engine.sums.grid.local_grid import GridRegion, LocalGrid
+from densest._engine.sums.grid.local_grid import Core, GridRegion, LocalGrid
 from densest._engine.sums.grid.stencil import design_stencil
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.route import Answer, Quantity, Request, Route
+from densest._types import Floats, Ints
 
 MOST_COLUMNS = MAX_AXES
 LEAST_TOLERANCE = 3e-11  # below this, rounding would use up the error bound
@@ -31,12 +32,15 @@ class GridRoute(Route):
     """Resolves the queries at which the error bound of one of its local grids is small enough."""
 
     name = "grid"
+    is_grid = True
 
     def supports(self, quantity: Quantity) -> bool:
         return quantity != Quantity.GRADIENT and grid_is_valid(self.mixture, self.tolerance)
 
     def pays(self, request: Request) -> bool:
-        m = len(request.queries)
+        return not request.is_remainder and self.pays_for(len(request.queries))
+
+    def pays_for(self, m: int) -> bool:
         return costs.grid_is_worth_planning(m, self.n, self.d) and self._layout.pays_for(m)
 
     def answer(self, request: Request) -> Answer:
@@ -55,6 +59,23 @@ class GridRoute(Route):
                 more, _ = grid.evaluate(request, self._log_peak, left_out)
                 n_unresolved = int(np.isnan(np.fmin(values, more, out=values)).sum())
         return Answer.except_at_nan(values) if n_unresolved else Answer(values)
+
+    def total_ns(self, m: int) -> float:
+        """About the time of the grids, and of the tree at those of m queries that they leave."""
+        return self._layout.total_ns(m)
+
+    def core(self) -> Core | None:
+        """That of the largest local grid."""
+        return self._grids[0].core(self.mixture.centres) if self._grids else None
+
+    def values_and_errors(self, queries: Floats) -> tuple[Floats, Floats]:
+        """S / K(0), and what its error may be beyond the tolerance; NaN outside the grids."""
+        values, errors = np.full(len(queries), np.nan), np.zeros(len(queries))
+        rows: Ints | slice = slice(None)
+        for grid in self._grids:
+            values[rows], errors[rows] = grid.values_and_errors(queries[rows])
+            rows = np.flatnonzero(np.isnan(values))
+        return values, errors
 
     @cached
     def _log_peak(self) -> float:

@@ -2,8 +2,8 @@
 from libc.math cimport INFINITY
 
 from lanes cimport (
-    LANES, bits_le, compress, count_lanes, f64v, first_lanes, load, max_of, splat, store, vmax,
-    where_bits,
+    LANES, add_where_le, bits_le, compress, count_lanes, f64v, first_lanes, load, max_of, splat,
+    store, vmax, where_bits, where_le,
 )
 
 
@@ -16,18 +16,18 @@ cdef inline double select_by_rank(
     const double* values, Py_ssize_t n, Py_ssize_t k, Py_ssize_t n_vectors
 ) noexcept nogil:
     """The k-th smallest of n values that fit in `n_vectors`, by ranking each against all."""
-    cdef f64v[MAX_BY_RANK / LANES] held, rank
+    cdef f64v[MAX_BY_RANK / LANES] held, not_below  # the values that are at least each held one
     cdef f64v best = splat(-INFINITY), value
     cdef Py_ssize_t i, v
     for v in range(n_vectors):
         held[v] = where_bits(first_lanes(n - v * LANES), load(values + v * LANES), splat(INFINITY))
-        rank[v] = splat(1.0)
+        not_below[v] = splat(0.0)
     for i in range(n):
         value = splat(values[i])
         for v in range(n_vectors):
-            rank[v] = where_bits(bits_le(held[v], value), rank[v], rank[v] + 1.0)
+            not_below[v] = add_where_le(held[v], value, not_below[v], splat(1.0))
     for v in range(n_vectors):
-        best = where_bits(bits_le(rank[v], splat(k)), vmax(best, held[v]), best)
+        best = vmax(best, where_le(splat(n - k + 1), not_below[v], held[v], splat(-INFINITY)))
     return max_of(best)
 
 

@@ -1,0 +1,3 @@
+from densest._types import Floats
+
+def sorted_column(table: Floats, column: int, depth: int, n_threads: int) -> Floats: ...
