@@ -5,6 +5,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import densest as ds
+from densest._selection.bandwidth import automatic, large_tables
 from densest._selection.bandwidth.rules import RULES
 
 RULES_AND_WIDTHS = [(rule, 1) for rule in RULES] + [
@@ -96,3 +97,32 @@ def test_order_of_many_rows_on_the_sphere():
 def test_the_kernel_does_not_change_the_rule():
     X = clusters(100, 2)
     assert_array_equal(covariance("auto", X, kernel="epanechnikov"), covariance("auto", X))
+
+
+@pytest.mark.parametrize("d", [1, 2])
+@pytest.mark.parametrize("wild", [1, 1e9])
+def test_the_part_of_a_long_table_does_not_depend_on_order_units_or_signs(d, wild):
+    X = clusters(130_000, d)
+    X[0] *= wild
+    model = ds.KDE().fit(X)
+    assert (model.adaptive_, model.n_effective_) == (
+        wild > 1 and "tails",
+        pytest.approx(len(X), 1e-3),
+    )
+    assert_allclose(covariance("auto", X[::-1]), model.covariance_, rtol=1e-5)
+    found = covariance("auto", 3 - 7 * X[:, ::-1])[::-1, ::-1] / 49
+    assert_allclose(found, model.covariance_, rtol=1e-4)
+
+
+@pytest.mark.parametrize(("d", "rtol"), [(1, 0.004), (2, 0.15)])
+def test_a_long_table_gets_the_kernel_of_all_its_rows(d, rtol, monkeypatch):
+    X = clusters(130_000, d)
+    found = ds.KDE().fit(X).bandwidth_
+    monkeypatch.setattr(automatic, "_MOST_VALUES", len(X))
+    monkeypatch.setattr(large_tables, "ROWS", len(X))
+    assert_allclose(found, ds.KDE().fit(X).bandwidth_, rtol=rtol)
+
+
+def test_the_repeats_of_a_long_table_are_read_from_all_of_it():
+    X = clusters(30_000, 2)
+    assert_allclose(covariance("auto", X.repeat(5, axis=0)), covariance("auto", X), rtol=1e-5)

@@ -12,10 +12,15 @@ from densest._selection.bandwidth.circular import cut_circles
 from densest._selection.bandwidth.columns import least_bandwidths
 from densest._stats.covariance import whiten
 from densest._stats.domain import Domain
-from densest._stats.isolation import nearest_weights, neighbour_radii, tail_factors
+from densest._stats.isolation import (
+    nearest_weights,
+    neighbour_radii,
+    possibly_isolated,
+    tail_factors,
+)
 from densest._stats.recording import Recording
 from densest._stats.samples import Samples, Summary
-from densest._types import Floats
+from densest._types import Floats, Ints
 
 FACTOR_LIMITS = (0.2, 5.0)
 # Chosen by the integrated squared error on skewed, long-tailed and Marron-Wand densities. At 1,
@@ -82,8 +87,10 @@ class TailFactors:
 
     def of_samples(self, samples: Samples) -> Floats:
         """The factor of each row of the input; 1 for a row of no weight."""
-        neighbours = self.neighbours(samples.thinned(), samples.points)
-        factors = self.from_neighbours(*neighbours)
+        factors, thinned = np.ones(samples.n), samples.thinned()
+        rows = self._sparse_rows(samples) if thinned is samples else np.arange(samples.n)
+        if len(rows):
+            factors[rows] = self.from_neighbours(*self.neighbours(thinned, samples.points[rows]))
         return samples.per_input_row(factors, lambda dropped: np.ones(len(dropped)))
 
     def neighbours(self, samples: Samples, points: Floats) -> tuple[Floats, Floats]:
@@ -95,6 +102,12 @@ class TailFactors:
     def from_neighbours(self, distances: Floats, weights: Floats) -> Floats:
         radii = neighbour_radii(distances, weights, self.observation_weight)
         return np.minimum(tail_factors(radii, len(self.settings.stds)), self.largest)
+
+    def _sparse_rows(self, samples: Samples) -> Ints:
+        """The rows whose kernels may be widened."""
+        weights = np.ones(samples.n) if samples.weights is None else samples.weights
+        observations = weights / (samples.total_weight * self.observation_weight)
+        return possibly_isolated(self._whitened(samples.points), observations)
 
     def _whitened(self, points: Floats) -> Floats:
         limit = _LARGEST * self.settings.stds

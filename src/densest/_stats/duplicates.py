@@ -11,6 +11,8 @@ from densest._stats.subsample import RESOLUTION, RowKeys, sample_by_keys
 from densest._stats.weights import size_from_sums, weight_by_group
 from densest._types import Flags, Floats, Ints
 
+_WIDEST_RUN = 1 / 1000  # of the interquartile range; the narrowest pilot bandwidth is wider
+
 
 class RowGroups(NamedTuple):
     """Groups of equal rows, numbered in an order that does not depend on that of the rows."""
@@ -127,6 +129,38 @@ def merge_sorted_values(ordered: Floats, weights: Floats | None, is_new: Flags) 
         return DistinctRows(ordered[starts], counts, counts, counts)
     sums = np.add.reduceat(weights, starts), np.add.reduceat(weights**2, starts)
     return DistinctRows(ordered[starts], counts, *sums)
+
+
+def merge_neighbours(rows: DistinctRows, count: int) -> DistinctRows:
+    """Fewer rows for a sorted column: it is cut into `count` runs, and each moves to its middle.
+
+    The tails stay as they are, as far in as their runs are wide enough to show.
+    """
+    values, n = rows.points[:, 0], len(rows.points)
+    run = n // count | 1
+    if run == 1:
+        return rows
+    first = next(each for each in range(1, n) if (n - 2 * each) % run == 0)  # as many at each end
+    starts = np.arange(first, n - first, run)
+    widest = (values[n - 1 - n // 4] / 2 - values[n // 4] / 2) * _WIDEST_RUN
+    narrow = starts[values[starts + run - 1] / 2 - values[starts] / 2 <= widest]
+    if len(narrow) < 0.75 * len(starts):  # too little would be saved
+        return rows
+    start, stop = narrow[0], narrow[-1] + run
+
+    def with_ends(values: Floats, middle: Floats) -> Floats:
+        return np.concatenate([values[:start], middle, values[stop:]])
+
+    # Without weights or ties the three are one array, which is summed once.
+    terms = {id(each): each for each in (rows.counts, rows.weights, rows.squares)}
+    sums = {
+        key: with_ends(each, np.einsum("ij->i", each[start:stop].reshape(-1, run)))
+        for key, each in terms.items()
+    }
+    points = with_ends(rows.points, rows.points[start + run // 2 : stop : run])
+    return DistinctRows(
+        points, sums[id(rows.counts)], sums[id(rows.weights)], sums[id(rows.squares)]
+    )
 
 
 def merge_rows(points: Floats, weights: Floats | None) -> DistinctRows:

@@ -5,10 +5,26 @@ import math
 import numpy as np
 
 from densest._engine.neighbours.search import NeighbourSearch
-from densest._types import Floats
+from densest._engine.numbers import concatenated_ranges
+from densest._engine.tree import SampleTree
+from densest._types import Floats, Ints
 
 NEIGHBOURS = 6
 REACH = 1.7  # a widened kernel has its neighbours within this times √d of its standard deviations
+_MANY_ROWS = 10_000  # for fewer, a search at every row costs less than ruling some out
+
+
+def possibly_isolated(points: Floats, observations: Floats) -> Ints:
+    """All rows but those that share a box `REACH` bandwidths wide with enough observations."""
+    n = len(points)
+    if n < _MANY_ROWS:
+        return np.arange(n)
+    tree = SampleTree(points, 4 * NEIGHBOURS, leaf_width=REACH)
+    leaves = tree.nodes.leaves()
+    is_wide = np.ptp(leaves.boxes, axis=1).max(axis=1) > REACH
+    held = tree.nodes.reduce(observations.take(tree.nodes.order))[leaves.nodes]
+    is_sparse = is_wide | (held < NEIGHBOURS + 1)
+    return tree.nodes.order[concatenated_ranges(leaves.starts[is_sparse], leaves.stops[is_sparse])]
 
 
 def nearest_weights(

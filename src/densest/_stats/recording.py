@@ -6,6 +6,7 @@ rainfall. *Repeats*, as in an MCMC chain or a bootstrap sample, are one observat
 weight; they make leave-one-out favour a bandwidth of 0.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import compress
 
@@ -30,20 +31,12 @@ class Recording:
 
     def __init__(self, samples: Samples) -> None:
         self.samples = samples
+        self._read_columns: list[DistinctRows] = []
 
     @cached
     def column_values(self) -> list[DistinctRows]:
         """The sorted, distinct values of each column."""
-        columns = []
-        # Weights that are not counts say nothing of rounding, and would make the sort slower.
-        is_weighted = self.samples.sampling.has_counts or self.samples.columns.count == 1
-        for column in self.samples.points.T:
-            ordered, weights = sort_with_weights(
-                column, self.samples.weights if is_weighted else None
-            )
-            values = merge_sorted_values(ordered, weights, is_new_value(ordered))
-            columns.append(values.counted(self.samples.sampling))
-        return columns
+        return list(self._columns())
 
     @cached
     def steps(self) -> Floats:
@@ -78,7 +71,7 @@ class Recording:
         ones = np.ones(samples.n)
         weights = ones if samples.weights is None else samples.weights
         rows = DistinctRows(samples.points, ones, weights, weights**2)
-        if all(len(each.points) < samples.n for each in self.column_values):
+        if all(len(each.points) < samples.n for each in self._columns()):
             labels, first_rows = self._groups
             sums = (weight_by_group(labels, each) for each in (None, weights, rows.squares))
             rows = DistinctRows(samples.points[first_rows], *sums)  # type: ignore[arg-type]
@@ -128,6 +121,20 @@ class Recording:
         result[order] = np.cumsum(starts_label[order]) - 1
         return result
 
+    def _columns(self) -> Iterator[DistinctRows]:
+        """`column_values`, each sorted only when it is reached."""
+        samples = self.samples
+        # Weights that are not counts say nothing of rounding, and would make the sort slower.
+        weights = (
+            samples.weights if samples.sampling.has_counts or samples.columns.count == 1 else None
+        )
+        for index in range(samples.columns.count):
+            if index == len(self._read_columns):
+                ordered, terms = sort_with_weights(samples.points[:, index], weights)
+                values = merge_sorted_values(ordered, terms, is_new_value(ordered))
+                self._read_columns.append(values.counted(samples.sampling))
+            yield self._read_columns[index]
+
     @cached
     def _roundings(self) -> list[Rounding]:
         return [find_rounding(each.points, each.counts) for each in self.column_values]
@@ -140,7 +147,7 @@ class Recording:
     @cached
     def _has_equal_rows(self) -> bool:
         """False if some column has no ties, which spares continuous data a sort of its rows."""
-        return all(each.counts.max() > 1 for each in self.column_values)
+        return all(each.counts.max() > 1 for each in self._columns())
 
     @cached
     def _groups(self) -> RowGroups:

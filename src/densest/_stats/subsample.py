@@ -44,7 +44,13 @@ def sample_by_keys(
         if (expected := probabilities.sum()) > 0.9 * count:
             break
         probabilities *= count / expected
-    return poisson_sample(probabilities, keys * np.uint64(_MULTIPLIERS[stream]) * 2.0**-64)
+    return poisson_sample(probabilities, _uniforms(keys, stream))
+
+
+def _uniforms(keys: RowKeys, stream: int) -> Floats:
+    # Signed integers convert to floats much faster.
+    integers = (keys * np.uint64(_MULTIPLIERS[stream]) >> np.uint64(1)).view(np.int64)
+    return integers.astype(np.float64) * 2.0**-63
 
 
 def row_keys(points: Floats, origins: Floats, units: Floats) -> RowKeys:
@@ -70,7 +76,8 @@ def row_keys(points: Floats, origins: Floats, units: Floats) -> RowKeys:
 
 def keys_by_rank(n: int) -> RowKeys:
     """Keys for sorted rows, whose ranks already depend on their values alone."""
-    return np.random.default_rng(0).integers(1 << 64, size=n, dtype=np.uint64)
+    ranks = np.arange(n, dtype=np.float64)[:, None]
+    return row_hashes.row_hashes(ranks, np.zeros(1), np.ones(1), np.zeros(1, np.int64))
 
 
 def systematic_sample(samples: Samples, classes: Ints, most: int) -> tuple[Ints, Floats]:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from densest._engine.sorting import sorted_column
 from densest._types import Floats, Ints
 
 
@@ -26,7 +27,7 @@ def weight_by_group(groups: Ints, weights: Floats | None) -> Floats:
 
 def sort_with_weights(values: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
     if weights is None:
-        return np.sort(values), None
+        return sorted_column(np.ascontiguousarray(values)[:, None]), None
     order = np.argsort(values)
     return values[order], weights[order]
 
@@ -51,6 +52,10 @@ def quantile(
     if gap == math.inf:
         return below * (1 - fraction) + above * fraction
     return below + gap * fraction if fraction < 0.5 else above - gap * (1 - fraction)
+
+
+def quartiles(ordered: Floats) -> list[float]:
+    return [quantile(ordered, probability) for probability in (0.25, 0.5, 0.75)]
 
 
 def weighted_quantile(values: Floats, weights: Floats, probability: float) -> float:

@@ -6,13 +6,14 @@ import numpy as np
 
 from densest._engine.matrices import interruptibly, product
 from densest._engine.neighbours.search import NeighbourSearch
+from densest._selection.bandwidth.columns import FEWEST_DRAWN
 from densest._stats.covariance import has_full_rank, whiten, whitening_of
 from densest._stats.duplicates import DistinctRows
 from densest._stats.moments import weighted_moments
 from densest._types import Floats
 
 _LOCAL_ROUNDS = 4
-_MOST_STEPS = 2**16  # from rows to their neighbours, in one round
+_MOST_STEPS = 2**14  # from rows to their neighbours, in one round
 
 
 class BandwidthMatrix:
@@ -53,7 +54,7 @@ def _neighbour_covariance(data: DistinctRows, covariance: Floats) -> Floats:
     n, d = data.points.shape
     k = min(max(round(math.sqrt(n)), 2 * d), n - 1)
     whitened = whiten(data.points, covariance)
-    rows, row_weights = data.draw(max(_MOST_STEPS / k, 128), stream=1)
+    rows, row_weights = data.draw(max(_MOST_STEPS / k, FEWEST_DRAWN), stream=1)
     distances, neighbours = NeighbourSearch(whitened, "euclidean").nearest(whitened[rows], k, rows)
     # Weights fall to nearly 0 at the last neighbour, so it does not matter how ties are broken.
     weights = 1.001 - (distances / np.maximum(distances[:, -1:], 1e-150)) ** 2

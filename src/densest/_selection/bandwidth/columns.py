@@ -8,12 +8,13 @@ import numpy as np
 from densest._engine.caching import cached
 from densest._engine.sums.boundary.boundary import Boundary
 from densest._selection.bandwidth.reference import scott_factor
-from densest._stats.duplicates import DistinctRows
+from densest._stats.duplicates import DistinctRows, merge_neighbours
 from densest._stats.recording import Recording
 from densest._stats.subsample import keys_by_rank, row_keys
-from densest._stats.weights import quantile
+from densest._stats.weights import quartiles
 from densest._types import Floats
 
+FEWEST_DRAWN = 128  # no subsample is smaller
 # Standardized values stop here, so that their squares can be summed.
 _FARTHEST = 1e100
 # Keeps a bandwidth above its least value through the roundings that follow.
@@ -29,20 +30,23 @@ class StandardizedData:
     centres: Floats
     boundary: Boundary
     least_bandwidths: Floats
+    most_values: int | None = None  # in `rows`, for one column
 
     @cached
     def rows(self) -> DistinctRows:
         rows = self.recording.observations
+        if self.most_values:
+            rows = merge_neighbours(rows, self.most_values)
         return replace(rows, points=standardized(rows.points, self.centres, self.scales))
 
     @cached
     def keyed_rows(self) -> DistinctRows:
         """With the keys by which subsamples are drawn."""
         rows, d = self.rows, len(self.scales)
-        if d == 1:
+        if d == 1 or len(rows.points) <= FEWEST_DRAWN:  # so few rows are all drawn, by any keys
             return replace(rows, keys=keys_by_rank(len(rows.points)))
         # Rounding can make two values of a column equal, which hardly moves the rows' quartiles.
-        low, median, high = np.quantile(rows.points, [0.25, 0.5, 0.75], axis=0)
+        low, median, high = np.column_stack([quartiles(np.sort(each)) for each in rows.points.T])
         units = np.where(high - low > 1e-6, (high - low) / 2, 1.0)
         return replace(rows, keys=row_keys(rows.points, median, units))
 
@@ -83,5 +87,5 @@ def least_bandwidths(recording: Recording) -> Floats:
 
 def _centre_and_scale(values: Floats) -> tuple[float, float]:
     """The median of the distinct values, and its distance to the nearer quartile."""
-    low, centre, high = (quantile(values, each) for each in (0.25, 0.5, 0.75))
+    low, centre, high = quartiles(values)
     return centre, min(centre - low, high - centre) or high - low or math.ulp(centre)

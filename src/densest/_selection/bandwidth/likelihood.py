@@ -10,12 +10,12 @@ from densest._engine.matrices import log_determinant
 from densest._engine.sums.boundary.boundary import Boundary
 from densest._selection.bandwidth.bandwidth_matrix import BandwidthMatrix, local_covariance
 from densest._selection.bandwidth.bulk import Bulk, find_bulk
-from densest._selection.bandwidth.columns import StandardizedData
+from densest._selection.bandwidth.columns import FEWEST_DRAWN, StandardizedData
 from densest._selection.bandwidth.leave_one_out import LeaveOneOut
 from densest._selection.bandwidth.reference import scott_factor
 from densest._selection.bandwidth.search import nearest_minimum
 from densest._selection.bandwidth.spikes import without_spikes
-from densest._selection.bandwidth.squared_error import least_squared_error
+from densest._selection.bandwidth.squared_error import Optimum, least_squared_error
 from densest._selection.bandwidth.tails import log_tail_densities, radii_of
 from densest._stats.covariance import has_full_rank, whiten
 from densest._stats.duplicates import DistinctRows
@@ -26,12 +26,13 @@ _GROWTH = 16  # the scale is then revised on this many times more rows, in turn
 _STEP = 0.25  # of a search, in the logarithm of the scale
 _SPECTRUM_ROWS = 2**15
 _PEAK_ROWS = 2**20  # few of them lie in a sharp peak; `Sharded` gathers as many
+_STARTING_ROWS = 256  # validation rows for a kernel that the periodogram will refine
 _FEWEST_FOR_SPECTRUM = 128  # with fewer rows the periodogram is too noisy to improve a kernel
 
 
 def _validation_rows(d: int) -> int:
     """The likelihood's peak is sharper with more columns, so fewer rows locate it."""
-    return min(max(8192 // d, 128), 1024)
+    return min(max(8192 // d, FEWEST_DRAWN), 1024)
 
 
 class _Candidate(NamedTuple):
@@ -45,10 +46,12 @@ class _BulkLikelihood:
     No row's density counts as less than about what a widened kernel would give it.
     """
 
-    def __init__(self, rows: DistinctRows, least: Floats, boundary: Boundary) -> None:
+    def __init__(
+        self, rows: DistinctRows, least: Floats, boundary: Boundary, n_validation: int
+    ) -> None:
         self._rows, self._least = rows, least
-        self._chosen, weights = rows.draw(_validation_rows(len(least)), stream=2)
-        rtol = 1e-6 if len(rows.points) <= 1024 else 1e-3
+        self._chosen, weights = rows.draw(n_validation, stream=2)
+        rtol = 1e-6 if len(rows.points) * len(self._chosen) <= 1024**2 else 1e-3
         self._criteria = LeaveOneOut(rows, self._chosen, weights, boundary, rtol)
 
     def best_scale(self, covariance: Floats, start: float) -> _Candidate:
@@ -67,20 +70,21 @@ class _BulkLikelihood:
         return _Candidate(least_loss, shape.at(log_scale))
 
 
-def for_bulk(data: StandardizedData) -> Floats:
+def for_bulk(data: StandardizedData) -> Optimum:
     """The covariance for the rows that are not isolated, in two or more columns."""
     rows, least, d = without_spikes(data.keyed_rows), data.least_bandwidths, len(data.scales)
     part = rows.subsample(SEARCH_ROWS)
     bulk = find_bulk(part, 2 * least)
-    covariance = _best_shape(part, bulk, least, data.boundary)
     has_spectrum = d <= 3 and rows.size >= _FEWEST_FOR_SPECTRUM and not len(data.boundary.columns)
     if not has_spectrum or not has_full_rank(bulk.covariance):
-        return _for_all_rows(rows, part, covariance, least, data.boundary)
+        covariance = _best_shape(part, bulk, least, data.boundary, _validation_rows(d))
+        return Optimum(_for_all_rows(rows, part, covariance, least, data.boundary), False)
+    covariance = _best_shape(part, bulk, least, data.boundary, _STARTING_ROWS)
     larger = rows.subsample(_SPECTRUM_ROWS)
     covariance, wants_narrower = least_squared_error(larger, _rescaled(covariance, part, larger))
     if wants_narrower and larger is not rows:
-        return _for_sharp_peak(data.keyed_rows, larger, covariance, least)
-    return _rescaled(covariance, larger, rows)
+        return Optimum(_for_sharp_peak(data.keyed_rows, larger, covariance, least), False)
+    return Optimum(_rescaled(covariance, larger, rows), wants_narrower)
 
 
 def _for_sharp_peak(
@@ -102,9 +106,11 @@ def _rescaled(covariance: Floats, chosen_on: DistinctRows, used_on: DistinctRows
     return covariance * scott_factor(used_on.size / chosen_on.size, len(covariance)) ** 2
 
 
-def _best_shape(rows: DistinctRows, bulk: Bulk, least: Floats, boundary: Boundary) -> Floats:
+def _best_shape(
+    rows: DistinctRows, bulk: Bulk, least: Floats, boundary: Boundary, n_validation: int
+) -> Floats:
     """The best of a diagonal shape, the data's covariance, and the covariance within clusters."""
-    d, likelihood = len(least), _BulkLikelihood(rows, least, boundary)
+    d, likelihood = len(least), _BulkLikelihood(rows, least, boundary, n_validation)
     start = math.log(scott_factor(rows.size, d))
     best = likelihood.best_scale(np.diag(bulk.covariance.diagonal()), start)
     if (dof := rows.size - d - 2) <= 1 or not has_full_rank(bulk.covariance):
@@ -146,7 +152,7 @@ def _for_all_rows(
         count = count * _GROWTH if n > 4 * count * _GROWTH else n
         larger = rows.subsample(count)
         expected = math.log(scott_factor(larger.size / part.size, len(least)))
-        likelihood = _BulkLikelihood(larger, least, boundary)
+        likelihood = _BulkLikelihood(larger, least, boundary, _validation_rows(len(least)))
         part, covariance = larger, likelihood.best_scale(covariance, expected).covariance
     return covariance
 

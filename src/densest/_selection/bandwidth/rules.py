@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from densest._engine.sums.boundary.boundary import Boundary
-from densest._selection.bandwidth.reference import REFERENCE_FACTORS, scott_factor
+from densest._selection.bandwidth.reference import REFERENCE_FACTORS
 from densest._stats import spread
 from densest._stats.domain import Domain, plain_domain
 from densest._stats.samples import Samples, Summary
@@ -60,7 +60,7 @@ def _rule_on_rows(
     rule: str, boundary: Boundary, widens_tails: bool | None, samples: Samples, size_ratio: float
 ) -> Smoothing:
     # Imported here, so that a program with a given bandwidth does not load the searches.
-    from densest._selection.bandwidth import automatic, circular, columns, textbook
+    from densest._selection.bandwidth import automatic, circular, columns, large_tables, textbook
     from densest._stats.recording import Recording
 
     samples, boundary = circular.cut_circles(samples, boundary)
@@ -68,18 +68,24 @@ def _rule_on_rows(
         return _reference_rule(rule, samples, size_ratio)
     size, samples = samples.effective_size, samples.thinned()
     _check_spread(rule, samples, size)
-    recording = Recording(samples)
-    data = columns.standardize(recording, boundary)
-    size_factor = scott_factor(size_ratio, samples.columns.count)
-    if rule == "auto":
-        covariance, widens_tails = automatic.choose(data, size_factor, widens_tails)
-    else:
-        covariance, widens_tails = textbook.choose(rule, data, size_factor), False
+    # A long table is first tried on a random part, since to read all its rows takes far longer.
+    has_part = rule == "auto" and 2 <= samples.columns.count <= 3
+    part = large_tables.random_part(samples) if has_part else None
+    for rows in [samples] if part is None else [part, samples]:
+        recording, ratio = Recording(rows), samples.effective_size / rows.effective_size
+        data = columns.standardize(recording, boundary)
+        if rule == "auto":
+            choice = automatic.choose(data, size_ratio * ratio, widens_tails)
+        else:
+            choice = automatic.Choice(textbook.choose(rule, data, size_ratio * ratio), False)
+        if not choice.needs_all_rows:
+            break
     with np.errstate(over="ignore"):
-        covariance = covariance * data.scales * data.scales[:, None]
+        covariance = choice.covariance * data.scales * data.scales[:, None]
         covariance = np.tril(covariance) + np.tril(covariance, -1).T
     _check_range(rule, covariance, samples)
-    return Smoothing(covariance, min(size, recording.effective_size) * size_ratio, widens_tails)
+    size = min(size, recording.effective_size * ratio)
+    return Smoothing(covariance, size * size_ratio, choice.widens_tails)
 
 
 def _check_spread(rule: str, summary: Summary, size: float) -> None:

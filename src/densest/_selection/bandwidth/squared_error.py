@@ -70,14 +70,8 @@ def _power_spectrum(
     d = points.shape[1]
     columns, span = _without_gaps(points)
     size = min(8 * math.ceil((span + _REACH) / _CELL / 8), most_cells)
-    below, fractions = np.divmod(columns / _CELL % size, 1)
-    below, counts = below.astype(np.int64), np.zeros(size**d)
-    for corner in product((0, 1), repeat=d):
-        offsets = np.array(corner)[:, None]
-        cells = np.ravel_multi_index(tuple(below + offsets), (size,) * d, mode="wrap")
-        parts = np.where(offsets, fractions, 1 - fractions).prod(axis=0)
-        counts += np.bincount(cells, rows.weights * parts, len(counts))
-    power = np.abs(np.fft.rfftn(counts.reshape((size,) * d))) ** 2 / rows.squares.sum()
+    counts = _binned(columns / _CELL, rows.weights, size)
+    power = np.abs(np.fft.rfftn(counts)) ** 2 / rows.squares.sum()
     cycles = np.array(
         np.meshgrid(*[np.fft.fftfreq(size)] * (d - 1), np.fft.rfftfreq(size), indexing="ij")
     ).reshape(d, -1)
@@ -87,6 +81,21 @@ def _power_spectrum(
     noise = (1 - 2 / 3 * np.sin(np.pi * cycles) ** 2).prod(axis=0)
     signal = (power.ravel()[is_kept] - noise) / np.sinc(cycles).prod(axis=0) ** 4
     return cycles * (2 * np.pi / _CELL), signal, np.where(cycles[-1] > 0, 2.0, 1.0)
+
+
+def _binned(columns: Floats, weights: Floats, size: int) -> Floats:
+    """Linear binning of `(d, n)` coordinates, in cells, on a grid that wraps around."""
+    d, below = len(columns), np.floor(columns)
+    cells = np.ravel_multi_index(tuple(below.astype(np.int64)), (size,) * d, mode="wrap")
+    parts = [weights]  # for each corner of a cell
+    for above in columns - below:
+        parts = [each * share for each in parts for share in (1 - above, above)]
+    counts = np.zeros((size,) * d)
+    for corner, part in zip(product((0, 1), repeat=d), parts, strict=True):
+        counts += np.roll(
+            np.bincount(cells, part, size**d).reshape(counts.shape), corner, tuple(range(d))
+        )
+    return counts
 
 
 def _without_gaps(points: Floats) -> tuple[Floats, float]:

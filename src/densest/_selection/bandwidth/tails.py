@@ -8,11 +8,16 @@ from densest._engine.neighbours.search import NeighbourSearch
 from densest._stats import isolation
 from densest._stats.covariance import whiten
 from densest._stats.duplicates import DistinctRows
-from densest._stats.isolation import nearest_weights, neighbour_radii, tail_factors
+from densest._stats.isolation import (
+    nearest_weights,
+    neighbour_radii,
+    possibly_isolated,
+    tail_factors,
+)
 from densest._types import Floats, Ints
 
 
-def radii_of(rows: DistinctRows, whitened: Floats, chosen: Ints | slice) -> Floats:
+def radii_of(rows: DistinctRows, whitened: Floats, chosen: Ints) -> Floats:
     """Some rows' `neighbour_radii`, in the units of the rows' `whitened` points."""
     search = NeighbourSearch(whitened, "euclidean")
     neighbours = nearest_weights(search, rows.weights, whitened[chosen])
@@ -22,8 +27,10 @@ def radii_of(rows: DistinctRows, whitened: Floats, chosen: Ints | slice) -> Floa
 def widening_gain(rows: DistinctRows, covariance: Floats) -> float:
     """The mean log-density that widening gains at new rows, each halfway to a row's neighbours."""
     d = len(covariance)
-    factors = tail_factors(radii_of(rows, whiten(rows.points, covariance), slice(None)), d)
-    return d * float(np.average((factors**2 - 1) / 2 - np.log(factors), weights=rows.weights))
+    whitened, shares = whiten(rows.points, covariance), rows.weights / rows.weights.sum()
+    sparse = possibly_isolated(whitened, shares * rows.size)
+    factors = tail_factors(radii_of(rows, whitened, sparse), d)
+    return d * float(np.sum(((factors**2 - 1) / 2 - np.log(factors)) * shares[sparse]))
 
 
 def log_tail_densities(radii: Floats, log_scale: float, d: int) -> Floats:

@@ -18,9 +18,9 @@ _COVARIANCE_ROWS = 2**17
 _MOST_PAIRS = 4e8  # for one value of a criterion, where no grid applies
 
 
-def choose(rule: str, data: StandardizedData, size_factor: float) -> Floats:
-    """The standardized covariance. `size_factor` is as in `automatic.choose`."""
-    least = data.least_bandwidths
+def choose(rule: str, data: StandardizedData, size_ratio: float) -> Floats:
+    """The standardized covariance. `size_ratio` is as in `automatic.choose`."""
+    least, size_factor = data.least_bandwidths, scott_factor(size_ratio, len(data.scales))
     if rule in ("sj", "isj"):
         bandwidth = plug_in_bandwidth(rule, data.rows, least[0], data.boundary)
         return np.array([[max(size_factor * bandwidth, least[0]) ** 2]])
