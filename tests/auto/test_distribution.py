@@ -176,6 +176,13 @@ def test_coverage_is_uniform_on_new_rows_whatever_they_lack(missing):
     assert (abs(held - shares) < [0.04, 0.025, 0.01]).all()
 
 
+def test_coverage_is_uniform_beside_an_identifier():
+    x = np.random.default_rng(0).standard_normal(3000)
+    table = pd.DataFrame({"id": [f"row {i}" for i in range(3000)], "x": x})
+    coverage = ds.AutoDensity().fit(table[:1000]).coverage(table[1000:])
+    assert_allclose(np.mean(coverage[:, None] < [0.5, 0.9], axis=0), [0.5, 0.9], atol=0.05)
+
+
 def test_coverage_inverts_levels():
     model, new = known_model().marginal(["kind", "x", "y"]), known_table(500, seed=1).iloc[:, :3]
     assert_array_equal(model.coverage(new) < 0.8, model.logpdf(new) >= model.levels(0.8, log=True))

@@ -134,6 +134,15 @@ class Variables:
                 slots[column] = slice(start, start := start + variable.n_outcomes)
         return slots
 
+    def levels_seen_in(self, rows: Floats) -> dict[int, Floats]:
+        """By column: for each level, itself, or the code for unseen values if `rows` lack it."""
+        levels = {}
+        for column, variable in enumerate(self.of_columns):
+            if isinstance(variable, Categorical):
+                codes = np.arange(float(len(variable.outcomes)))
+                levels[column] = np.where(np.isin(codes, rows[:, column]), codes, codes[-1])
+        return levels
+
     @property
     def n_slots(self) -> int:
         return 1 + sum(each.n_outcomes for each in self.of_columns)
@@ -195,3 +204,12 @@ def jittered(x: Floats, width: float, support: Support, generator: Generator) ->
     if support.cut is None:
         low, high = np.maximum(low, support.low), np.minimum(high, support.high)
     return support.wrap(low + (high - low) * generator.random(len(x)))
+
+
+def with_levels(rows: Floats, levels: dict[int, Floats]) -> Floats:
+    """The rows with their categories recoded by `Variables.levels_seen_in`."""
+    rows = rows.copy() if levels else rows
+    for column, codes in levels.items():
+        is_present = ~np.isnan(rows[:, column])
+        rows[is_present, column] = codes[rows[is_present, column].astype(np.int64)]
+    return rows

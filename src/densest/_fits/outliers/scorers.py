@@ -8,7 +8,7 @@ import numpy as np
 from densest._engine.caching import cached
 from densest._engine.neighbours.search import NeighbourSearch
 from densest._fits.table.fit import TableFit
-from densest._stats.variables import Categorical
+from densest._stats.variables import with_levels
 from densest._types import Floats
 
 _NODES = 256  # for integrating a column out of a density that has no marginals
@@ -20,40 +20,26 @@ class TableScorer:
     """For `AutoDensity`."""
 
     fit: TableFit
-    # By column: for each level, itself, or the code for unseen values if the training rows lack it.
-    levels: dict[int, Floats]
+    levels: dict[int, Floats]  # those that the training rows have
 
     @classmethod
     def of_fold(cls, fit: TableFit, fold: int, n_folds: int, training_rows: Floats) -> Self:
         """The fit's columns were described from all rows, so its levels include the fold's own."""
-        levels = {}
-        for column, variable in enumerate(fit.blend.variables.of_columns):
-            if isinstance(variable, Categorical):
-                codes = np.arange(float(len(variable.outcomes)))
-                levels[column] = np.where(
-                    np.isin(codes, training_rows[:, column]), codes, codes[-1]
-                )
+        levels = fit.blend.variables.levels_seen_in(training_rows)
         return cls(replace(fit, blend=fit.blend.without_fold(fold, n_folds)), levels)
 
     def scores(self, rows: Floats) -> Floats:
-        return self.fit.log_ranking_density(self._as_seen(rows))
+        return self.fit.log_ranking_density(with_levels(rows, self.levels))
 
     def log_conditionals(self, rows: Floats) -> Floats:
         """`(m, d)`: the log-density of each cell, given the rest of its row."""
         d, logs = rows.shape[1], []
         blanks = np.eye(d + 1, d, dtype=bool)  # each column in turn, and then none
-        for batch in _batches(self._as_seen(rows)):
+        for batch in _batches(with_levels(rows, self.levels)):
             lines = np.where(blanks[:, None], np.nan, batch).reshape(-1, d)
             logs.append(self.fit.log_ranking_density(lines).reshape(d + 1, -1))
         *marginals, joint = np.hstack(logs)
         return _log_ratios(joint, marginals)
-
-    def _as_seen(self, rows: Floats) -> Floats:
-        rows = rows.copy() if self.levels else rows
-        for column, levels in self.levels.items():
-            is_present = ~np.isnan(rows[:, column])
-            rows[is_present, column] = levels[rows[is_present, column].astype(np.int64)]
-        return rows
 
 
 @dataclass(frozen=True, eq=False)

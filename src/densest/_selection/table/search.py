@@ -18,7 +18,7 @@ from densest._stats.components import Components
 from densest._stats.domain import Domain
 from densest._stats.folds import Fold
 from densest._stats.normalisers import Normaliser
-from densest._stats.variables import Variable, Variables
+from densest._stats.variables import Variable, Variables, with_levels
 from densest._types import Floats, Generator, Ints
 from densest._validation.encoding import CategoryEncoding, TableEncoding
 
@@ -100,7 +100,12 @@ def fit_in_folds(
     )
     blend = Blend(description.variables, _views(chosen, shares[order], description))
     return TableFit(
-        encoding.columns, encoding, blend, names, _held_out(data, folds), n_effective=size
+        encoding.columns,
+        encoding,
+        blend,
+        names,
+        _held_out(data, folds, blend.variables),
+        n_effective=size,
     )
 
 
@@ -151,10 +156,14 @@ def _held_out_rows(folds: list[Fold]) -> Ints:
     return np.concatenate([np.zeros(0, np.int64), *(fold.held_out for fold in folds)])
 
 
-def _held_out(data: WeightedRows, folds: list[Fold]) -> HeldOut | None:
+def _held_out(data: WeightedRows, folds: list[Fold], variables: Variables) -> HeldOut | None:
     if not folds:
         return None
     rows = _held_out_rows(folds)
     labels = np.arange(len(folds)).repeat([len(fold.held_out) for fold in folds])
     kept = np.arange(0, len(rows), 1 + len(rows) // (2 * ENOUGH_HELD_OUT))
-    return HeldOut(data.rows[rows[kept]], data.weights[rows[kept]], labels[kept], len(folds))
+    held_out, labels = data.rows[rows[kept]], labels[kept]
+    for label, fold in enumerate(folds):  # a level of this fold alone is as a new row's unseen one
+        levels = variables.levels_seen_in(data.rows[fold.training])
+        held_out[labels == label] = with_levels(held_out[labels == label], levels)
+    return HeldOut(held_out, data.weights[rows[kept]], labels, len(folds))
