@@ -10,7 +10,7 @@ from benchmarks.suite.names import CODES, select
     ("selector", "expected"),
     [
         ("kde-d2", ["kde-d2"]),
-        ("default-*", ["default-d1", "default-d2", "default-d3"]),
+        ("default-d?", ["default-d1", "default-d2", "default-d3"]),
         ("B2", ["kde-d2"]),
         ("B9", ["one-query", "small-scott"]),
         ("Z", []),

@@ -22,6 +22,11 @@ def thread_count(model: object) -> int | None:
     return parameters.integer(value, "n_threads (None uses every core)")
 
 
+def needs_no_scope(model: object) -> bool:
+    """Whether a `CallScope` would do nothing. It is a tenth of the time of a single query."""
+    return getattr(model, "n_threads", None) is None and call_watcher.get() is None
+
+
 class CallScope:
     """The context of one call. With `n_threads=None`, an enclosing call's limit holds."""
 

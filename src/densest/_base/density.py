@@ -1,5 +1,6 @@
 """The base class of the densities."""
 
+import math
 from abc import abstractmethod
 from typing import Any, Self, TypeVar
 
@@ -64,6 +65,14 @@ class Density(Estimator[FitType]):
         """Check the data and the parameters, and build a fit, without changing `self`."""
 
 
+def _is_finite(values: Floats) -> bool:
+    return (
+        math.isfinite(values.item())
+        if values.size == 1
+        else tables.all_finite(values.reshape(-1, 1))
+    )
+
+
 def checked_pdf(model: Estimator[Any], X: Data, fit: HasDensity) -> Floats:
     """The density at the queries, unless it overflows."""
     # In one column, overflow would take a spread that is itself beyond float64.
@@ -71,6 +80,6 @@ def checked_pdf(model: Estimator[Any], X: Data, fit: HasDensity) -> Floats:
     if may_overflow and type(X) is not np.ndarray and is_dask(X):
         return model._answer(X, fit.density, True).map_blocks(checked_densities)
     values = model._answer(X, fit.density, False)
-    if may_overflow and not tables.all_finite(values.reshape(-1, 1)):
+    if may_overflow and not _is_finite(values):
         checked_densities(model._answer(X, fit.density, True)[np.isinf(values)])
     return values

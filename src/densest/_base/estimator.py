@@ -10,9 +10,9 @@ from typing import Any, Generic, Protocol, Self, TypeVar
 import numpy as np
 
 from densest._base import pickling
-from densest._base.calls import CallScope, thread_count
+from densest._base.calls import CallScope, needs_no_scope, thread_count
 from densest._base.scikit_learn import SklearnHooks
-from densest._types import Data
+from densest._types import Data, Floats
 from densest._validation import parameters
 from densest._validation.arrays import read_queries, with_query_shape
 from densest._validation.columns import Columns, Names
@@ -114,11 +114,11 @@ class Estimator(SklearnHooks, pickling.PickledByName, Generic[FitType]):
         fit, name = method.__self__, type(self).__name__  # type: ignore[attr-defined]
         if type(X) is not np.ndarray and is_dask(X):
             return self._answer_lazily(X, method, arguments)
+        if needs_no_scope(self):
+            queries, shape = _read_queries(X, fit, name)
+            return with_query_shape(method(queries, *arguments), shape)
         with CallScope(self) as scope:
-            if encoding := getattr(fit, "encoding", None):  # a fit to a mixed table
-                queries, shape = encoding.read_queries(X, name)
-            else:
-                queries, shape = read_queries(X, fit.columns, name)
+            queries, shape = _read_queries(X, fit, name)
             scope.show_progress(" at {:,} points", len(queries))
             return with_query_shape(method(queries, *arguments), shape)
 
@@ -167,6 +167,12 @@ def with_fit(model: Model, fit: Any) -> Model:
     derived = type(model)(**model.get_params(deep=False) | model._parameters_of(fit))
     derived._fit = fit
     return derived
+
+
+def _read_queries(X: Data, fit: Any, name: str) -> tuple[Floats, tuple[int, ...]]:
+    if encoding := getattr(fit, "encoding", None):  # a fit to a mixed table
+        return encoding.read_queries(X, name)
+    return read_queries(X, fit.columns, name)
 
 
 def _read_only(value: Any) -> Any:

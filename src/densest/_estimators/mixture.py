@@ -1,6 +1,5 @@
 """A mixture of Gaussians."""
 
-import warnings
 from typing import Any
 
 from densest._base import methods
@@ -17,7 +16,7 @@ from densest._stats.weights import effective_size
 from densest._types import Data, Floats, Ints
 from densest._validation import parameters
 from densest._validation.arrays import read_queries
-from densest._validation.errors import ConvergenceWarning, own_or_sklearn
+from densest._validation.errors import ConvergenceWarning, own_or_sklearn, warn
 
 FORMS = ("auto", "full", "tied", "diag", "tied_diag", "spherical")
 
@@ -145,10 +144,9 @@ class GaussianMixture(Density[MixtureFit]):
             warn_if_ambiguous(samples)
         fit = fit_mixture(samples, count, n_init, settings)
         if tol > 0 and not fit.converged:
-            warnings.warn(
+            warn(
                 f"GaussianMixture did not converge in max_iter={max_iter} steps. Raise max_iter "
                 "or tol, or ask for fewer components.",
                 own_or_sklearn(ConvergenceWarning),
-                stacklevel=3,
             )
         return fit

@@ -3,10 +3,8 @@
 import numpy as np
 
 from densest._fits.base import HasCdf, HasDraws, HasSamples
-from densest._stats.folds import FOLDS, held_out_folds
 from densest._stats.levels import SampleRanks
 from densest._stats.quantiles import invert_tails
-from densest._stats.recording import Recording
 from densest._types import Floats
 
 # A coverage estimated from this many draws has a standard error of at most 0.001.
@@ -22,6 +20,9 @@ def held_out_ranks(
     fitted again for each fold of the rows; a positive `n_folds` asks for that in any case.
     `left_out` replaces the fit's own leave-one-out log-densities.
     """
+    from densest._stats.folds import FOLDS, held_out_folds
+    from densest._stats.recording import Recording
+
     samples = fit.samples
     if samples.n < 2:
         raise ValueError("levels needs at least 2 rows of positive weight; there is 1.")

@@ -1,7 +1,7 @@
 """A fitted kernel density estimate."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
@@ -10,24 +10,24 @@ from densest._engine.kernels import KERNELS
 from densest._engine.matrices import gram, interruptibly, marginal_covariance, product, variances_of
 from densest._engine.numbers import box_of, exp_in_place
 from densest._engine.sums.bandwidth import Bandwidth
-from densest._engine.sums.boundary.cdf import MixtureCdf
-from densest._engine.sums.boundary.conditional import ConditionalMixture
-from densest._engine.sums.boundary.routes import bounded_sum
 from densest._engine.sums.mixture import KernelMixture
 from densest._engine.sums.planner import KernelSum
+from densest._engine.sums.unbounded import unbounded_sum
 from densest._fits.base import DensityFit
 from densest._fits.generic import held_out_ranks, quantiles_by_inversion
 from densest._fits.grid import resolvable_range
 from densest._stats.covariance import SINGULAR, has_full_rank, whitening_of
 from densest._stats.domain import Domain
-from densest._stats.draws import draw_from_mixture
-from densest._stats.kernel_intervals import KernelTerms
-from densest._stats.kernel_modes import modes_of
 from densest._stats.level_sets import nodes_around_kernels
 from densest._stats.levels import DensityRanks
 from densest._stats.samples import Samples
 from densest._types import Flags, Floats, Generator, Ints
 from densest._validation.results import checked_limits
+
+# What few calls need is imported by those calls.
+if TYPE_CHECKING:
+    from densest._engine.sums.boundary.cdf import MixtureCdf
+    from densest._stats.kernel_intervals import KernelTerms
 
 # The standard deviations beyond which a kernel without an edge has under 1e-4 of its mass.
 _VISIBLE_REACH = {"gaussian": 4.0, "exponential": 7.0}
@@ -149,6 +149,8 @@ class KDEFit(DensityFit):
         return (transform.even_nodes if transform else np.linspace)(ends[0], ends[1], count)
 
     def draw(self, n: int, generator: Generator) -> Floats:
+        from densest._stats.draws import draw_from_mixture
+
         return self.settings.domain.to_data(draw_from_mixture(self.mixture, n, generator))
 
     def support(self) -> tuple[float, float]:
@@ -199,6 +201,8 @@ class KDEFit(DensityFit):
         return fill_outside(checked_limits(logs), is_inside, 0.0)
 
     def modes(self, min_share: float) -> Floats:
+        from densest._stats.kernel_modes import modes_of
+
         self._require_gaussian("modes")
         domain = self.settings.domain
         return domain.to_data(modes_of(self.mixture, domain, min_share))
@@ -216,6 +220,8 @@ class KDEFit(DensityFit):
         )
 
     def conditional(self, kept: Ints, given: Ints, values: Floats) -> Self:
+        from densest._engine.sums.boundary.conditional import ConditionalMixture
+
         self._require_gaussian("conditional")
         domain = self.settings.domain
         point, _ = domain.of_columns(given).to_kernel_coordinates(values[None])
@@ -242,16 +248,24 @@ class KDEFit(DensityFit):
 
     @cached
     def _sum(self) -> KernelSum:
+        if self.settings.domain.is_plain:
+            return unbounded_sum(self.mixture, self.settings.rtol)
+        from densest._engine.sums.boundary.routes import bounded_sum
+
         return bounded_sum(self.mixture, self.settings.domain.boundary, self.settings.rtol)
 
     @cached
-    def _terms(self) -> KernelTerms:
+    def _terms(self) -> "KernelTerms":
+        from densest._stats.kernel_intervals import KernelTerms
+
         samples, boundary = self.samples, self.settings.domain.boundary
         size, has_counts = samples.effective_size, samples.sampling.has_counts
         return KernelTerms(self.mixture, boundary, size, has_counts)
 
     @cached
-    def _cdf(self) -> MixtureCdf:
+    def _cdf(self) -> "MixtureCdf":
+        from densest._engine.sums.boundary.cdf import MixtureCdf
+
         return MixtureCdf(self.mixture, self.settings.domain.boundary, self.settings.rtol)
 
     @cached

@@ -1,6 +1,7 @@
 """The errors and warnings that have a class of their own."""
 
 import sys
+import warnings
 from typing import Any, Self
 
 
@@ -50,3 +51,11 @@ class ConvergenceWarning(UserWarning):
 def own_or_sklearn(stand_in: type[Exception]) -> Any:
     """scikit-learn's class of the same name if it is loaded: only then can anyone catch it."""
     return getattr(sys.modules.get("sklearn.exceptions"), stand_in.__name__, stand_in)
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called the library, however deep within it this is."""
+    level, frame = 2, sys._getframe(1)
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("densest."):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)

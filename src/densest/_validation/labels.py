@@ -1,6 +1,5 @@
 """Class labels: any sortable values become `classes_` and int64 positions in it."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,7 @@ from numpy.typing import NDArray
 
 from densest._types import Data, Ints
 from densest._validation.containers import library_of
-from densest._validation.errors import DataConversionWarning, DataError, own_or_sklearn
+from densest._validation.errors import DataConversionWarning, DataError, own_or_sklearn, warn
 from densest._validation.numbers import is_missing
 
 Labels = NDArray[Any]
@@ -31,10 +30,9 @@ def read_labels(y: Data, n_rows: int, kept: Ints | None = None) -> Labels:
     if is_text_list and not all(issubclass(kind, str | bytes) for kind in set(map(type, y))):
         labels = np.array(y, object)
     if labels.shape == (n_rows, 1):
-        warnings.warn(
+        warn(
             "A column-vector y was passed when a 1d array was expected; pass y.ravel().",
             own_or_sklearn(DataConversionWarning),
-            stacklevel=3,
         )
         labels = labels[:, 0]
     if labels.shape != (n_rows,):
