@@ -82,7 +82,7 @@ def sanitize(*arguments):
 
 def compare(*arguments):
     """Time densest beside its peers."""
-    install_densest("peers")
+    install_densest("peers", "quality")
     run(PYTHON, "-m", "benchmarks.compare", *arguments)
 
 

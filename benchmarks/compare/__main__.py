@@ -15,7 +15,7 @@ def read_arguments():
     add = parser.add_argument
     add("names", nargs="*", help="groups or rows, such as: headline sums kde-d2 'knn-*', or all")
     add("--list", action="store_true", help="print the groups, rows and shapes")
-    add("--shape", help="the data (default: clusters; for headline and weak, overlapping)")
+    add("--shape", help="the data (default: overlapping; for the picture, clusters)")
     add("--ours-only", action="store_true", help="time no other library")
     add("--smoke", action="store_true", help="run at a tiny size; the figures mean nothing")
     add("--picture", nargs="?", type=Path, const=PICTURE, help="draw time against error instead")
@@ -53,7 +53,7 @@ def main():
         parser.error(f"unknown shape {arguments.shape!r}; choose from {', '.join(SHAPES)}")
     chosen = set()
     for name in arguments.names or GROUPS:
-        if name not in SUMMARIES:
+        if name not in (*SUMMARIES, "serial"):
             chosen.update(rows_named(groups, name) or parser.error(f"no {name!r}; see --list"))
 
     # Twenty EM steps are not meant to converge.
@@ -62,16 +62,18 @@ def main():
     if arguments.picture:
         picture.draw(arguments.picture, arguments.shape or "clusters")
         return
+    misses, shape = [], arguments.shape or "overlapping"
     for title, rows in SUMMARIES.items():
         if {title, "all"} & set(arguments.names):
-            report.print_summary(title, rows, arguments.shape or "overlapping", arguments.ours_only)
-    misses, shape = [], arguments.shape or "clusters"
+            report.print_summary(title, rows, shape, arguments.ours_only)
     for title, rows in groups.items():
         if rows := [row for row in rows if row in chosen]:
             misses += report.print_group(title, rows, shape, arguments.ours_only)
+    if {"serial", "all"} & set(arguments.names):
+        misses += report.print_serial_shares(shape)
     if arguments.smoke:
         print("\nThese ran at a tiny size; the figures mean nothing.")
-    elif chosen:
+    elif chosen or misses:
         print(f"\nTargets missed: {', '.join(misses) or 'none'}.")
 
 

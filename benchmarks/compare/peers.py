@@ -12,7 +12,7 @@ from pykdtree.kdtree import KDTree as PyKDTree
 from scipy.ndimage import map_coordinates
 from scipy.spatial import cKDTree
 from scipy.stats import gaussian_kde
-from sklearn.neighbors import KDTree, KernelDensity, NearestNeighbors
+from sklearn.neighbors import KDTree, KernelDensity
 from threadpoolctl import ThreadpoolController
 
 from ..suite.workloads.direct import EARTH_RADIUS, ball_density
@@ -207,11 +207,6 @@ def _napf_knn(p):
     return lambda Q: ball_density(p, np.sqrt(tree.knn_search(Q, p.k)[0][:, -1]))
 
 
-def _brute_knn(p):
-    search = NearestNeighbors(n_neighbors=p.k, algorithm="brute", n_jobs=CORES).fit(p.X)
-    return lambda Q: ball_density(p, search.kneighbors(Q)[0][:, -1])
-
-
 def _tree(name, method, **options):
     return Peer(name, method, by_query=True, is_tree=True, **options)
 
@@ -228,4 +223,3 @@ COUNTERS = (
 SORTED_COUNTS = Peer("sort and `searchsorted`", _sorted_counts)
 CKDTREE = _tree("SciPy `cKDTree`", _ckdtree_knn)
 TREES = (_tree("napf", _napf_knn), _tree("pykdtree", _pykdtree_knn), CKDTREE)
-BRUTE_FORCE = Peer("scikit-learn, brute force", _brute_knn)

@@ -6,13 +6,16 @@ import re
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from time import perf_counter
 
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import densest
+from densest._compiled import parallel_times
 
-from .rows import JOBS
-from .timing import CORES, Result, time_ours, time_peer
+from .release import time_release
+from .rows import JOBS, LARGE_CALLS, MOST_SERIAL
+from .timing import CORES, REPEATS, Result, time_ours, time_peer
 
 COLUMNS = (
     *("Name", "Work", "Time", "Worst error", "Extra memory"),
@@ -22,7 +25,7 @@ PEER_NOTES = """ † Timed on a part of the queries, and scaled up.
 Errors are relative, tails included; "over 1" means no correct digit at some query."""
 LIBRARIES = (
     *("numpy", "scipy", "scikit-learn", "KDEpy", "finufft", "pykdtree", "napf"),
-    *("boost-histogram", "statsmodels"),
+    *("boost-histogram", "statsmodels", "faiss-cpu", "torch"),
 )
 
 
@@ -88,6 +91,32 @@ def print_group(title, rows, shape, ours_only):
     return misses
 
 
+def print_serial_shares(shape):
+    """Print how much of each large call one thread runs alone, and return those that miss."""
+    columns = ("Name", "On one thread", "Outside parallel regions", "Share", "Speed-up allowed")
+    _print_header("serial", shape, columns)
+    misses = []
+    for name in LARGE_CALLS:
+        whole = _ours(name, shape, 1)[0].seconds
+        call = JOBS[name].call(JOBS[name].problem(shape))
+        outside = min(_serial_seconds(call) for _ in range(REPEATS))
+        share = min(outside / whole, 1)
+        misses += [f"serial-{name}"] * (share > MOST_SERIAL)
+        cells = [name, _time(whole), _time(outside), _flagged(f"{share:.0%}", share <= MOST_SERIAL)]
+        print(_line([*cells, f"{1 / (share + (1 - share) / 16):.1f}×"]), flush=True)
+    print("\nThe speed-up is a projection to 16 cores by Amdahl's law, and not a measurement.")
+    return misses
+
+
+def _serial_seconds(call):
+    token = parallel_times.set(regions := [])
+    start = perf_counter()
+    call()
+    elapsed = perf_counter() - start
+    parallel_times.reset(token)
+    return elapsed - sum(regions)
+
+
 def _print_header(title, shape, columns):
     print(f"\n### {title} (data: {shape})\n\n{_line(columns)}\n{_line(['---'] * len(columns))}")
 
@@ -95,6 +124,8 @@ def _print_header(title, shape, columns):
 def _results(row, shape, ours_only):
     """Our result, and those of the baseline or the peers, fastest first."""
     ours, checks = _ours(row.workload, shape, None)
+    if row.in_release:
+        return ours, [time_release(row.baseline, shape)]
     if row.baseline:
         plain, _ = _ours(row.baseline, shape, row.baseline_threads)
         name = "one thread" if row.baseline_threads else row.baseline

@@ -9,13 +9,15 @@ import numpy as np
 from ..suite.workloads import WORKLOADS
 from ..suite.workloads.core import AWKWARD, ESTIMATORS
 from ..suite.workloads.workload import Workload
-from . import model_peers, peers
+from . import model_peers, peers, wide_peers
 from .timing import Peer
 
 
 @dataclass(frozen=True)
 class Row:
     """A workload beside its `peers`, or beside our own `baseline` workload, or alone.
+
+    With `in_release`, the baseline is timed under release 0.1.0.
 
     The target is one of `faster` (the other's time over ours, at least), `slower` (ours over the
     other's, at most) and `seconds` (ours, less the other's, at most).
@@ -25,6 +27,7 @@ class Row:
     peers: tuple[Peer, ...] = ()
     baseline: str | None = None
     baseline_threads: int | None = None
+    in_release: bool = False
     faster: float | None = None
     slower: float | None = None
     seconds: float | None = None
@@ -40,6 +43,14 @@ def versus(workload, faster, *others):
 
 def within(workload, slower, baseline):
     return Row(workload, baseline=baseline, slower=slower)
+
+
+def since_release(workload, faster):
+    return Row(workload, baseline=workload, in_release=True, faster=faster)
+
+
+def within_release(workload, slower, baseline):
+    return Row(workload, baseline=baseline, in_release=True, slower=slower)
 
 
 def threads(workload, faster):
@@ -73,13 +84,14 @@ JOBS = WORKLOADS | {
 }
 ONE_SORT = Peer("`np.sort`", lambda p: lambda _: np.sort(p.X[:, 0]))
 
+DIRECT_PEERS = peers.TILED_NUMPY, wide_peers.TILED_TORCH
 GRID_PEERS = {
     1: (peers.kdepy_grid(16384), peers.nufft()),
     2: (peers.nufft(), peers.kdepy_grid(1024)),
     3: (peers.nufft(), peers.kdepy_grid(192)),
 }
 
-# The tables of docs/speed.md. They have no targets, and their data is "overlapping".
+# The tables of docs/speed.md. They have no targets.
 SUMMARIES = {
     "headline": [
         *(Row(f"kde-d{d}", GRID_PEERS[d]) for d in (1, 2, 3)),
@@ -87,12 +99,15 @@ SUMMARIES = {
             Row(f"default-d{d}", tuple(map(peers.given_default_bandwidth, GRID_PEERS[d])))
             for d in (1, 2, 3)
         ),
-        Row("kde-d8", (peers.TILED_NUMPY,)),
+        Row("kde-d4", DIRECT_PEERS),
+        Row("kde-d8", DIRECT_PEERS),
+        Row("wide-kde-d128", (wide_peers.TILED_TORCH_LOGS,)),
         # The binned peer is far faster and far less accurate than the exact one, so both are shown.
         Row("epanechnikov-d2", (peers.kdepy_grid(1024, "epa"),)),
         Row("epanechnikov-d2", (peers.sklearn_kde("epanechnikov"),)),
         Row("counts-d2", peers.COUNTERS),
         Row("knn-d2", peers.TREES),
+        *(Row(f"wide-knn-d{d}", (wide_peers.FAISS,)) for d in (32, 768)),
         Row("histogram-d2", (model_peers.BOOST_HISTOGRAM,)),
         Row("mixture-d2", (model_peers.EM,)),
         Row("knn-classifier", (model_peers.KNN_CLASSIFIER,)),
@@ -105,7 +120,9 @@ SUMMARIES = {
         Row("bounds-d2", baseline="uniform-d2"),
         Row("weights-counts-d1", baseline="counts-d1"),
         Row("weights-knn-d1", baseline="knn-d1"),
-        Row("kde-d4-1e5", baseline="kde-d3-1e5"),
+        Row("kde-d4", baseline="kde-d3"),
+        Row("weights-counts", baseline="counts-d2"),
+        Row("default-d2-cauchy", baseline="default-d2"),
         Row("small-default", baseline="small-scott"),
     ],
 }
@@ -113,26 +130,37 @@ SUMMARIES = {
 GROUPS = {
     "sums": [
         *(versus(f"kde-d{d}", faster, *GRID_PEERS[d]) for d, faster in ((1, 2), (2, 4), (3, 2))),
-        *(within(f"default-d{d}", 3, f"kde-d{d}") for d in (1, 2, 3)),
-        versus("kde-d8", 4, peers.TILED_NUMPY),
-        versus("kde-d8-loose", 8, peers.TILED_NUMPY),
-        *(versus(f"exact-d{d}", 5, peers.TILED_NUMPY) for d in (1, 2, 3)),
-        versus("exact-d8", 3, peers.TILED_NUMPY),
-        versus("exact-d32", 2, peers.TILED_NUMPY),
+        versus("kde-d8", 4, *DIRECT_PEERS),
+        versus("kde-d8-loose", 8, *DIRECT_PEERS),
+        *(versus(f"exact-d{d}", 5, *DIRECT_PEERS) for d in (1, 2, 3)),
+        versus("exact-d8", 3, *DIRECT_PEERS),
+        versus("exact-d32", 2, *DIRECT_PEERS),
         versus("epanechnikov-d2", 1000, peers.sklearn_kde("epanechnikov")),
+    ],
+    "defaults": [
+        *(within_release(f"default-d{d}", 3, f"kde-d{d}") for d in (1, 2, 3)),
+        *(within_release(f"default-d{d}-cauchy", 15, f"kde-d{d}") for d in (1, 2, 3)),
+    ],
+    "columns": [
+        since_release("kde-d4", 4),
+        *(since_release(f"kde-d{d}-1e6", 2) for d in (5, 8, 12)),
+        *(versus(f"wide-knn-d{d}", 1.2, wide_peers.FAISS) for d in (32, 128, 768)),
+        *(Row(f"wide-kde-d{d}", (wide_peers.BARE_PRODUCT,), slower=1.25) for d in (32, 128, 768)),
     ],
     "counts": [
         versus("counts-d1", 10, peers.SORTED_COUNTS),
         versus("counts-d2", 100, *peers.COUNTERS),
         versus("counts-d3", 150, *peers.COUNTERS),
         versus("counts-d8", 40, *peers.COUNTERS),
+        within_release("counts-d2", 5, "counts-d1"),
+        *(since_release(f"counts-d{d}", 2) for d in (3, 8)),
     ],
     "neighbours": [
         versus("knn-d1-k32", 10, *peers.TREES),
         versus("knn-d2", 5, *peers.TREES),
         versus("knn-d3", 5, *peers.TREES),
         versus("knn-d8", 6, *peers.TREES),
-        versus("knn-d32", 3, peers.BRUTE_FORCE),
+        since_release("knn-default", 2),
         versus("knn-d2-k1000", 20, peers.CKDTREE),
         versus("knn-classifier", 8, model_peers.KNN_CLASSIFIER),
     ],
@@ -162,7 +190,12 @@ GROUPS = {
         *(threads(name, 0.95) for name in ("small-scott", "small-kde", "small-knn")),
     ],
     "growth": [
-        within(f"large-{job}-d{d}", 15, f"{job}-d{d}") for job in ("kde", "knn") for d in (1, 2, 3)
+        *(
+            within(f"large-{job}-d{d}", 15, f"{job}-d{d}")
+            for job in ("kde", "knn")
+            for d in (1, 2, 3)
+        ),
+        within("large-counts-d2", 15, "counts-d2"),
     ],
     "options": [
         *(within(name, 2, "kde-d2") for name in ("matrix", "float32", "strided", "logpdf")),
@@ -216,6 +249,14 @@ GROUPS = {
     ],
     "information": [versus("compat-mutual-info", 8, model_peers.MUTUAL_INFO)],
 }
+# Large calls, of whose time at most this share may lie outside parallel regions.
+MOST_SERIAL = 0.06
+LARGE_CALLS = [
+    *(f"{job}-d{d}" for job in ("kde", "default", "counts", "knn") for d in (1, 2, 3)),
+    *("kde-d4", "kde-d8", "wide-kde-d128", "wide-knn-d128", "knn-default", "epanechnikov-d2"),
+    *(f"{job}-d{d}" for job in ("adaptive-1e6", "bounds") for d in (1, 2)),
+    *("histogram-d2", "histogram-auto-1e6", "mixture-d2", "knn-classifier", "table-fit"),
+]
 # These take long, and run only when they are named.
 EXTRA_GROUPS = {
     **{f"awkward-{name}": _awkward(name) for name in ESTIMATORS if name != "kde"},

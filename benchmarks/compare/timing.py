@@ -15,7 +15,7 @@ CORES = cpu_count()
 REPEATS = 3
 SHORTEST_TIMING = 0.02  # seconds; a faster call is timed in a loop
 PART_SECONDS = 0.3  # the length of the part of its queries on which a slow peer is timed
-SLOW_SECONDS = 3.0  # a peer that takes longer than this, and has no parts, is timed once
+SLOW_SECONDS = 3.0  # a call that takes longer than this, and has no parts, is timed once
 SMALL_TREE = 10_000  # samples; a tree this small stays in the cache, so sorting would not help
 
 
@@ -52,8 +52,9 @@ class Result:
 def time_ours(workload, problem):
     """Our result, and the checks by which the peers are judged too."""
     call = workload.call(problem)
-    values, extra_bytes = with_extra_memory(call)
-    result = Result("densest", best_time(call), extra_bytes=extra_bytes)
+    seconds, (values, extra_bytes) = _timed(lambda: with_extra_memory(call))
+    seconds = best_time(call) if seconds < SLOW_SECONDS else _timed(call)[0]
+    result = Result("densest", seconds, extra_bytes=extra_bytes)
     if workload.exact is None:
         return result, None
     places, exact = workload.checks(problem, values)

@@ -44,6 +44,23 @@ def knn(k=10, **sizes):
     )
 
 
+def _wide(d):
+    """In logarithms, since densities in hundreds of columns underflow."""
+    sizes = {"n": 50_000 if d > 128 else 10**5, "m": 4000, "d": d, "log": True}
+    return {
+        f"wide-kde-d{d}": Workload(
+            "Gaussian KDE", lambda p: ds.KDE(p.h).fit(p.X).logpdf, direct.log_gaussian, **sizes
+        ),
+        f"wide-knn-d{d}": Workload(
+            "k-NN density, k = 20",
+            lambda p: ds.KNNDensity(p.k).fit(p.X).logpdf,
+            direct.log_knn_density,
+            settings={"k": 20},
+            **sizes,
+        ),
+    }
+
+
 def _exact(d):
     return gaussian("Gaussian KDE, `rtol=0`", 0, n=20_000, m=20_000, d=d)
 
@@ -65,6 +82,10 @@ CORE = {
     **{f"kde-d{d}": gaussian(d=d) for d in (1, 2, 3)},
     **{f"default-d{d}": _default(d=d) for d in (1, 2, 3)},
     **{f"kde-d{d}-1e5": gaussian(n=10**5, m=10**5, d=d) for d in (3, 4)},
+    **{f"default-d{d}-cauchy": _default(d=d, shape="cauchy") for d in (1, 2, 3)},
+    "kde-d4": gaussian(d=4),
+    **{f"kde-d{d}-1e6": gaussian(m=20_000, d=d) for d in (5, 8, 12)},
+    **{name: workload for d in (32, 128, 768) for name, workload in _wide(d).items()},
     "kde-d8": gaussian(n=10**5, m=20_000, d=8),
     "kde-d8-loose": gaussian("Gaussian KDE, `rtol=1e-3`", 1e-3, n=10**5, m=20_000, d=8),
     **{f"exact-d{d}": _exact(d) for d in (1, 2, 3, 8, 32)},
@@ -76,12 +97,18 @@ CORE = {
     "knn-d32": knn(32, n=10**5, m=5000, d=32),
     "knn-d1-k32": knn(32, d=1),
     "knn-d2-k1000": knn(1000, m=10**5),
+    "knn-default": Workload(
+        "k-NN density, default k",
+        lambda p: ds.KNNDensity().fit(p.X).pdf,
+        direct.default_knn_density,
+    ),
     "one-query": _scott("One query on a fitted KDE", n=1000, m=1, fitted=True),
     "small-scott": _scott("Gaussian KDE, Scott's rule", n=100, m=100),
     "small-default": _default(n=100, m=100),
     "small-kde": gaussian(n=1000, m=1000),
     "small-knn": knn(n=1000, m=1000),
     **{f"large-kde-d{d}": gaussian(n=10**7, m=10**7, d=d) for d in (1, 2, 3)},
+    "large-counts-d2": counts(n=10**7, m=10**7),
     **{f"large-knn-d{d}": knn(n=10**7, m=10**7, d=d) for d in (1, 2, 3)},
 }
 

@@ -45,9 +45,11 @@ def left_out_gaussian(p, row):
     return _log_gaussian(p, np.delete(squared_distances(p, p.X[row]), row))
 
 
-def _correlated_gaussian(p, query, covariance):
+def _correlated_gaussian(p, query, covariance, factors=1.0):
     whitened = np.linalg.inv(np.linalg.cholesky(covariance)) @ (p.columns - query[:, None])
-    total = math.exp(_log_mean_exp(-0.5 * (whitened**2).sum(axis=0)))
+    total = math.exp(
+        _log_mean_exp(-0.5 * (whitened**2).sum(axis=0) / factors**2 - p.d * np.log(factors))
+    )
     return total / math.sqrt(np.linalg.det(math.tau * covariance))
 
 
@@ -60,7 +62,7 @@ def scott_gaussian(p, query):
 
 
 def default_gaussian(p, query):
-    return _correlated_gaussian(p, query, p.default_covariance)
+    return _correlated_gaussian(p, query, p.default_covariance, p.default_factors)
 
 
 def adaptive_gaussian(p, query):
@@ -121,8 +123,23 @@ def ball_density(p, radii):
         return p.k / (p.n * ball_volume(p.d) * radii**p.d)
 
 
+def log_ball_density(p, radii):
+    log_volume = p.d / 2 * math.log(math.pi) - math.lgamma(p.d / 2 + 1)
+    return math.log(p.k / p.n) - log_volume - p.d * np.log(radii)
+
+
+def log_knn_density(p, query):
+    return log_ball_density(p, np.sqrt(_kth_square(p, squared_distances(p, query))))
+
+
 def knn_density(p, query):
     return ball_density(p, np.sqrt(_kth_square(p, squared_distances(p, query))))
+
+
+def default_knn_density(p, query):
+    k = round(math.sqrt(p.n))
+    radius = math.sqrt(np.partition(squared_distances(p, query), k - 1)[k - 1])
+    return k / (p.n * ball_volume(p.d) * radius**p.d)
 
 
 def knn_vote(p, query):

@@ -68,6 +68,11 @@ class Problem:
         return ds.KDE().fit(self.X).covariance_
 
     @cached_property
+    def default_factors(self):
+        """Those of the same fit. Release 0.1.0, which the gate runs too, has none."""
+        return getattr(ds.KDE().fit(self.X), "local_factors_", 1.0)
+
+    @cached_property
     def adaptive_bandwidths(self):
         """The bandwidths of our adaptive fit, which the peer and the direct sum are given."""
         return self.h * ds.KDE(self.h, adaptive=True).fit(self.X).local_factors_
@@ -100,7 +105,7 @@ class Workload:
     log: bool = False
     leave_out: bool = False
 
-    def problem(self, shape="clusters"):
+    def problem(self, shape="overlapping"):
         n, m = (min(size, SMOKE_ROWS) if is_smoke_run() else size for size in (self.n, self.m))
         rows = _draw(self.shape or shape, n + m, self.d)
         problem = Problem(rows[:n], rows[n:], n ** (-1 / (self.d + 4)), self.settings)
@@ -145,6 +150,6 @@ def is_smoke_run():
     return bool(os.environ.get("DENSEST_BENCH_SMOKE"))
 
 
-@lru_cache(maxsize=3)
+@lru_cache(maxsize=2)
 def _draw(shape, n, d):
     return SHAPES[shape](np.random.default_rng(0), n, d)
