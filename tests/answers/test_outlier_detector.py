@@ -157,7 +157,7 @@ def test_a_common_category_on_its_own_is_not_unusual(of_mixed):
 def test_a_row_without_cells_is_not_unusual(of_mixed):
     row = dict.fromkeys(mixed(1).columns)
     assert of_mixed.p_values(row) > 0.99
-    assert not of_mixed.explain(row).any()
+    assert of_mixed.explain(row) == dict.fromkeys(row, 0)
 
 
 def test_units_and_the_order_of_rows_do_not_matter():

@@ -205,3 +205,54 @@ def test_a_question_without_an_answer_is_refused(call, message):
 def test_other_estimators_point_to_it(column, library):
     with pytest.raises(ValueError, match="AutoDensity"):
         ds.KDE().fit(LIBRARIES[library](TABLE[["count", column]]))
+
+
+def _readings(unit="us"):
+    rng = np.random.default_rng(0)
+    days = pd.to_timedelta(rng.integers(0, 900, 200), "D")
+    dates = (pd.Timestamp("2020") + days).as_unit(unit)
+    return pd.DataFrame({"x": rng.normal(size=200), "y": rng.gamma(2, size=200), "day": dates})
+
+
+@pytest.mark.parametrize("fitted", LIBRARIES)
+@each_library
+@pytest.mark.parametrize("column", ["y", "day"])
+def test_impute_fills_a_column_of_nothing_but_none(fitted, library, column):
+    table = _readings()
+    model = ds.AutoDensity().fit(LIBRARIES[fitted](table))
+    cells = table[:2].to_dict("list") | {column: [None, None]}
+    query = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}[library](cells)
+    expected = model.impute(table[:2].assign(**{column: table[column].shift(2)}))
+    assert_array_equal(np.asarray(model.impute(query)[column]), expected[column])
+
+
+@pytest.mark.parametrize("form", [dict, pd.Series])
+def test_a_labelled_row_keeps_its_labels_and_their_order(form):
+    table = _readings()
+    detector, query = ds.OutlierDetector().fit(table), table[:1].assign(y=np.nan)
+    row = form({name: query[name][0] for name in ("y", "day", "x")})
+    for call in (detector.density_.impute, detector.explain):
+        result = call(row)
+        assert isinstance(result, form)
+        assert list(result.keys()) == ["y", "day", "x"]
+        assert dict(result) == call(query).iloc[0].to_dict()
+
+
+def test_impute_takes_a_dict_of_one_column():
+    model = ds.AutoDensity().fit(_readings()[["x"]])
+    assert_allclose(model.impute({"x": [1.0, np.nan]})["x"], [1.0, model.ppf(0.5)], atol=1e-6)
+
+
+def test_a_far_quantile_of_dates_is_right_or_refused():
+    model = ds.AutoDensity().fit(_readings("ns")["day"])
+    far = np.datetime64("1600-01-01", "us")
+    assert abs(model.ppf(model.cdf(far)) - far) < np.timedelta64(1, "D")
+    with pytest.raises(ValueError, match="beyond NumPy's dates"):
+        model.ppf(1e-300)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_value_near_the_largest_float_leaves_the_rest_alone():
+    x = _readings()["y"].to_numpy()
+    wild, clean = ds.AutoDensity().fit(np.append(x, 1.7e308)), ds.AutoDensity().fit(x)
+    assert wild.logpdf(x).mean() == pytest.approx(clean.logpdf(x).mean(), abs=0.1)

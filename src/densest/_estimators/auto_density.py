@@ -19,7 +19,9 @@ from densest._stats.sampling import Sampling
 from densest._types import Data, Floats, Generator
 from densest._validation import parameters
 from densest._validation.arrays import with_query_shape
+from densest._validation.containers import is_labelled
 from densest._validation.mixed import read_mixed_queries
+from densest._validation.names import with_labels_of
 
 
 class AutoDensity(Density[TableFit]):
@@ -121,7 +123,9 @@ class AutoDensity(Density[TableFit]):
             result = fit.encoding.fill(table, fit.impute(fit.encoding.encode(table), generator))
         if not isinstance(result, np.ndarray):
             return result
-        return result.reshape(np.shape(X) if fit.columns.count == 1 else (*shape, -1))
+        if fit.columns.count == 1 and not is_labelled(X):
+            return result.reshape(np.shape(X))
+        return with_labels_of(X, result.reshape(*shape, fit.columns.count), fit.columns)
 
     def quantile(self, X: Data, column: Any, q: Data) -> Any:
         """The quantiles `q` of one column given each row's other cells, with shape `(m, len(q))`.

@@ -13,7 +13,7 @@ from densest._validation import parameters
 from densest._validation.arrays import check_not_transposed
 from densest._validation.containers import is_dask, is_frame
 from densest._validation.mixed import read_mixed_table
-from densest._validation.names import check_row_order
+from densest._validation.names import check_row_order, with_labels_of
 
 
 class OutlierDetector(Estimator[OutlierFit]):
@@ -107,11 +107,11 @@ class OutlierDetector(Estimator[OutlierFit]):
         """How surprising each cell is, given the rest of its row: `(m, d)`, a frame for a frame.
 
         It is in nats beyond the median of the cell's column, so units do not matter. An ordinary
-        cell is near 0, and a missing one is 0.
+        cell is near 0, and a missing one is 0. A row as a dict or a Series keeps its labels.
         """
         surprises = self._answer(X, fit_of(self).surprises)
         if is_dask(X) or not is_frame(X):
-            return surprises
+            return with_labels_of(X, surprises, fit_of(self).columns)
         table = read_mixed_table(X)
         return table.form.write_floats(surprises, table.index)
 

@@ -64,7 +64,7 @@ class TimeEncoding:
 
     def decode(self, days: Floats) -> Cells:
         is_missing, start = np.isnan(days), int(self.anchor.astype(np.int64))
-        unit = (self.anchor - self.anchor + 1) / _DAY
+        unit = _days_in_unit(self.anchor)
         ticks = np.rint((np.where(is_missing, 0, days) / unit - start) / self.tick)
         low, high = (np.trunc((end - start) / self.tick) for end in (-_MOST_TICKS, _MOST_TICKS))
         ticks = ticks.clip(max(low, -_MOST_TICKS), min(high, _MOST_TICKS)).astype(np.int64)
@@ -74,6 +74,14 @@ class TimeEncoding:
     def exact_values(self, days: Floats) -> NDArray[Any]:
         """Times to the microsecond or finer, and not on the column's ticks; NaT for infinity."""
         anchor = self.anchor + np.timedelta64(0, "us")
+        farthest = np.max(np.abs(days), where=np.isfinite(days), initial=0)
+        if farthest > _MOST_TICKS * _days_in_unit(anchor):  # nanoseconds end in the year 2262
+            anchor = anchor.astype(f"{anchor.dtype.char}8[us]")
+        if farthest > _MOST_TICKS * _days_in_unit(anchor):
+            raise ValueError(
+                f"A result is {farthest / 365.25:.3g} years away, which is beyond NumPy's "
+                f"{self.holds}. Ask for a less extreme share, or give the column bounds."
+            )
         times = TimeEncoding(self.holds, anchor, 1, None).decode(np.atleast_1d(days)).values
         times[~np.isfinite(np.atleast_1d(days))] = None
         return times.reshape(np.shape(days))[()]
@@ -198,6 +206,10 @@ def _has_every_column(X: Data, columns: Columns) -> bool:
     if isinstance(row, Mapping) or (is_labelled(row) and names_a_column(row, columns)):
         return len(row) >= columns.count
     return not is_series(X) and np.shape(X)[-1:] == (columns.count,)
+
+
+def _days_in_unit(time: Any) -> float:
+    return float((time - time + 1) / _DAY)
 
 
 def days_of(times: NDArray[Any], what: str) -> Floats:

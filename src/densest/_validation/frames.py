@@ -62,6 +62,8 @@ def stored_column(series: "nw.Series[Any]", what: str) -> StoredColumn:
         values = np.fromiter(present.to_list(), object)
     else:
         values = present.to_numpy()
+    if dtype == nw.Unknown and is_null.all():  # Polars gives floats for its type of no values
+        values = values.astype(object)
     if len(values) < len(is_null):
         filled = np.full(len(is_null), None if values.dtype == object else 0, values.dtype)
         filled[~is_null] = values

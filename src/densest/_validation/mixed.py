@@ -44,7 +44,8 @@ def read_mixed_queries(X: Data, columns: Columns, model: str) -> tuple[MixedTabl
     """Queries in any form that `read_queries` takes, and the shape of their result."""
     if (given := query_entries(X, columns)) is not None:
         entries = broadcast_entries([_as_array(entry) for entry in given])
-        return _of_arrays([entry.ravel() for entry in entries], columns, object), entries[0].shape
+        dtype = np.float64 if all(entry.dtype == np.float64 for entry in entries) else object
+        return _of_arrays([entry.ravel() for entry in entries], columns, dtype), entries[0].shape
     if is_frame(X) or (is_series(X) and columns.count == 1):
         table = _of_frame(X)
         check_frame_names(table.columns.names, columns, model)

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from densest._types import Data
 from densest._validation.columns import Columns, Names
@@ -77,6 +78,22 @@ def query_entries(X: Data, columns: Columns) -> list[Any] | None:
         for label, entry in series[1:]:
             check_row_order(series[0][1], entry, f"X[{label!r}]", f"X[{series[0][0]!r}]")
     return entries
+
+
+def with_labels_of(X: Data, cells: NDArray[Any], columns: Columns) -> Any:
+    """Results `(..., d)` for each cell, as a dict or a Series like `X` if that is one.
+
+    A bare array would be in the fitted order of the columns, which need not be that of `X`.
+    """
+    if not _is_labelled_row(X, columns):
+        return cells
+    labels, _ = labels_and_entries(X)
+    places = label_places(labels, "X", columns, not isinstance(X, Mapping))
+    by_place = dict(zip(places, np.moveaxis(cells, -1, 0), strict=True))
+    entries = [by_place[place] for place in range(len(labels))]
+    if isinstance(X, Mapping):
+        return dict(zip(labels, entries, strict=True))
+    return type(X)(entries, index=X.index, name=X.name)
 
 
 def _one_for_each_column(row: Data, columns: Columns) -> list[Any]:

@@ -63,7 +63,8 @@ def fit_normalisers(
 
 def _best_asinh(points: Floats, centres: Floats, spread: float) -> tuple[float, float]:
     """The centre and scale under which a normal fits best."""
-    scaled = ((points - centres[:, None, None]) / spread / SCALES[:, None]).clip(-1e300, 1e300)
+    with np.errstate(over="ignore"):
+        scaled = ((points - centres[:, None, None]) / spread / SCALES[:, None]).clip(-1e300, 1e300)
     stds = np.maximum(np.arcsinh(scaled).std(axis=2), 1e-300)
     costs = np.log(stds * SCALES) + np.log(np.hypot(scaled, 1)).mean(axis=2)
     # The first of those that tie, so that rounding does not choose.
