@@ -16,6 +16,7 @@ _NEARLY_ALL = 0.98
 _TIE_WIDTH = 0.01  # of a value's own range of scores
 _LABEL_GAP = 4.0  # in standard deviations
 _VALUES_FOR_A_TREND = 10
+_BATCH_ROWS = 2**16  # Ctrl-C is heard between batches
 
 
 class Observations:
@@ -28,7 +29,7 @@ class Observations:
     def __init__(self, samples: Samples, is_second: Flags | None = None) -> None:
         self._recording = recording = Recording(samples)
         columns = zip(recording.column_values, samples.points.T, strict=True)
-        ranks = np.array([each.points.searchsorted(x, "right") - 1 for each, x in columns])
+        ranks = np.array([_ranks_among(each.points, x) for each, x in columns])
         labels = _repeat_labels(recording, ranks)
         rows = np.empty(labels.max() + 1, np.int64)
         rows[labels] = np.arange(samples.n)
@@ -38,7 +39,9 @@ class Observations:
 
         # The products wrap around, and make a hash of each column.
         column_order = np.argsort(ranks @ (ranks.sum(axis=0) + 1) ** 3, kind="stable")
-        order = np.lexsort([*weights, *ranks[column_order]])
+        order = np.arange(len(rows))
+        for key in (*weights, *ranks[column_order]):  # as np.lexsort, but Ctrl-C is heard between
+            order = order[key[order].argsort(kind="stable")]
         self.ranks: Ints = ranks[:, order]  # (d, n): places among the column's distinct values
         self.weights: Floats = weights[:, order]
         self._uniforms = np.empty(ranks.shape)
@@ -84,6 +87,11 @@ class Observations:
                 values[end] += inward * excess / 2
                 widths[end] -= excess
         return values[ranks] + widths[ranks] * self._uniforms[index]
+
+
+def _ranks_among(values: Floats, x: Floats) -> Ints:
+    batches = np.array_split(x, 1 + len(x) // _BATCH_ROWS)
+    return np.concatenate([values.searchsorted(batch, "right") - 1 for batch in batches])
 
 
 def _repeat_labels(recording: Recording, ranks: Ints) -> Ints:

@@ -13,6 +13,7 @@ from densest._stats.normalisers import Normaliser
 from densest._types import Flags, Floats, Generator, Ints
 
 EVERY_FOLD = -1  # the fold of a component that was fitted to no rows
+_BATCH_VALUES = 2**20  # Ctrl-C is heard between batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,9 @@ class View:
 
     def draw_values(self, components: Ints, generator: Generator) -> Floats:
         """A draw from each of these components, before the normalisers."""
-        values = generator.standard_normal((len(components), len(self.normalisers)))
+        values = np.empty((len(components), len(self.normalisers)))
+        for batch in np.array_split(values, 1 + values.size // _BATCH_VALUES):
+            generator.standard_normal(out=batch)
         order = np.argsort(components, kind="stable")
         used, starts = np.unique(components[order], return_index=True)
         for component, rows in zip(used, np.split(order, starts[1:]), strict=False):
