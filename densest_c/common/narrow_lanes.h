@@ -34,9 +34,11 @@ typedef __typeof__(X86(set1_epi16)(0)) x86_integers;
 SHIM i32v pair_products(i32v a, i32v b) { return (i32v)ON_INTEGERS(madd_epi16, a, b); }
 SHIM i16v vmax_i16(i16v a, i16v b) { return (i16v)ON_INTEGERS(max_epi16, a, b); }
 #if LANES > 2
-SHIM i16v vmin_u16(i16v a, i16v b) { return (i16v)ON_INTEGERS(min_epu16, a, b); }
+SHIM i16v unsigned_min(i16v a, i16v b) { return (i16v)ON_INTEGERS(min_epu16, a, b); }
 #else
-SHIM i16v vmin_u16(i16v a, i16v b) { return (i16v)((u16v)a - (u16v)ON_INTEGERS(subs_epu16, a, b)); }
+SHIM i16v unsigned_min(i16v a, i16v b) {
+    return (i16v)((u16v)a - (u16v)ON_INTEGERS(subs_epu16, a, b));
+}
 #endif
 #if LANES == 8
 SHIM int any_zero(i16v a) { return ON_INTEGERS(testn_epi16_mask, a, a) != 0; }
@@ -50,7 +52,7 @@ SHIM i32v pair_products(i32v a, i32v b) {
     return (i32v)vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y));
 }
 SHIM i16v vmax_i16(i16v a, i16v b) { return (i16v)vmaxq_s16((int16x8_t)a, (int16x8_t)b); }
-SHIM i16v vmin_u16(i16v a, i16v b) { return (i16v)vminq_u16((uint16x8_t)a, (uint16x8_t)b); }
+SHIM i16v unsigned_min(i16v a, i16v b) { return (i16v)vminq_u16((uint16x8_t)a, (uint16x8_t)b); }
 SHIM int any_zero(i16v a) { return vminvq_u16((uint16x8_t)a) == 0; }
 #else
 SHIM i32v pair_products(i32v a, i32v b) {
@@ -59,7 +61,7 @@ SHIM i32v pair_products(i32v a, i32v b) {
     return a;
 }
 SHIM i16v vmax_i16(i16v a, i16v b) { return BLEND(u16v, a > b, a, b); }
-SHIM i16v vmin_u16(i16v a, i16v b) { return BLEND(u16v, (u16v)a < (u16v)b, a, b); }
+SHIM i16v unsigned_min(i16v a, i16v b) { return BLEND(u16v, (u16v)a < (u16v)b, a, b); }
 SHIM int any_zero(i16v a) { int found = 0; EACH(4 * LANES) found |= !a[i]; return found; }
 #endif
 

@@ -14,7 +14,7 @@ cdef extern from "narrow_lanes.h" nogil:
     f32v to_floats(i32v a)
     i32v pair_products(i32v a, i32v b)  # in each lane, the dot product of two 16-bit pairs
     i16v vmax_i16(i16v a, i16v b)
-    i16v vmin_u16(i16v a, i16v b)  # compares them as unsigned
+    i16v unsigned_min(i16v a, i16v b)
     bint any_zero(i16v a)
     int32_t sum_of_i32(i32v a)
 

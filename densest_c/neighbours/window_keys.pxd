@@ -8,7 +8,7 @@ from libc.stdint cimport int16_t, uint64_t
 from constants cimport BLOCK
 from lanes cimport LANES, f64v, load, lowest_bit, splat, vmax, vmin
 from narrow_lanes cimport (
-    any_zero, i16v, i32v, pair_products, splat_i16, store_i16, sum_of_i32, vmax_i16, vmin_u16,
+    any_zero, i16v, i32v, pair_products, splat_i16, store_i16, sum_of_i32, unsigned_min, vmax_i16,
 )
 
 
@@ -56,7 +56,8 @@ cdef inline uint64_t count_strip(
 ) noexcept nogil:
     """Count a strip of samples for the active queries, and return those that met an equal key.
 
-    The strip must be filled up with OUTSIDE to a multiple of KEY_VECTORS vectors.
+    The keys of side 0 must be filled up with OUTSIDE to a multiple of KEY_VECTORS vectors. That
+    alone rules the padding out, whatever the other sides hold.
     """
     cdef const int16_t* limits = comparison.limits
     cdef Py_ssize_t n_steps = (count - 1) // (KEY_VECTORS * KEY_LANES) + 1, query, step, side, v
@@ -80,7 +81,7 @@ cdef inline uint64_t count_strip(
                         excess[v], samples[side * (KEY_STRIP // KEY_LANES) + v] - limit)
             for v in range(KEY_VECTORS):
                 total = total + (excess[v] >> 15)  # -1 where it is negative
-                least = vmin_u16(least, excess[v])
+                least = unsigned_min(least, excess[v])
         if any_zero(least):
             undecided |= <uint64_t>1 << query
         else:
