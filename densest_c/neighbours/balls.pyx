@@ -42,7 +42,7 @@ cdef struct BallState:
     SearchState search
     double[BLOCK] surface_start  # reduced distances from here to `cutoff` are on the surface
     double[BLOCK][N_MEASURES] measures
-    Py_ssize_t[BLOCK] surface_sample  # the position of a sample on the surface
+    Py_ssize_t[BLOCK] surface_sample  # the lowest position on the surface, in any visiting order
 
 
 cdef inline void tally_node(
@@ -58,7 +58,8 @@ cdef inline void tally_node(
                 weight_without(
                     job.blocks.tree, node, job.weights, job.node_weights[node], left_out)))
     if on_surface:
-        state.surface_sample[query] = job.blocks.tree.nodes[node].start
+        state.surface_sample[query] = min(
+            state.surface_sample[query], job.blocks.tree.nodes[node].start)
 
 
 cdef uint64_t test_tally(Block* block, Py_ssize_t node, uint64_t active) noexcept nogil:
@@ -106,7 +107,8 @@ cdef inline void tally_row(
         if surface:
             state.measures[query][SURFACE] += count_lanes(surface)
             state.measures[query][SURFACE_WEIGHT] += sum_of(where_bits(surface, part, splat(0.0)))
-            state.surface_sample[query] = start + v * LANES + lowest_bit(surface)
+            state.surface_sample[query] = min(
+                state.surface_sample[query], start + v * LANES + lowest_bit(surface))
     state.measures[query][INSIDE] += n_inside
     state.measures[query][INSIDE_WEIGHT] += sum_of(inside_weight)
 
@@ -123,6 +125,7 @@ cdef void tally(BallState* state, uint64_t active) noexcept nogil:
         if active >> query & 1:
             state.surface_start[query] = tied_below(search, query, search.radius[query])
             search.cutoff[query] = tied_above(search, query, search.radius[query])
+            state.surface_sample[query] = search.block.tree.n
             for column in range(N_MEASURES):
                 state.measures[query][column] = 0.0
     visit_samples(search, active, test_tally, tally_leaf, False, tally_row, tally_duplicates)
@@ -131,15 +134,18 @@ cdef void tally(BallState* state, uint64_t active) noexcept nogil:
 cdef void note_spacing(SearchState* search, uint64_t active) noexcept nogil:
     """Record the distance from a surface sample to the nearest different one.
 
-    It counts only if the surface holds nothing but duplicates of that sample.
+    It counts only if the surface holds nothing but duplicates of that sample, or if the radius
+    is 0. Rows that are all tied with the query need not be tied with each other.
     """
     cdef BallState* state = <BallState*>search
+    cdef const double* radii = (<BallJob*>search.job).radii
     cdef int query
     while active:
         query = lowest_bit(active)
         active &= active - 1
-        if search.n_inside[query] == state.measures[query][SURFACE] and (
-                search.radius[query] < INFINITY):
+        if search.radius[query] < INFINITY and (
+                search.n_inside[query] == state.measures[query][SURFACE]
+                or radii[search.block.rows[query]] == 0):
             state.measures[query][SPACING] = search.radius[query] * search.unit
 
 

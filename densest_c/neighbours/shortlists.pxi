@@ -152,7 +152,10 @@ cdef void measure_shortlist(SearchState* search, int query) noexcept nogil:
 
 
 cdef void make_shortlists(SearchState* search, uint64_t active) noexcept nogil:
-    """Give shortlists to those of the active queries that it can, which were reset."""
+    """Screen the samples for the active queries, whose searches must have been reset.
+
+    `search.shortlisted` then marks the queries that got a shortlist.
+    """
     cdef Py_ssize_t k = search.job.k
     cdef int query
     search.shortlisted = active

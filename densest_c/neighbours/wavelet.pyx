@@ -6,6 +6,7 @@ each entry, and the next level has the entries with a 0 first, in a stable order
 entries maps to one range for each value of the bit. The lowest bits have no levels: by then a
 range is so short that its entries are simply compared.
 """
+from cpython.exc cimport PyErr_CheckSignals
 from libc.stdint cimport INT32_MAX, int16_t, int64_t, uint32_t, uint64_t
 
 from checks cimport check_range, index_data, integer_data, integer_matrix_data
@@ -56,6 +57,7 @@ cdef void split_entries(void* pointer, Py_ssize_t task, int thread) noexcept nog
             entry = job.entries[i]
             bit = entry >> job.bit & 1
             word |= <uint64_t>bit << (i - start)
+            # Without a branch: the place is n_zeros + ones if the bit is 1, and else i - ones.
             job.next_entries[i - ones + (-bit & (job.n_zeros + 2 * ones - i))] = entry
             ones += bit
         job.words[start // WORD] = word
@@ -145,8 +147,11 @@ cdef class WaveletMatrix:
         check_range("The number of points", n, 1, INT32_MAX)
         index_data("first", first, n, 0, n - 1)
         index_data("second", second, n, 0, n - 1)
+        # Row 0 gets the sequence. Rows 1 and 2 count how often each rank of a column was met.
         cdef uint32_t[:, ::1] entries = np.zeros((3, n), np.uint32)
         for i in range(n):  # tied points take consecutive ranks, in any order
+            if i % TASK_ENTRIES == 0:
+                PyErr_CheckSignals()
             place = first[i] + entries[1, first[i]]
             check_range("A place among tied ranks", place, 0, n - 1)
             entries[0, place] = second[i] + entries[2, second[i]]

@@ -161,10 +161,12 @@ cdef inline bint add_screened_row(
     """Add a row of lower bounds on exponents, whose `least` is known; or return False if strong."""
     cdef double term = query_term(&state.screen, query)
     cdef double gap = bound_gap(&state.screen, query, largest)
-    if least + term + gap < state.shift[query] - 20.0:  # the largest term makes a far better floor
+    # A term that is surely 2^20 times the unit of the sum so far makes a far better floor.
+    if least + term + gap < state.shift[query] - 20.0:
         move_shift(state, query, least + term + gap)
         state.floor[query] = max(state.floor[query], 1.0)
     cdef double offset = state.shift[query] - term
+    # Floats serve only if no term exceeds 2^40, and the offset is rounded by under 0.001.
     if not (offset - least < 40.0 and fabs(offset) < 1e4):
         return False
     # The row's largest term often settles it without a sum.
@@ -175,8 +177,8 @@ cdef inline bint add_screened_row(
         return True
     # Both are fractions of the row's sum. The second covers the exponential and the sum in floats.
     cdef double half_gap = min(0.5 * M_LN2 * gap, 0.5), rounding = 6e-8 * (fabs(offset) + 100.0)
-    cdef double least_error = TYPICAL_SUM * top * (half_gap + rounding - state.model.weak_rtol)
-    if least_error <= allowance and add_if_weak(
+    cdef double likely_error = TYPICAL_SUM * top * (half_gap + rounding - state.model.weak_rtol)
+    if likely_error <= allowance and add_if_weak(
             state, query, count, sum_in_floats(row, count, offset), half_gap, rounding):
         return True
     return state.model.max_large_terms and add_large_terms_apart(

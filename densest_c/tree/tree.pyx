@@ -275,7 +275,8 @@ cdef class Tree:
             split(&build, 0, NULL, NULL)
         else:
             self.grow_all(&build, n_threads)
-        for i in range(tree.n_nodes):  # the nodes below such a new leaf are never reached
+        # Splits below `leaf_size` only served to order a leaf's rows. Those nodes are dropped here.
+        for i in range(tree.n_nodes):
             if tree.nodes[i].axis >= 0 and size_of(tree, i) <= leaf_size:
                 tree.nodes[i].axis = LEAF
         cdef double[::1] scratch

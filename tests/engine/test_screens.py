@@ -6,8 +6,10 @@ import reference
 from awkward_data import SHAPES, draw, queries_for, uneven_weights
 from engine_setup import mixture_of
 
+from densest import KNNDensity
 from densest._compiled.constants import Precision
 from densest._engine import costs
+from densest._engine.neighbours.search import NeighbourSearch
 from densest._engine.neighbours.votes import NeighbourVotes
 from densest._engine.sums.route import Quantity, Request
 from densest._engine.sums.tree_sum import TreeSum
@@ -112,3 +114,19 @@ def test_a_wide_tree_orders_and_bounds_every_column(shape):
         leaf = ordered[start:stop]
         np.testing.assert_array_equal(box, [leaf.min(axis=0), leaf.max(axis=0)])
     np.testing.assert_array_equal(tree.box(), [samples.min(axis=0), samples.max(axis=0)])
+
+
+def test_rows_tied_in_their_last_bits_have_a_finite_density_in_any_order(monkeypatch):
+    rng = np.random.default_rng(2)
+    samples = 1e6 + rng.normal(size=(3000, 8)) * 10.0 ** rng.uniform(-26, 0, (3000, 1))
+    assert_same_neighbours(samples, samples[:100], 64, monkeypatch)
+    assert np.isfinite(KNNDensity(64).fit(samples).logpdf(samples[:100])).all()
+
+
+def test_neighbours_in_a_column_wider_than_the_largest_double(monkeypatch):
+    samples = np.random.default_rng(0).normal(size=(400, 20)) * 1000
+    samples[:, 0], samples[:3, 0] = -1e308, 0.85e308
+    queries = np.column_stack([np.full(3, 0.7e308), samples[:3, 1:]])
+    monkeypatch.setattr(costs, "shortlists_pay", lambda *_: True)
+    search = NeighbourSearch(samples, "euclidean", np.array([1e307, *np.ones(19)]))
+    np.testing.assert_allclose(search.nearest(queries, 1)[0], 1.5)

@@ -108,7 +108,7 @@ def window_leaf_size(d: int) -> int:
 
 def window_ns(n: int, d: int) -> float:
     """Counting the samples in one window."""
-    return 20 + min(n * d / 16, 4 * n ** (1 - 1 / d))
+    return 20 + min(n * d / 4, 4 * n ** (1 - 1 / d))
 
 
 def search_leaf_size(d: int) -> int:

@@ -153,6 +153,9 @@ class NeighbourSearch:
 
     @cached
     def _screened_metric(self) -> SearchMetric:
+        low, high = self._tree.nodes.box()
+        if (high / 2 - low / 2).max() > 1e307:  # packing subtracts before it scales
+            return self._metric
         screen = self._tree.packed(costs.screen_precision(self._tree.d), self._metric.multipliers)
         return self._metric._replace(screen=screen, samples=self._samples)
 

@@ -63,7 +63,9 @@ class TreeSum:
         may_expand = mixture.factors is None and not tree.is_one_leaf
         expansion = expansion_of(mixture.kernel, d, cumulative, may_expand)
         # Three kinds of error share half of the tolerance. Doubles seldom need a large part.
-        negligible_rtol, dot_rtol = tolerance / 16, min(3 * tolerance / 8, 1e-10)
+        # Budgets are fractions of the running sum, which may itself be too high by the tolerance.
+        budget = tolerance / (1 + tolerance)
+        negligible_rtol, dot_rtol = budget / 16, min(3 * budget / 8, 1e-10)
         # A dot product of d terms, its two squared lengths and the shift round d + 5 times. Two of
         # those roundings are of a shift that may lag by 41.
         dot_limit = (dot_rtol / (math.log(2) * EPSILON / 2) - 82) / (d + 5)
@@ -73,12 +75,12 @@ class TreeSum:
             256.0, math.sqrt(tolerance / (EPSILON * gain)) / (8 * d)
         )
         limits = SumLimits(
-            pruning_rtol=tolerance / 4,
+            pruning_rtol=budget / 4,
             exp2_degree=5 if tolerance >= 8.8e-7 else 9,
             max_coordinate=self.largest_coordinate,
             coordinate_error=4 * (d + 2) * EPSILON * gain * self.largest_coordinate,
             negligible_rtol=negligible_rtol,
-            weak_rtol=tolerance / 2 - negligible_rtol - dot_rtol,
+            weak_rtol=budget / 2 - negligible_rtol - dot_rtol,
             max_dot_norms=math.sqrt(dot_limit),
             max_large_terms=costs.large_terms(d),
             max_cancellation=cancellation_limit(expansion, tolerance / 2),

@@ -143,9 +143,11 @@ class LocalGrid:
         return values, n_unresolved
 
     def core(self, centres: Floats) -> Core:
+        """The blocks of cells that lie deep among certified ones, and the centres in them."""
         geometry, d, size = self._geometry, centres.shape[1], costs.CORE_BLOCK
         width = size * self._region.stencil.spacing
         is_core = self._is_certified.reshape(geometry.shape)[(slice(None, None, size),) * d] != 0
+        # Empty blocks around them keep the erosion below from wrapping around.
         is_core = np.pad(is_core, (1, SPLINE_ORDER))
         for axis in np.repeat(range(d), math.ceil(costs.CORE_DEPTH / width)):
             is_core &= np.roll(is_core, 1, axis) & np.roll(is_core, -1, axis)
@@ -159,6 +161,7 @@ class LocalGrid:
         holds = spread.is_in_cells(
             coarse, centres, is_core.ravel().view(np.uint8), threads_for(centres.size)
         )
+        # A point belongs to the block with the nearest centre, so it is within half a diagonal.
         blocks = (np.argwhere(is_core) - coarse.origin_in_cells) * width
         return Core(
             geometry.origin, np.ascontiguousarray(blocks), 0.501 * width * math.sqrt(d), holds

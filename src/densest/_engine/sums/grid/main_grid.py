@@ -65,7 +65,7 @@ class GridRoute(Route):
         return self._layout.total_ns(m)
 
     def core(self) -> Core | None:
-        """That of the largest local grid."""
+        """The core of the largest local grid."""
         return self._grids[0].core(self.mixture.centres) if self._grids else None
 
     def values_and_errors(self, queries: Floats) -> tuple[Floats, Floats]:

@@ -51,8 +51,9 @@ class OuterRoute(Route):
         core, blocks, outer = self._parts
         logs = outer.answer(request._replace(log=True, log_scale=0.0), request.log_floor).values
         with np.errstate(all="ignore"):
-            whitened = self.mixture.bandwidth.whiten(request.queries - core.origin)
-        is_known = ~np.isnan(whitened).any(axis=1)
+            differences = request.queries - core.origin
+            whitened = self.mixture.bandwidth.whiten(differences)
+        is_known = (np.isfinite(differences) & ~np.isnan(whitened)).all(axis=1)
         distances = blocks.nearest(np.nan_to_num(whitened).clip(-1e12, 1e12), 1)[0][:, 0]
         gaps = np.maximum(distances * (1 - 1e-6) - core.block_radius, 0) * is_known
         log_core = math.log(self.mixture.total_weight) + self.mixture.log_peak - gaps**2 / 2

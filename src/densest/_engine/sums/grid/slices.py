@@ -117,7 +117,10 @@ class SlicesRoute(Route):
         return near, np.exp(factors, out=factors)
 
     def _sorted(self, points: Floats, farthest: float) -> tuple[Ints, Floats, Floats]:
-        """The rows that are no farther out, by their places on the axis; those; and the rest."""
+        """Sort the points within `farthest` bandwidths of the origin along the slicing axis.
+
+        Return their rows, their coordinates on that axis, and their other coordinates.
+        """
         with np.errstate(all="ignore"):
             whitened = self.mixture.bandwidth.whiten(points - self._origin)
         rows = np.flatnonzero(np.logical_and.reduce([abs(each) <= farthest for each in whitened.T]))
