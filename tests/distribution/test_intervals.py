@@ -103,3 +103,10 @@ def test_limits_where_scipys_inverse_fails(count):
     low, high = model.interval(0)
     tails = stats.binom.sf(count - 1, 175_500, low), stats.binom.cdf(count, 175_500, high)
     assert_allclose(tails, 0.025, rtol=1e-5)
+
+
+def test_a_long_call_gives_each_query_the_interval_that_a_short_one_does():
+    rng = np.random.default_rng(0)
+    model, queries = ds.KDE(0.3, rtol=1e-10).fit(rng.normal(size=500)), rng.normal(size=25_000)
+    long, short = model.interval(queries), model.interval(queries[::250])
+    np.testing.assert_allclose(np.asarray(long)[:, ::250], short, rtol=1e-5)

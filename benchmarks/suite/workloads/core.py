@@ -69,9 +69,9 @@ def _scott(title, **sizes):
     return Workload(title, lambda p: ds.KDE("scott").fit(p.X).pdf, direct.scott_gaussian, **sizes)
 
 
-def _default(**sizes):
+def _default(detail="", **sizes):
     return Workload(
-        "Gaussian KDE, default bandwidth",
+        f"Gaussian KDE, default bandwidth{detail}",
         lambda p: ds.KDE().fit(p.X).pdf,
         direct.default_gaussian,
         **sizes,
@@ -82,7 +82,7 @@ CORE = {
     **{f"kde-d{d}": gaussian(d=d) for d in (1, 2, 3)},
     **{f"default-d{d}": _default(d=d) for d in (1, 2, 3)},
     **{f"kde-d{d}-1e5": gaussian(n=10**5, m=10**5, d=d) for d in (3, 4)},
-    **{f"default-d{d}-cauchy": _default(d=d, shape="cauchy") for d in (1, 2, 3)},
+    **{f"default-d{d}-cauchy": _default(", Cauchy tails", d=d, shape="cauchy") for d in (1, 2, 3)},
     "kde-d4": gaussian(d=4),
     **{f"kde-d{d}-1e6": gaussian(m=20_000, d=d) for d in (5, 8, 12)},
     **{name: workload for d in (32, 128, 768) for name, workload in _wide(d).items()},

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from densest._engine.threads import threads_for
 from densest._types import Flags, Floats, Ints
 
 Function = Callable[[Floats], Floats]
@@ -14,6 +15,8 @@ Function = Callable[[Floats], Floats]
 NEWTON_STEPS = 24
 TOLERANCE = 1e-13
 _LARGEST = float(np.finfo(np.float64).max)
+_BETA_BATCH = 10_000
+_BETA_QUANTILE_NS = 2000
 
 
 def invert_tails(
@@ -92,16 +95,30 @@ def invert_in_brackets(
 
 def beta_quantiles(a: Any, b: Any, tail: Any, upper: bool = False) -> Floats:
     """The points that have the mass `tail` of a beta distribution below them, or else above."""
-    from scipy.special import betainc, betaincc, betainccinv, betaincinv
+    from concurrent.futures import ThreadPoolExecutor
 
     a, b, tail = np.broadcast_arrays(a, b, tail)
-    inverse, mass = (betainccinv, betaincc) if upper else (betaincinv, betainc)
-    x = inverse(a, b, tail)
-    # SciPy's inverses are far off for a few arguments, such as a = 1000 in 1.17.
-    is_wrong = ~(np.abs(mass(a, b, x) - tail) <= 1e-6 * tail)
+    n = a.size
+    if n <= _BETA_BATCH:
+        return _checked_beta_quantiles(a, b, tail, upper)
+    # SciPy releases the GIL, so batches share the cores, and Ctrl-C is heard between them.
+    batches = [np.array_split(each, n // _BETA_BATCH + 1) for each in (a, b, tail)]
+    with ThreadPoolExecutor(threads_for(_BETA_QUANTILE_NS * n)) as pool:
+        parts = pool.map(partial(_checked_beta_quantiles, upper=upper), *batches)
+        return np.concatenate(list(parts))
+
+
+def _checked_beta_quantiles(a: Floats, b: Floats, tail: Floats, upper: bool) -> Floats:
+    from scipy.special import betainc, betaincc, betainccinv, betaincinv
+
+    x: Any = (betainccinv if upper else betaincinv)(a, b, tail)
+    # SciPy's inverses are far off for a few arguments, such as a = 1000 in 1.17. The check avoids
+    # betaincc, which is seven times as slow; a tail too small for it goes to the bisection.
+    below = betainc(a, b, x)
+    is_wrong = ~(np.abs((1 - below if upper else below) - tail) <= 1e-6 * tail)
     if is_wrong.any():
         a, b, tail = a[is_wrong], b[is_wrong], tail[is_wrong]
-        start = np.full(len(a), float(upper))
+        mass, start = betaincc if upper else betainc, np.full(len(a), float(upper))
         x[is_wrong] = last_inside(lambda x: mass(a, b, x) <= tail, start, 1 - start)
     return x
 
