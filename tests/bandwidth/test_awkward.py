@@ -51,6 +51,14 @@ def test_a_spike_leaves_the_bandwidth_to_the_rest(n, tied, scale, d):
     assert_allclose(ds.KDE().fit(spiked).bandwidth_, ds.KDE().fit(X[tied:]).bandwidth_, rtol=0.25)
 
 
+@pytest.mark.parametrize(("tied", "place", "scale"), [(5000, 0.4, 1e-3), (1000, 3, 1e-6)])
+def test_a_spike_beside_a_sharp_peak_leaves_the_bandwidth_to_the_rest(tied, place, scale):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100_000, 2)) / abs(rng.normal(size=(100_000, 1)))
+    spiked = np.vstack([place + scale * rng.normal(size=(tied, 2)), X])
+    assert_allclose(ds.KDE().fit(spiked).bandwidth_, ds.KDE().fit(X).bandwidth_, rtol=0.1)
+
+
 @pytest.mark.parametrize("d", [1, 2])
 def test_noisy_copies_are_repeats(d):
     X = normal(500, d)

@@ -14,7 +14,7 @@ from densest._selection.bandwidth.columns import FEWEST_DRAWN, StandardizedData
 from densest._selection.bandwidth.leave_one_out import LeaveOneOut
 from densest._selection.bandwidth.reference import scott_factor
 from densest._selection.bandwidth.search import nearest_minimum
-from densest._selection.bandwidth.spikes import without_spikes
+from densest._selection.bandwidth.spikes import without_spikes, without_spikes_in_a_peak
 from densest._selection.bandwidth.squared_error import Optimum, least_squared_error
 from densest._selection.bandwidth.tails import log_tail_densities, radii_of
 from densest._stats.covariance import has_full_rank, whiten
@@ -93,13 +93,14 @@ def _for_sharp_peak(
     """Many rows resolve a peak that the first subsample did not, so its kernel is no guide.
 
     Each round can halve the bandwidth, on a finer grid. The last no longer depends on the start.
-    `rows` have their spikes, since thinning those would cut the peak into blocks.
+    `rows` still have their spikes, since the rule for `part` would cut the peak into blocks.
     """
-    larger = rows.subsample(_PEAK_ROWS)
+    sampled = rows.subsample(_PEAK_ROWS)
+    larger = without_spikes_in_a_peak(sampled, np.sqrt(covariance.diagonal()))
     for chosen_on, used_on in pairwise([part, part, part, larger, larger]):
         start = BandwidthMatrix(_rescaled(covariance, chosen_on, used_on), least).at(0.0)
         covariance = least_squared_error(used_on, start, is_peaked=True).covariance
-    return _rescaled(covariance, larger, rows)
+    return _rescaled(covariance, sampled, rows)
 
 
 def _rescaled(covariance: Floats, chosen_on: DistinctRows, used_on: DistinctRows) -> Floats:

@@ -10,17 +10,32 @@ import numpy as np
 from densest._selection.bandwidth.reference import scott_factor
 from densest._stats.duplicates import DistinctRows, group_by_cell
 from densest._stats.weights import weight_by_group, weighted_quantile
-from densest._types import Floats
+from densest._types import Floats, Ints
 
 _RATIO_IN_ONE_COLUMN, _RATIO = 5, 10  # of a spike's density to that at the median row
 _FEWEST_ROWS = 8
 _CELL = 1 / math.pi  # times Scott's factor; irrational, so that no rounded value is on an edge
+_CELL_IN_A_PEAK = _CELL / 16  # in bandwidths
+_SURROUNDING_CELLS = 64  # along each column
 
 
 def without_spikes(rows: DistinctRows) -> DistinctRows:
     """The rows are standardized, and sorted if they have one column."""
     kept = _by_spacing(rows) if rows.points.shape[1] == 1 else _by_cell(rows)
     return rows if kept is None else rows.scaled(kept)
+
+
+def without_spikes_in_a_peak(rows: DistinctRows, bandwidths: Floats) -> DistinctRows:
+    """All of a sharp peak is denser than the median row, so compare a cell with those around it."""
+    points = rows.points / bandwidths
+    cells = group_by_cell(points, _CELL_IN_A_PEAK)
+    if cells is None or (counts := np.bincount(cells.labels)).max() < _FEWEST_ROWS:
+        return rows
+    regions = group_by_cell(points[cells.first_rows], _CELL_IN_A_PEAK * _SURROUNDING_CELLS)
+    labels = np.arange(len(counts)) if regions is None else regions.labels
+    # A geometric mean ignores the spike itself. One in empty space is compared with single rows.
+    typical = np.exp(np.bincount(labels, np.log(counts)) / np.maximum(np.bincount(labels), 16))
+    return rows.scaled(_fractions_under(counts, _RATIO * typical[labels])[cells.labels])
 
 
 def _by_spacing(rows: DistinctRows) -> Floats | None:
@@ -54,5 +69,8 @@ def _by_cell(rows: DistinctRows) -> Floats | None:
 
 
 def _fractions_kept(densities: Floats, weights: Floats, ratio: float) -> Floats:
-    limit = ratio * weighted_quantile(densities, weights, 0.5)
+    return _fractions_under(densities, ratio * weighted_quantile(densities, weights, 0.5))
+
+
+def _fractions_under(densities: Floats | Ints, limit: Floats | float) -> Floats:
     return np.maximum((limit / np.maximum(densities, limit)) ** 2, 1e-9)
