@@ -161,7 +161,8 @@ class TableEncoding:
         d = self.columns.count
         if d == 1 or _has_every_column(X, self.columns):
             return self.read_queries(X, model)
-        rows, shape = self.take(np.delete(np.arange(d), column)).read_queries(X, model)
+        others = self.take(np.delete(np.arange(d), column))
+        rows, shape = others.read_queries(X, f"{model}, apart from the target,")
         return np.insert(rows, column, np.nan, axis=1), shape
 
     def encode_value(self, value: Any, column: int, what: str) -> float:
