@@ -33,7 +33,9 @@ def wheel(workspace):
     """The archive gives a wheel that is linked against glibc 2.28."""
     for old in DIST.glob("*.whl"):
         old.unlink()
-    prefix = conda_environment("manylinux", "sysroot_linux-64=2.28", "libgomp")
+    # The last package holds the link libgomp.so.1. Without it, auditwheel takes the host's library.
+    packages = ("sysroot_linux-64=2.28", "libgomp", "_openmp_mutex=*=*_gnu")
+    prefix = conda_environment("manylinux", *packages)
     libraries, sysroot = prefix / "lib", prefix / "x86_64-conda-linux-gnu/sysroot"
     unrepaired = workspace.build_wheel(
         CFLAGS=f"--sysroot={sysroot}",
