@@ -47,6 +47,13 @@ class SklearnHooks(ABC):
                 getattr(routing, method).add_request(param="sample_weight", alias=request)
         return routing
 
+    @property
+    def _metadata_request(self) -> Any:
+        """The default scorer of scikit-learn 1.6 reads this, and otherwise drops the weights."""
+        if not self._weight_requests:
+            raise AttributeError("No metadata was requested.")
+        return self.get_metadata_routing()
+
     def set_fit_request(self, *, sample_weight: bool | str | None = UNCHANGED) -> Self:
         """Say whether scikit-learn's metadata routing passes `sample_weight` to `fit`.
 
