@@ -129,7 +129,7 @@ class NeighbourSearch:
 
     def _metric_for(self, k: int) -> SearchMetric:
         n, d = self._samples.shape
-        is_screened = self._metric_name == "euclidean" and costs.shortlists_pay(n, d, k)
+        is_screened = self._metric.kind == Metric.EUCLIDEAN and costs.shortlists_pay(n, d, k)
         return self._screened_metric if is_screened else self._metric
 
     def _blocks(
