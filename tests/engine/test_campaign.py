@@ -202,3 +202,16 @@ def test_campaign(first):
     if seeds == range(200):
         assert {"split", "adaptive_grid", "grid", "tilted_grid", "direct", "tree"} <= set(resolved)
         assert {"images", "product"} <= set(resolved)
+
+
+@pytest.mark.parametrize("kernel", ["tophat", "epanechnikov"])
+def test_a_compact_kernel_too_wide_for_its_height_to_be_a_double(kernel):
+    samples = np.random.default_rng(0).normal(size=(40, 37))
+    samples[:2] *= 1e13
+    model, weights, rows = ds.KDE(1.0, kernel, adaptive="tails"), np.ones(40), np.arange(40)
+    terms = (np.eye(37), kernel, weights, model.fit(samples).local_factors_)
+    sums = model.logpdf(samples) + math.log(40)
+    assert -np.inf < sums.min() < -800
+    reference.assert_sum_within(sums, 1e-6, samples, samples, *terms)
+    sums = model.loo_logpdf() + math.log(39)
+    reference.assert_sum_within(sums, 1e-6, samples, samples, *terms, rows)

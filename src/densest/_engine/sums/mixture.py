@@ -63,6 +63,12 @@ class KernelMixture:
     def with_centres(self, centres: Floats) -> "KernelMixture":
         return replace(self, centres=centres, box=box_of(centres))
 
+    def log2_heights(self) -> Floats:
+        """Of each adaptive kernel's weighted peak, in units of a plain kernel's."""
+        assert self.factors is not None
+        logs = -self.centres.shape[1] * np.log2(self.factors)
+        return logs if self.weights is None else logs + np.log2(self.weights)
+
     def of_rows(self, rows: Ints) -> "KernelMixture":
         weights, factors = (
             None if values is None else values.take(rows) for values in (self.weights, self.factors)

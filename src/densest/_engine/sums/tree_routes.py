@@ -8,9 +8,12 @@ import numpy as np
 from densest._engine import costs
 from densest._engine.caching import cached
 from densest._engine.kernels import Form
-from densest._engine.sums.route import Answer, Quantity, Request, Route
+from densest._engine.sums.planner import KernelSum, PartOfSum
+from densest._engine.sums.route import Answer, Quantity, Request, Route, combined_gradient
 from densest._engine.sums.tree_sum import TreeSum
 from densest._types import Floats
+
+_LOG2_HEIGHT_RANGE = 1000  # of the terms that one sum of a compact kernel can hold
 
 
 class TreeRoute(Route):
@@ -27,6 +30,8 @@ class TreeRoute(Route):
     def answer(self, request: Request) -> Answer:
         if request.quantity == Quantity.CDF:
             return self._cumulative_sum.answer(request)
+        if self.mixture.factors is not None and self._parts_by_height:
+            return self._answer_in_parts(request)
         answer = self.sum.answer(request)
         if request.log and self.mixture.kernel.form == Form.EXPONENTIAL:
             self._replace_overflows(answer.values, request)
@@ -39,6 +44,28 @@ class TreeRoute(Route):
     @cached
     def _cumulative_sum(self) -> TreeSum:
         return TreeSum(self.mixture, self.tolerance, self._leaf_size(), cumulative=True)
+
+    @cached
+    def _parts_by_height(self) -> list[PartOfSum]:
+        """The tall and the low kernels, if they are compact and the low ones would underflow."""
+        mixture = self.mixture
+        if mixture.factors is None or not mixture.kernel.is_compact:
+            return []
+        heights = mixture.log2_heights()
+        is_low = heights < heights.max() - _LOG2_HEIGHT_RANGE
+        parts = [np.flatnonzero(~is_low), np.flatnonzero(is_low)] if is_low.any() else []
+        return [
+            PartOfSum(KernelSum([type(self)(mixture.of_rows(rows), self.tolerance)]), rows)
+            for rows in parts
+        ]
+
+    def _answer_in_parts(self, request: Request) -> Answer:
+        parts = self._parts_by_height
+        if request.quantity == Quantity.GRADIENT:
+            return combined_gradient(*(each.answer(request, None) for each in parts))
+        in_logs = request._replace(log=True, log_scale=0.0)
+        tall, low = (each.answer(in_logs, None).values for each in parts)
+        return Answer(request.values_from(np.logaddexp(tall, low)))
 
     def _leaf_size(self) -> int:
         return costs.sum_leaf_size(self.d, self.mixture.kernel.is_compact)

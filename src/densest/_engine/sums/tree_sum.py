@@ -147,9 +147,7 @@ def _amplitudes(
         amplitudes = tree.by_position(mixture.weights, largest)
         amplitudes /= largest
         return amplitudes, -np.log2(amplitudes), math.log(largest)
-    logs = -tree.d * np.log2(mixture.factors)
-    if mixture.weights is not None:
-        logs += np.log2(mixture.weights)
+    logs = mixture.log2_heights()
     largest = float(logs.max())
     neg_log2_weights = tree.by_position(largest - logs)
     return np.exp2(-np.minimum(neg_log2_weights, 1020)), neg_log2_weights, largest * math.log(2)
