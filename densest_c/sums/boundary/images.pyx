@@ -125,7 +125,7 @@ cdef inline void find_nearest_images(
     # The nearest images are x - left below the box, and right - x above it; for a period, reversed.
     cdef double left = box_high - period if period else low - (box_low - low)
     cdef double right = box_low + period if period else high + (high - box_high)
-    # Only if the box is inside the interval are all other images farther than those two.
+    # Only if the box is inside the interval can the other images' gaps be bounded below.
     cdef bint is_inside = low <= box_low and box_high <= high
     cdef double[STRIP] values
     cdef f64v x, below, above, edge, gap
@@ -143,7 +143,10 @@ cdef inline void find_nearest_images(
         gap = vmax(vmin(below, above), splat(0.0)) * inverse_std
         store(nearest.gaps[slot] + i * LANES, gap * gap)
         store(gaps + i * LANES, vmin(load(gaps + i * LANES), gap * gap))
-        gap = vmax(vmax(below, above), splat(0.0)) * inverse_std if is_inside else splat(0.0)
+        gap = vmax(below, above)
+        if period:  # a second turn in the nearer direction can be closer than one in the other
+            gap = vmin(gap, vmin(below, above) + period)
+        gap = vmax(gap, splat(0.0)) * inverse_std if is_inside else splat(0.0)
         store(second_gaps + i * LANES, vmin(load(second_gaps + i * LANES), gap * gap))
 
 
