@@ -39,10 +39,7 @@ class Density(Estimator[FitType]):
         `dependence="serial"` where the rows are a chain or a track, or `"none"` to confirm that
         they are independent. `y` is ignored.
         """
-        check_not_transposed(X)
-        check_row_order(X, sample_weight, "sample_weight")
-        with CallScope(self, "fit"):
-            self._fit = self._make_fit(X, sample_weight, read_sampling(weight_kind, dependence))
+        fit_unsupervised(self, X, sample_weight, weight_kind, dependence)
         return self
 
     def pdf(self, X: Data) -> Floats:
@@ -63,6 +60,16 @@ class Density(Estimator[FitType]):
     @abstractmethod
     def _make_fit(self, X: Data, sample_weight: Data, sampling: Sampling) -> FitType:
         """Check the data and the parameters, and build a fit, without changing `self`."""
+
+
+def fit_unsupervised(
+    model: Any, X: Data, sample_weight: Data, weight_kind: str | None, dependence: str | None
+) -> None:
+    """Check the arguments of a `fit` without labels, and store the result of `_make_fit`."""
+    check_not_transposed(X)
+    check_row_order(X, sample_weight, "sample_weight")
+    with CallScope(model, "fit"):
+        model._fit = model._make_fit(X, sample_weight, read_sampling(weight_kind, dependence))
 
 
 def _is_finite(values: Floats) -> bool:

@@ -2,18 +2,17 @@
 
 from typing import Any, Self
 
-from densest._base.calls import CallScope
+from densest._base.density import fit_unsupervised
 from densest._base.estimator import Estimator, fit_of, fitted
 from densest._estimators.auto_density import AutoDensity
 from densest._estimators.outlier_training import train_auto_density, train_other_density
 from densest._fits.outliers.fit import OutlierFit
-from densest._stats.sampling import Sampling, read_sampling
+from densest._stats.sampling import Sampling
 from densest._types import Data, Floats, Ints
 from densest._validation import parameters
-from densest._validation.arrays import check_not_transposed
 from densest._validation.containers import is_dask, is_frame
 from densest._validation.mixed import read_mixed_table
-from densest._validation.names import check_row_order, with_labels_of
+from densest._validation.names import with_labels_of
 
 
 class OutlierDetector(Estimator[OutlierFit]):
@@ -73,10 +72,7 @@ class OutlierDetector(Estimator[OutlierFit]):
         dependence: str | None = None,
     ) -> Self:
         """Fit to rows that are mostly normal, with the arguments of a density's `fit`."""
-        check_not_transposed(X)
-        check_row_order(X, sample_weight, "sample_weight")
-        with CallScope(self, "fit"):
-            self._fit = self._make_fit(X, sample_weight, read_sampling(weight_kind, dependence))
+        fit_unsupervised(self, X, sample_weight, weight_kind, dependence)
         return self
 
     def fit_predict(self, X: Data, y: object = None, **keywords: Any) -> Ints:
